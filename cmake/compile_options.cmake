@@ -1,0 +1,37 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(
+  -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -Wno-psabi
+  # Only an explicit MulAdd fuses, so that a loop's body and its tail round alike.
+  -ffp-contract=off -fno-math-errno
+  # Signed tensor arithmetic wraps.
+  -fwrapv
+  -ffunction-sections -fdata-sections
+  $<$<CONFIG:Release>:-O2>)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+
+# Compiles the sources under these folders of the current one for size: they run once, at load.
+function(onnxrun_compile_for_size)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources ${folder}/*.cpp)
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  endforeach()
+endfunction()
+
+# The instruction sets that kernels are compiled for: SSSE3, AVX2 and AVX-512, or NEON.
+add_library(onnxrun_simd INTERFACE)
+target_link_libraries(onnxrun_simd INTERFACE hwy::hwy)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(onnxrun_simd INTERFACE -mssse3)
+  target_compile_definitions(onnxrun_simd INTERFACE
+    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSSE3))")
+else()
+  target_compile_definitions(onnxrun_simd INTERFACE HWY_COMPILE_ONLY_STATIC)
+endif()

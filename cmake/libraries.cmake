@@ -1,0 +1,11 @@
+set(onnxrun_parts onnxrun_runtime onnxrun_proto onnxrun_ops)
+
+add_library(onnxrun SHARED)
+add_library(onnxrun_static STATIC)
+foreach(library onnxrun onnxrun_static)
+  add_library(onnxrun::${library} ALIAS ${library})
+  target_link_libraries(${library} PRIVATE ${onnxrun_parts})
+  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/runtime/include)
+  target_compile_features(${library} PUBLIC cxx_std_20)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME onnxrun)
+endforeach()

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "runtime/graph/op_row.hpp"
+#include "selected_ops.hpp"
+
+namespace onnxrun {
+
+/// Whether this build includes an operator.
+constexpr bool is_selected(std::string_view op) {
+  return kSelectedOps.empty() || std::ranges::find(kSelectedOps, op) != kSelectedOps.end();
+}
+
+/// The rows of a table that this build includes. The code behind the others is never linked.
+template <const auto& kTable>
+std::span<const OpRow> selected() {
+  static constexpr auto kRows = [] {
+    constexpr auto kWanted = [](const OpRow& row) { return is_selected(row.name); };
+    std::array<OpRow, std::ranges::count_if(kTable, kWanted)> rows;
+    std::ranges::copy_if(kTable, rows.begin(), kWanted);
+    return rows;
+  }();
+  return kRows;
+}
+
+}  // namespace onnxrun

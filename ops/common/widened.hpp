@@ -1,0 +1,31 @@
+#pragma once
+
+#include <type_traits>
+
+#include "runtime/executor/context.hpp"
+
+namespace onnxrun {
+
+enum class Widen : uint8_t {
+  /// float16, bfloat16 and narrower floats become float32.
+  floats,
+  /// Also, booleans and integers of under 64 bits become int64, and wrap on the way back.
+  numbers,
+};
+
+/// A kernel that runs the node on widened inputs, and narrows each output that shares a type
+/// variable with one of them. Empty if no input is narrow.
+Kernel widen(Prepare& op, Widen which);
+
+/// Wraps a `prepare` or an `eval` so that it meets wide types only.
+template <auto kFunction, Widen kWhich = Widen::floats>
+Kernel widened(Prepare& op) {
+  if (Kernel kernel = widen(op, kWhich)) return kernel;
+  if constexpr (std::is_invocable_v<decltype(kFunction), Prepare&>) {
+    return kFunction(op);
+  } else {
+    return kFunction;
+  }
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,26 @@
+#include "runtime/base/buffer.hpp"
+
+#include <algorithm>
+
+#include "runtime/base/fail.hpp"
+#include "runtime/base/system.hpp"
+
+namespace onnxrun {
+
+void Buffer::Release::operator()(void* memory) const { free_memory(memory, bytes); }
+
+void Buffer::grow(size_t count, size_t element_size) {
+  // The system may grant more than it has, and kill the process once the pages are touched.
+  constexpr size_t kAlwaysAvailable = size_t{16} << 20;
+  const double wanted = static_cast<double>(count) * static_cast<double>(element_size);
+  const bool possible =
+      wanted <= kAlwaysAvailable || wanted <= static_cast<double>(available_memory());
+  const size_t bytes = round_up(std::max<size_t>(count * element_size, 1), kAlignment);
+  data_.reset();
+  capacity_ = 0;
+  if (possible) data_ = {allocate_memory(bytes), Release{bytes}};
+  require(data_ != nullptr, "out of memory: cannot allocate {:.0f} MB", wanted / 1e6);
+  capacity_ = bytes;
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace onnxrun {
+
+/// A cache line, which is also the widest vector.
+inline constexpr size_t kAlignment = 64;
+
+template <class T>
+constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T>
+constexpr T round_up(T value, std::type_identity_t<T> multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+/// Aligned, uninitialised memory that only grows. All tensor and scratch memory comes from here.
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t bytes) { grow(bytes); }
+
+  /// Makes room for `count` elements. Growing discards the contents.
+  template <class T = std::byte>
+  T* reserve(size_t count) {
+    if (count > capacity_ / sizeof(T)) grow(count, sizeof(T));
+    return data<T>();
+  }
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(data_.get());
+  }
+  size_t capacity() const { return capacity_; }
+
+ private:
+  struct Release {
+    size_t bytes;
+    void operator()(void* memory) const;
+  };
+  void grow(size_t count, size_t element_size = 1);
+
+  std::unique_ptr<void, Release> data_{nullptr, Release{0}};
+  size_t capacity_ = 0;
+};
+
+}  // namespace onnxrun

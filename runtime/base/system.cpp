@@ -1,0 +1,161 @@
+#include "runtime/base/system.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <string>
+
+#include "runtime/base/buffer.hpp"
+#include "runtime/base/fail.hpp"
+
+namespace onnxrun {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+class Descriptor {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  explicit Descriptor(const char* path) : number_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+std::string read_small_file(const std::string& path) {
+  const Descriptor file(path.c_str());
+  std::array<char, 4096> text{};
+  const ssize_t length = file.number() < 0 ? 0 : read(file.number(), text.data(), text.size());
+  return {text.data(), static_cast<size_t>(std::max<ssize_t>(length, 0))};
+}
+
+// A cgroup file holds "max", -1, a limit, or a quota and its period.
+double read_limit(const std::string& path) {
+  const std::string text = read_small_file(path);
+  char* rest = nullptr;
+  const double limit = std::strtod(text.c_str(), &rest);
+  return limit > 0 ? limit / std::max(1.0, std::strtod(rest, nullptr)) : kUnlimited;
+}
+
+// The tightest limit that this process's cgroup (version 2) or one of its ancestors sets.
+double cgroup_limit(const char* file) {
+  const std::string groups = read_small_file("/proc/self/cgroup");
+  const size_t start = groups.find("0::/");
+  std::string group = start == std::string::npos
+                          ? "/"
+                          : groups.substr(start + 3, groups.find('\n', start) - start - 3) + "/";
+  double limit = kUnlimited;
+  for (size_t end = group.size(); end > 0; --end) {
+    if (group[end - 1] != '/') continue;
+    limit = std::min(limit, read_limit("/sys/fs/cgroup" + group.substr(0, end) + file));
+  }
+  return limit;
+}
+
+size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+}  // namespace
+
+size_t available_cpus() {
+  static const double quota = [] {
+    const double version1 = read_limit("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+    if (version1 == kUnlimited) return cgroup_limit("cpu.max");
+    return version1 / read_limit("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  }();
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  const auto cpus = static_cast<double>(known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
+  return static_cast<size_t>(std::max(1.0, std::min(cpus, std::ceil(quota))));
+}
+
+size_t available_memory() {
+  static const auto bytes = static_cast<size_t>(
+      std::min({static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(page_size()),
+                cgroup_limit("memory.max"),
+                read_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes")}));
+  return bytes;
+}
+
+size_t last_level_cache_bytes() {
+  static const size_t bytes = [] {
+    constexpr size_t kTypicalKilobytes = 8 << 10;
+    const std::string text = read_small_file("/sys/devices/system/cpu/cpu0/cache/index3/size");
+    const size_t kilobytes = std::strtoul(text.c_str(), nullptr, 10);
+    return (kilobytes > 0 ? kilobytes : kTypicalKilobytes) << 10;
+  }();
+  return bytes;
+}
+
+uint32_t fork_count() {
+  static std::atomic<uint32_t> count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
+}
+
+void* allocate_memory(size_t bytes) {
+  if (bytes < kHugePage) return ::operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
+  // Only aligned stretches become huge pages, so map more than is needed and trim both ends.
+  const size_t length = round_up(bytes, page_size());
+  void* mapped =
+      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  std::byte* memory = static_cast<std::byte*>(mapped) + head;
+  if (head > 0) munmap(mapped, head);
+  munmap(memory + length, kHugePage - head);
+  madvise(memory, length, MADV_HUGEPAGE);
+  return memory;
+}
+
+void free_memory(void* memory, size_t bytes) {
+  if (bytes < kHugePage) {
+    ::operator delete (memory, std::align_val_t{kAlignment});
+  } else {
+    munmap(memory, bytes);
+  }
+}
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  const Descriptor file(path.c_str());
+  struct stat status {};
+  if (file.number() < 0 || fstat(file.number(), &status) != 0) {
+    fail("cannot open {}: {}", path.native(), std::strerror(errno));
+  }
+  require(S_ISREG(status.st_mode), "{} is {}", path.native(),
+          S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return;
+  void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (mapped == MAP_FAILED) fail("cannot read {}: {}", path.native(), std::strerror(errno));
+  bytes_ = {static_cast<const std::byte*>(mapped), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::evict(std::span<const std::byte> part) {
+  const size_t head = reinterpret_cast<uintptr_t>(part.data()) % page_size();
+  madvise(const_cast<std::byte*>(part.data()) - head, head + part.size(), MADV_DONTNEED);
+}
+
+}  // namespace onnxrun

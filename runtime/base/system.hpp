@@ -1,0 +1,41 @@
+#pragma once
+
+// Everything that the library asks of the operating system. A port rewrites system.cpp alone.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+namespace onnxrun {
+
+/// The CPUs that this process's affinity and cgroup allow.
+size_t available_cpus();
+/// The machine's memory, or the cgroup's limit if that is lower.
+size_t available_memory();
+/// The size of the largest data cache.
+size_t last_level_cache_bytes();
+/// Tells apart a forked child, which has none of its parent's threads.
+uint32_t fork_count();
+
+/// Memory aligned to a cache line, or null. Large blocks get huge pages where the system has them.
+void* allocate_memory(size_t bytes);
+void free_memory(void* memory, size_t bytes);
+
+/// A file's bytes, read-only.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+  /// Takes a part out of the process's resident memory. It can still be read.
+  static void evict(std::span<const std::byte> part);
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+}  // namespace onnxrun

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/executor/context.hpp"
+
+namespace onnxrun {
+
+struct Environment;
+
+/// Runs one graph: the main one of a Session, or a body of one of its nodes.
+class Frame {
+ public:
+  Frame(const Graph& graph, Environment& environment);
+  /// For a graph that no Model holds.
+  Frame(Graph&& graph, Environment& environment);
+  ~Frame();
+
+  const Graph& graph() const;
+
+  /// Sets an input. A tensor is borrowed: its elements must stay as they are until run() returns
+  /// and the outputs have been used.
+  void bind(size_t input, const Value& value);
+  void bind(size_t input, Value&& value);
+  /// Has the next run put an output into `destination`, as Session::run describes.
+  void direct(size_t output, Value& destination);
+
+  void run();
+
+  /// An output of the last run. Its memory belongs to this frame or to an input.
+  const Value& output(size_t output) const;
+  /// The same, but a sequence is moved out so that its next owner can edit it without a copy.
+  Value take_output(size_t output);
+
+ private:
+  friend class Prepare;
+  friend class Run;
+  class Steps;
+  std::unique_ptr<Steps> steps_;
+};
+
+/// A kernel that runs `frame` on the node's inputs from `first_input` on, and makes the frame's
+/// outputs the node's. An input that the node leaves out is skipped over.
+Kernel run_frame(std::shared_ptr<Frame> frame, size_t first_input = 0);
+
+}  // namespace onnxrun

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/graph/attributes.hpp"
+
+namespace onnxrun {
+
+struct OpRow;
+struct Schema;
+
+/// An index into Graph::values.
+using ValueId = int32_t;
+/// An optional input or output that is left out.
+inline constexpr ValueId kNoValue = -1;
+
+struct Node {
+  std::string name;
+  /// "Neg" in the default domain, otherwise qualified, as in "ai.onnx.ml:Scaler". The nodes that
+  /// passes make are in the domain "onnxrun". A pass removes a node by clearing this.
+  std::string op;
+  /// The version of the node's domain that its model or function imports.
+  int opset = 0;
+  /// The last `captures` inputs are the outer values that the node's bodies read. They are also
+  /// the last inputs of each body.
+  std::vector<ValueId> inputs;
+  size_t captures = 0;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+
+  // Set by Registry::bind. Our own and custom operators have no schema.
+  int version = 0;
+  const OpRow* row = nullptr;
+  const Schema* schema = nullptr;
+
+  ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
+  ValueId output(size_t index) const { return index < outputs.size() ? outputs[index] : kNoValue; }
+};
+
+/// For example `node "head/neg" (Neg, opset 12)`.
+std::string describe(const Node& node, const Graph& graph);
+
+struct ValueDef {
+  std::string name;
+  /// A tensor's element type, where it is known before running.
+  DType dtype = DType::undefined;
+  /// Set for a constant. While a model loads, a large one may be an unaligned view of the file.
+  std::shared_ptr<Tensor> constant;
+  bool borrowed = false;
+};
+
+/// Nodes in topological order over values that are each assigned once.
+struct Graph {
+  std::vector<ValueDef> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  ValueId add_value(std::string name = {}, DType dtype = DType::undefined);
+  ValueId add_constant(Tensor tensor, std::string name = {});
+
+  /// The value's tensor if it is a constant, otherwise null. Copies it out of the file first.
+  const Tensor* constant(ValueId value);
+  /// The same without the copy, so the elements may be unaligned and are gone after loading. For
+  /// looking at a shape, or for packing weights straight from the file.
+  const Tensor* peek(ValueId value) const;
+};
+
+}  // namespace onnxrun

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/graph/graph.hpp"
+#include "runtime/graph/op_row.hpp"
+#include "runtime/graph/schema.hpp"
+
+namespace onnxrun {
+
+/// An opset that binds a node to the newest version of its operator.
+inline constexpr int kNewestOpset = Versions::kLimit - 1;
+
+/// Kernels and schemas by (domain, operator, since-version). Rows and tables must outlive it.
+class Registry {
+ public:
+  void add(std::span<const OpRow> rows);
+  void add_schemas(std::string_view table);
+
+  bool has(std::string_view op) const { return rows_.contains(op); }
+  std::vector<const OpRow*> rows() const;
+  /// The newest opset of a domain that has schemas, otherwise 0.
+  int newest_opset(std::string_view domain) const;
+  /// An operator's schemas, oldest first.
+  std::span<const Schema> schemas(std::string_view op) const;
+
+  /// Finds the node's schema and kernel, and returns why there is none, or "" on success.
+  std::string resolve(Node& node) const;
+  /// Resolves the node, checks its arity and attributes, and fills in the defaults.
+  void bind(Node& node) const;
+
+ private:
+  std::unordered_multimap<std::string_view, const OpRow*> rows_;
+  std::vector<std::string_view> tables_;
+  // Schemas are parsed on first use, which may be in any Session's thread.
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::vector<Schema>, std::less<>> parsed_;
+};
+
+}  // namespace onnxrun

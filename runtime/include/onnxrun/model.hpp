@@ -1,0 +1,98 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "onnxrun/custom_operator.hpp"
+#include "onnxrun/value.hpp"
+
+namespace onnxrun {
+
+enum class LogLevel : uint8_t { debug, info, warning };
+using LogCallback = std::function<void(LogLevel level, std::string_view message)>;
+
+/// A log callback that writes messages of at least this level to standard error.
+ONNXRUN_API LogCallback log_to_stderr(LogLevel level);
+
+struct LoadOptions {
+  /// Whether to rewrite the graph for speed.
+  bool optimize = true;
+  /// The values to compute, intermediates included. Empty means the model's own outputs.
+  std::vector<std::string> outputs;
+  /// Where a model loaded from memory finds its external data. Empty means that it may have none.
+  std::filesystem::path external_data_folder;
+  /// These take precedence over the built-in operators.
+  std::vector<CustomOperator> custom_operators;
+  /// The library is silent unless this is set.
+  LogCallback log;
+};
+
+/// An input or an output of a model.
+struct ValueInfo {
+  std::string name;
+  ValueType type;
+  /// True for an input that has an initializer, so that a run may leave it out.
+  bool has_default = false;
+};
+
+struct Metadata {
+  int64_t ir_version = 0;
+  int64_t model_version = 0;
+  std::string producer_name;
+  std::string producer_version;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  /// The imported version of each domain. The default domain is "".
+  std::vector<std::pair<std::string, int64_t>> opsets;
+  std::vector<std::pair<std::string, std::string>> properties;
+};
+
+struct CompiledModel;
+
+/// A loaded, checked and optimised model. It is immutable and owns its bytes; copies are cheap and
+/// may be used from any thread.
+class ONNXRUN_API Model {
+ public:
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+  static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+  /// In the model's order, but with the inputs that have a default last.
+  std::span<const ValueInfo> inputs() const;
+  std::span<const ValueInfo> outputs() const;
+  const Metadata& metadata() const;
+
+ private:
+  friend class Session;
+  explicit Model(std::shared_ptr<const CompiledModel> compiled) : compiled_(std::move(compiled)) {}
+
+  std::shared_ptr<const CompiledModel> compiled_;
+};
+
+struct OperatorInfo {
+  /// "" for the default domain.
+  std::string domain;
+  std::string name;
+  /// The since-versions that have a kernel.
+  std::vector<int> versions;
+};
+
+/// The operators in this build and in `custom`, sorted by domain and name.
+ONNXRUN_API std::vector<OperatorInfo> supported_operators(
+    std::span<const CustomOperator> custom = {});
+
+/// The instruction set that kernels use here, such as "AVX2". The environment variable
+/// ONNXRUN_SIMD may name a lesser one of simd_targets().
+ONNXRUN_API std::string_view simd_target();
+/// The instruction sets that both this build and this CPU have, best first.
+ONNXRUN_API std::vector<std::string_view> simd_targets();
+ONNXRUN_API std::string_view version();
+
+}  // namespace onnxrun

@@ -1,0 +1,8 @@
+#pragma once
+
+// The whole C++ interface.
+
+#include "onnxrun/model.hpp"
+#include "onnxrun/session.hpp"
+#include "onnxrun/tensor.hpp"
+#include "onnxrun/value.hpp"

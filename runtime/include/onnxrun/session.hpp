@@ -1,0 +1,78 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnxrun/model.hpp"
+
+namespace onnxrun {
+
+struct SessionOptions {
+  /// Threads that share a run, the caller's included. 0 means as many as the CPUs that this
+  /// process may use. Results do not depend on it.
+  int threads = 0;
+  /// Whether to time every node; see Session::profile().
+  bool profile = false;
+};
+
+/// The results of a run, in the order of Model::outputs(). Later runs do not change them.
+class ONNXRUN_API Outputs {
+ public:
+  explicit Outputs(std::vector<NamedValue> values) : values_(std::move(values)) {}
+
+  const Value& operator[](std::string_view name) const;
+  const Value& operator[](size_t index) const;
+  size_t size() const { return values_.size(); }
+  auto begin() const { return values_.begin(); }
+  auto end() const { return values_.end(); }
+
+ private:
+  std::vector<NamedValue> values_;
+};
+
+/// The time spent in one node of the optimised graph, without that of the nodes in its bodies.
+struct NodeProfile {
+  std::string name;
+  std::string op;
+  /// As in the last call, for example "float32[2,3] float32[3] -> float32[2,3]".
+  std::string shapes;
+  int64_t calls = 0;
+  double seconds = 0;
+  /// Arithmetic operations over all calls, for the operators that count them.
+  double flops = 0;
+};
+
+/// The working memory and threads for running a model. Cheap to make; one caller at a time.
+class ONNXRUN_API Session {
+ public:
+  explicit Session(const Model& model, const SessionOptions& options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// Runs on inputs given by name.
+  Outputs run(std::span<const NamedValue> inputs);
+  Outputs run(std::initializer_list<NamedValue> inputs) {
+    return run(std::span(inputs.begin(), inputs.size()));
+  }
+
+  /// Runs on inputs in the order of Model::inputs(); an empty or missing value takes the default.
+  /// `outputs` has an entry for each of Model::outputs(). An entry that holds a tensor of the
+  /// result's type and shape is overwritten in place, and any other is replaced, except that a
+  /// view of the caller's memory that does not fit is an error. Once shapes are steady, a numeric
+  /// model runs this way without allocating.
+  void run(std::span<const Value> inputs, std::span<Value> outputs);
+
+  /// Totals since the last call of this function. Needs SessionOptions::profile.
+  std::vector<NodeProfile> profile();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace onnxrun

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/function_ref.hpp"
+#include "runtime/graph/graph.hpp"
+#include "runtime/graph/registry.hpp"
+
+namespace onnxrun {
+
+/// Rewrites a graph in one sweep, knowing each value's producer and readers. Every edit costs time
+/// in proportion to what it touches. Nodes keep their addresses until the sweep ends, when unused
+/// nodes are dropped and the rest put in order.
+class Editor {
+ public:
+  /// Calls `visit` on each node of the graph that is still there, first to last. Nodes added on
+  /// the way are not visited.
+  static void sweep(Graph& graph, const Registry& registry,
+                    FunctionRef<void(Editor&, Node&)> visit);
+
+  Graph& graph() { return graph_; }
+  const Registry& registry() const { return registry_; }
+  DType dtype(ValueId value) const { return graph_.values[value].dtype; }
+
+  /// The node that makes a value, or null. With `op`, null also if it is another operator.
+  Node* producer(ValueId value, std::string_view op = {}) const;
+  /// The nodes that read a value, once for each time that they do.
+  std::span<Node* const> readers(ValueId value) const { return uses_[value].readers; }
+  bool is_output(ValueId value) const { return uses_[value].is_output; }
+  /// The node that alone reads a value which is no graph output, or null. `op` as for producer().
+  Node* only_reader(ValueId value, std::string_view op = {}) const;
+
+  ValueId add_value(DType dtype = DType::undefined);
+  ValueId add_constant(Tensor tensor);
+  /// Adds a node, at its operator's newest version, and returns its one output.
+  ValueId add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes = {});
+  /// Adds a node that takes over the making of `outputs`. Their former producers are removed, and
+  /// with them whatever only they needed. The node inherits the first one's name.
+  Node& replace(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
+                Attributes attributes = {});
+  /// Like replace(), for a node that can check its assumptions only in `prepare`. The nodes that
+  /// lead from `inputs` and constants to `outputs` are copied into its "body" attribute, which
+  /// run_unfused() runs when the assumptions fail. Returns null and changes nothing if those nodes
+  /// read any other value, or if a value inside them is read elsewhere or is a graph output.
+  Node* fuse(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
+             Attributes attributes = {});
+
+  void set_input(Node& node, size_t index, ValueId value);
+  /// Has everything that reads `from`, the graph's outputs too, read `to` instead.
+  void redirect(ValueId from, ValueId to);
+  /// Turns a node's output into a constant.
+  void make_constant(ValueId value, Tensor tensor);
+
+ private:
+  struct Uses {
+    Node* producer = nullptr;
+    std::vector<Node*> readers;
+    bool is_output = false;
+  };
+
+  Editor(Graph& graph, const Registry& registry);
+  ~Editor();
+  Node& insert(Node node);
+  void link(Node& node);
+  void unlink_input(const Node& node, ValueId value);
+  void remove_if_unused(Node* node);
+  void finish();
+
+  Graph& graph_;
+  const Registry& registry_;
+  std::vector<Uses> uses_;
+  std::vector<std::unique_ptr<Node>> added_;
+  bool reordered_ = false;
+};
+
+/// Rewrites one graph; the caller applies it to bodies too.
+using Pass = void (*)(Graph& graph, const Registry& registry);
+
+}  // namespace onnxrun
