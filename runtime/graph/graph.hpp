@@ -50,7 +50,6 @@ struct ValueDef {
   DType dtype = DType::undefined;
   /// Set for a constant. While a model loads, a large one may be an unaligned view of the file.
   std::shared_ptr<Tensor> constant;
-  bool borrowed = false;
 };
 
 /// Nodes in topological order over values that are each assigned once.

@@ -16,10 +16,15 @@ namespace onnxrun {
 /// An opset that binds a node to the newest version of its operator.
 inline constexpr int kNewestOpset = Versions::kLimit - 1;
 
+/// The domain part of a Node::op.
+std::string_view domain_of(std::string_view op);
+
 /// Kernels and schemas by (domain, operator, since-version). Rows and tables must outlive it.
 class Registry {
  public:
   void add(std::span<const OpRow> rows);
+  /// Adds rows in place of all those of the same names.
+  void replace(std::span<const OpRow> rows);
   void add_schemas(std::string_view table);
 
   bool has(std::string_view op) const { return rows_.contains(op); }

@@ -68,6 +68,7 @@ class ONNXRUN_API Tensor {
 
   /// False for a view of memory that the tensor does not keep alive.
   bool owns_data() const { return owner_ != nullptr; }
+  const std::shared_ptr<const void>& owner() const { return owner_; }
   Tensor clone() const;
   /// This tensor if it owns its elements, otherwise a clone.
   Tensor to_owned() const { return owns_data() ? *this : clone(); }

@@ -1,0 +1,158 @@
+#include "runtime/graph/check.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "runtime/base/fail.hpp"
+
+namespace onnxrun {
+namespace {
+
+bool has_bit(uint32_t mask, DType dtype) { return ((mask >> static_cast<int>(dtype)) & 1) != 0; }
+
+bool allows(const Schema& schema, size_t input, TypeTag type) {
+  if (schema.inputs.empty()) return false;
+  const TypeSet& set = schema.types[schema.input(input).type];
+  switch (type.kind) {
+    case Value::Kind::tensor: return has_bit(set.tensors, type.dtype);
+    case Value::Kind::map: return set.maps;
+    case Value::Kind::sequence:
+      if (type.dtype == DType::undefined) return set.maps || set.sequences != 0;
+      return has_bit(set.sequences, type.dtype);
+    default: return true;
+  }
+}
+
+std::string describe(TypeTag type) {
+  if (type.kind == Value::Kind::map) return "a map";
+  return (type.kind == Value::Kind::sequence ? "a sequence of " : "") +
+         std::string(name_of(type.dtype));
+}
+
+[[noreturn]] void refuse(const Node& node, const Registry& registry, size_t input, TypeTag type) {
+  for (const Schema& later : registry.schemas(node.op)) {
+    if (later.version > node.version && !later.deprecated && allows(later, input, type)) {
+      fail("{} is allowed from opset {} on", describe(type), later.version);
+    }
+  }
+  const TypeSet& set = node.schema->types[node.schema->input(input).type];
+  std::string allowed;
+  for (int code = 0; code < kDTypeCount; ++code) {
+    if (!has_bit(set.tensors, static_cast<DType>(code))) continue;
+    allowed.append(allowed.empty() ? "" : ", ").append(name_of(static_cast<DType>(code)));
+  }
+  if (allowed.empty()) fail("input {} is {}, but must be a sequence or a map", input, describe(type));
+  fail("input {} is {}, but must be one of {}", input, describe(type), allowed);
+}
+
+void collect_unsupported(Graph& graph, const Registry& registry, std::set<std::string>& lines) {
+  for (Node& node : graph.nodes) {
+    const std::string problem = registry.resolve(node);
+    if (!problem.empty()) {
+      lines.insert(node.op + " (opset " + std::to_string(node.opset) + ") " + problem);
+    }
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.graph) collect_unsupported(attribute.edit_body(), registry, lines);
+    }
+  }
+}
+
+// The type of an output whose type variable no input fixes.
+DType type_from_attributes(const Node& node) {
+  for (const char* name : {"to", "dtype", "output_dtype", "output_datatype"}) {
+    const Attribute* attribute = node.attributes.find(name);
+    if (attribute == nullptr || attribute->kind != Attribute::Kind::integer) continue;
+    const int64_t code = node.attributes.integer(name);
+    if (code > 0 && code < kDTypeCount) return static_cast<DType>(code);
+  }
+  return node.attributes.has("value") ? node.attributes.tensor("value").dtype() : DType::undefined;
+}
+
+DType infer_type(const Node& node, const Graph& graph, const Parameter& output) {
+  const Schema& schema = *node.schema;
+  const TypeSet& set = schema.types[output.type];
+  if (output.count == Parameter::Count::mixed_variadic) return DType::undefined;
+  const auto known_type = [&](size_t i) {
+    return node.inputs[i] == kNoValue ? DType::undefined : graph.values[node.inputs[i]].dtype;
+  };
+  for (size_t i = 0; i + node.captures < node.inputs.size(); ++i) {
+    if (schema.input(i).type == output.type && known_type(i) != DType::undefined) {
+      return known_type(i);
+    }
+  }
+  if (set.sequences != 0 || set.maps || set.optionals) return DType::undefined;
+  if (std::has_single_bit(set.tensors)) return static_cast<DType>(std::countr_zero(set.tensors));
+  const bool follows_an_input =
+      std::ranges::any_of(schema.inputs, [&](const Parameter& input) {
+        return input.type == output.type && input.count != Parameter::Count::optional;
+      });
+  return follows_an_input ? DType::undefined : type_from_attributes(node);
+}
+
+void check_bodies(Node& node, const Graph& graph, const Registry& registry) {
+  for (Attribute& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    Graph& body = attribute.edit_body();
+    for (size_t back = 1; back <= node.captures; ++back) {
+      body.values[body.inputs.end()[-back]].dtype = graph.values[node.inputs.end()[-back]].dtype;
+    }
+    check_graph(body, registry);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> find_unsupported(Graph& graph, const Registry& registry) {
+  std::set<std::string> lines;
+  collect_unsupported(graph, registry, lines);
+  return {lines.begin(), lines.end()};
+}
+
+void check_input_types(const Node& node, const Registry& registry,
+                       FunctionRef<TypeTag(size_t)> type_of) {
+  if (node.schema == nullptr) return;
+  constexpr size_t kTypeVariables = 26;
+  std::array<DType, kTypeVariables> bound{};
+  for (size_t input = 0; input + node.captures < node.inputs.size(); ++input) {
+    const TypeTag type = type_of(input);
+    if (!allows(*node.schema, input, type)) refuse(node, registry, input, type);
+    const Parameter& parameter = node.schema->input(input);
+    if (type.kind != Value::Kind::tensor || parameter.count == Parameter::Count::mixed_variadic) {
+      continue;
+    }
+    DType& earlier = bound[parameter.type];
+    require(earlier == DType::undefined || earlier == type.dtype,
+            "input {} is {}, but must have the same type as an earlier one, {}", input, type.dtype,
+            earlier);
+    earlier = type.dtype;
+  }
+}
+
+void infer_types(const Node& node, Graph& graph) {
+  if (node.schema == nullptr) return;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] == kNoValue) continue;
+    DType& dtype = graph.values[node.outputs[i]].dtype;
+    if (dtype == DType::undefined) dtype = infer_type(node, graph, node.schema->output(i));
+  }
+}
+
+void check_graph(Graph& graph, const Registry& registry) {
+  for (Node& node : graph.nodes) {
+    try {
+      registry.bind(node);
+      check_input_types(node, registry, [&](size_t input) -> TypeTag {
+        const ValueId value = node.inputs[input];
+        if (value == kNoValue || graph.values[value].dtype == DType::undefined) return {};
+        return {Value::Kind::tensor, graph.values[value].dtype};
+      });
+      infer_types(node, graph);
+      check_bodies(node, graph, registry);
+    } catch (const Error& error) {
+      fail("{}: {}", describe(node, graph), error.what());
+    }
+  }
+}
+
+}  // namespace onnxrun
