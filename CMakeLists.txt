@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(onnxrun VERSION 0.1.0 DESCRIPTION "A tiny ONNX runtime" LANGUAGES C CXX)
 
 option(ONNXRUN_BUILD_TOOLS "Build onnx-run" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXRUN_BUILD_PYTHON "Build the Python package" OFF)
 option(ONNXRUN_BUILD_TESTS "Build the tests" OFF)
 set(ONNXRUN_OPS "" CACHE STRING "The operators to include; empty means all")
 

@@ -1,0 +1,38 @@
+"""Points the tests at a build tree: ./build, or the one that ONNXRUN_BUILD_DIR names."""
+
+import os
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("ONNXRUN_BUILD_DIR", ROOT / "build")).resolve()
+
+# The environment carries the package to the processes that tests start.
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = str(BUILD / "python")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def onnx_run():
+    return BUILD / "bin" / "onnx-run"
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name and parameters. ONNXRUN_TEST_SEED draws other cases."""
+    seed = int(os.environ.get("ONNXRUN_TEST_SEED", "0"))
+    return np.random.default_rng([seed, zlib.crc32(request.node.name.encode())])

@@ -1,0 +1,18 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(onnxrun_python NB_SUPPRESS_WARNINGS module.cpp runner.cpp values.cpp)
+target_link_libraries(onnxrun_python PRIVATE onnxrun::onnxrun Python::NumPy)
+
+# The build tree holds an importable package: the module beside links to the sources.
+set(package ${PROJECT_BINARY_DIR}/python/onnxrun)
+set_target_properties(onnxrun_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS onnxrun/*.py onnxrun/*.pyi onnxrun/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
