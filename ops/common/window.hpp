@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ops/kernels/window.hpp"
+#include "runtime/graph/attributes.hpp"
+
+namespace onnxrun {
+
+/// The window of a convolution or a pooling, from the attributes strides, dilations, pads, auto_pad
+/// and ceil_mode, each of which may be absent. `input` and `kernel` hold the spatial axes alone;
+/// the attribute kernel_shape, if present, must agree with `kernel`.
+Window sliding_window(const Attributes& attributes, const Shape& input, const Shape& kernel);
+
+/// The window that a transposed convolution is the adjoint of, so its `output` is `input` and its
+/// `input` is the shape of the result. Also reads output_padding and output_shape. Pads may be
+/// negative.
+Window transposed_window(const Attributes& attributes, const Shape& input, const Shape& kernel);
+
+}  // namespace onnxrun

@@ -1,0 +1,119 @@
+#pragma once
+
+// Matrix products C = A x B, with B packed beforehand. An element of C has the same bits however
+// the rows and columns are split between calls or threads.
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <span>
+
+#include "runtime/base/function_ref.hpp"
+#include "runtime/base/thread_pool.hpp"
+
+namespace onnxrun {
+
+/// The floats in a vector, and the columns in a panel, on this CPU.
+size_t float_lanes();
+size_t panel_width();
+
+/// A [depth, columns] matrix as consecutive row-major panels of panel_width() columns. The last
+/// panel is only as wide as it needs to be, rounded up with zeros to whole vectors.
+struct PackedMatrix {
+  const float* data = nullptr;
+  size_t depth = 0;
+  size_t columns = 0;
+  /// If set, the matrix is not in panels but row-major with this stride, and each row must be
+  /// readable up to a multiple of float_lanes(). Saves packing a small matrix that is used once.
+  size_t stride = 0;
+
+  /// Columns [first, first + count). `first` is a multiple of panel_width(), and so is `count`
+  /// unless it reaches the last column.
+  PackedMatrix slice(size_t first, size_t count) const {
+    return {data + first * (stride == 0 ? depth : 1), depth, count, stride};
+  }
+};
+
+/// A [depth, columns] matrix of floats that may be unaligned. Strides count elements.
+struct MatrixSource {
+  const void* data = nullptr;
+  size_t depth = 0;
+  size_t columns = 0;
+  size_t depth_stride = 0;
+  size_t column_stride = 1;
+  /// Multiplies every element.
+  float scale = 1;
+  /// If set, a further factor for each column.
+  const float* column_scales = nullptr;
+  /// Reorders the depth from [depth / taps, taps] to [taps, depth / taps], as filters need.
+  size_t taps = 1;
+};
+
+/// The floats that pack() writes.
+size_t packed_size(size_t depth, size_t columns);
+/// `target` should be aligned to a cache line, for speed alone.
+PackedMatrix pack(const MatrixSource& source, float* target);
+PackedMatrix pack(const MatrixSource& source, float* target, ThreadPool& pool);
+
+/// Bounds on a result. NaN passes through.
+struct Clamp {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  bool operator==(const Clamp&) const = default;
+};
+
+/// A rectangle of C.
+struct Block {
+  size_t row = 0;
+  size_t rows = 0;
+  size_t column = 0;
+  size_t columns = 0;
+};
+
+/// C = clamp(A x B + bias + addend), where A is [rows, b.depth] and C is [rows, b.columns].
+struct Product {
+  size_t rows = 0;
+  const float* a = nullptr;
+  size_t a_stride = 0;
+  PackedMatrix b;
+  float* c = nullptr;
+  size_t c_stride = 0;
+
+  /// One value for each column, or null.
+  const float* bias = nullptr;
+  /// A matrix like C, or null. To accumulate, make it C itself.
+  const float* addend = nullptr;
+  size_t addend_stride = 0;
+  Clamp clamp = {};
+  /// Called on each finished part of C while it is in cache; `thread` is 0 in a serial product.
+  FunctionRef<void(const Block& block, size_t thread)> finish = {};
+
+  /// If set, row i of A starts at a + row_offsets[i] instead.
+  const size_t* row_offsets = nullptr;
+  /// If set, a row of A is not contiguous but made of equally long pieces at these offsets.
+  std::span<const size_t> pieces = {};
+  /// What the caller will read next from memory, to be fetched during the arithmetic.
+  std::span<const float> upcoming = {};
+};
+
+/// On the calling thread, without allocating, so it may be called from a pool's task.
+void multiply(const Product& product);
+/// Shared between threads if that is worth it.
+void multiply(const Product& product, ThreadPool& pool);
+
+/// C = A x B for the types that have no vector kernel. B and C are dense; A has any strides.
+template <class T>
+void multiply_plain(size_t rows, size_t depth, size_t columns, const T* a, size_t a_row_stride,
+                    size_t a_depth_stride, const T* b, T* c) {
+  for (size_t row = 0; row < rows; ++row, c += columns) {
+    std::fill_n(c, columns, T{});
+    for (size_t k = 0; k < depth; ++k) {
+      const T factor = a[row * a_row_stride + k * a_depth_stride];
+      const T* b_row = b + k * columns;
+#pragma GCC unroll 4
+      for (size_t column = 0; column < columns; ++column) c[column] += factor * b_row[column];
+    }
+  }
+}
+
+}  // namespace onnxrun
