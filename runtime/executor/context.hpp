@@ -86,6 +86,10 @@ class Prepare : public NodeContext {
     if (!held) held = std::make_shared<Data>(build());
     return static_cast<Data*>(held.get());
   }
+  /// Whether the Session feeds this output back to this input, and nothing else sees the elements
+  /// of either. If so, the operator leaves the output undeclared and sets it to a tensor that owns
+  /// its memory, which comes back untouched, so its layout is the operator's own affair.
+  bool feeds_back(size_t output, size_t input);
   /// A frame for running one of the node's bodies, or a graph that the operator has built.
   std::shared_ptr<Frame> make_frame(const Graph& body);
   std::shared_ptr<Frame> make_frame(Graph&& built);

@@ -11,12 +11,24 @@
 
 namespace onnxrun {
 
+/// An output that is the next run's input.
+struct StatePair {
+  std::string output;
+  std::string input;
+};
+
 struct SessionOptions {
   /// Threads that share a run, the caller's included. 0 means as many as the CPUs that this
   /// process may use. Results do not depend on it.
   int threads = 0;
   /// Whether to time every node; see Session::profile().
   bool profile = false;
+  /// What the Session carries from run to run, such as a recurrent state or a key-value cache.
+  /// These outputs stay in the Session, and their entries among the results are empty. A run may
+  /// leave these inputs out, or give one to set the state. Until then it is the input's default, or
+  /// else zeros, with a free axis as long as its namesake in the other inputs, empty if it is the
+  /// one that grows, and otherwise 1. A run that fails leaves the state as it was.
+  std::vector<StatePair> state = {};
 };
 
 /// The results of a run, in the order of Model::outputs(). Later runs do not change them.
@@ -66,6 +78,9 @@ class ONNXRUN_API Session {
   /// view of the caller's memory that does not fit is an error. Once shapes are steady, a numeric
   /// model runs this way without allocating.
   void run(std::span<const Value> inputs, std::span<Value> outputs);
+
+  /// Forgets SessionOptions::state, so that the next run begins a new stream.
+  void reset_state();
 
   /// Totals since the last call of this function. Needs SessionOptions::profile.
   std::vector<NodeProfile> profile();
