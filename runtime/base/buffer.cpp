@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/base/memory_budget.hpp"
 #include "runtime/base/system.hpp"
 
 namespace onnxrun {
 
-void Buffer::Release::operator()(void* memory) const { free_memory(memory, bytes); }
+void Buffer::Release::operator()(void* memory) const {
+  free_memory(memory, bytes);
+  if (budget) budget->give_back(bytes);
+}
 
 void Buffer::grow(size_t count, size_t element_size) {
   // The system may grant more than it has, and kill the process once the pages are touched.
@@ -18,8 +22,11 @@ void Buffer::grow(size_t count, size_t element_size) {
   const size_t bytes = round_up(std::max<size_t>(count * element_size, 1), kAlignment);
   data_.reset();
   capacity_ = 0;
-  if (possible) data_ = {allocate_memory(bytes), Release{bytes}};
+  const std::shared_ptr<MemoryBudget> budget = MemoryBudget::current();
+  if (budget) budget->check(wanted);
+  if (possible) data_ = {allocate_memory(bytes), Release{bytes, budget}};
   require(data_ != nullptr, "out of memory: cannot allocate {:.0f} MB", wanted / 1e6);
+  if (budget) budget->take(bytes);
   capacity_ = bytes;
 }
 

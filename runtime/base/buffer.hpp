@@ -18,6 +18,8 @@ constexpr T round_up(T value, std::type_identity_t<T> multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+class MemoryBudget;
+
 /// Aligned, uninitialised memory that only grows. All tensor and scratch memory comes from here.
 class Buffer {
  public:
@@ -39,6 +41,7 @@ class Buffer {
  private:
   struct Release {
     size_t bytes;
+    std::shared_ptr<MemoryBudget> budget;
     void operator()(void* memory) const;
   };
   void grow(size_t count, size_t element_size = 1);
