@@ -14,6 +14,7 @@ namespace onnxrun {
 
 template <size_t kBytes>
 struct ExactRun {
+  static constexpr size_t kExactBytes = kBytes;
   static void move(const std::byte* source, std::byte* target, size_t /*bytes*/) {
     std::memcpy(target, source, kBytes);
   }
@@ -41,6 +42,13 @@ struct StringRun {
   }
 };
 
+/// `bytes`, as a constant where the class of run fixes it.
+template <class Run>
+constexpr size_t run_bytes(size_t bytes) {
+  if constexpr (requires { Run::kExactBytes; }) return Run::kExactBytes;
+  return bytes;
+}
+
 /// Returns body(R{}) for the class R that moves runs of `bytes` bytes of `dtype`.
 template <class Body>
 auto dispatch_run(DType dtype, size_t bytes, const Body& body) {
@@ -54,6 +62,15 @@ auto dispatch_run(DType dtype, size_t bytes, const Body& body) {
   if (bytes <= 16) return body(ShortRun<8>{});
   if (bytes <= 32) return body(ShortRun<16>{});
   return body(ShortRun<32>{});
+}
+
+/// Sets a run to zeros, or to empty strings.
+inline void clear_run(DType dtype, std::byte* target, size_t bytes) {
+  if (dtype != DType::string) {
+    std::memset(target, 0, bytes);
+    return;
+  }
+  std::fill_n(reinterpret_cast<std::string*>(target), bytes / sizeof(std::string), std::string());
 }
 
 /// The rough time in nanoseconds to move one run, for ThreadPool::for_ranges.

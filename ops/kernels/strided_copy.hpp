@@ -39,6 +39,8 @@ class StridedCopy {
   bool is_contiguous() const {
     return outer_count_ == 0 && plane_.rows.count == 1 && plane_.columns.count == 1;
   }
+  /// The first element that it reads.
+  size_t source_offset() const { return source_offset_ / size_of(dtype_); }
   /// The rough time that it takes, in nanoseconds.
   double cost() const { return cost_; }
 

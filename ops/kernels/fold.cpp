@@ -1,0 +1,277 @@
+#include "ops/kernels/fold.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "runtime/base/fail.hpp"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/kernels/fold.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include "ops/kernels/simd-inl.hpp"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+namespace {
+
+template <class T, Fold kFold>
+struct Folder {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  static constexpr bool kExtreme = kFold == Fold::max || kFold == Fold::min;
+
+  static HWY_INLINE V identity() {
+    using Limits = std::numeric_limits<T>;
+    constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::lowest();
+    if (kExtreme) return hn::Set(D(), kFold == Fold::max ? kLowest : kHighest);
+    return hn::Set(D(), kFold == Fold::product ? 1 : 0);
+  }
+
+  static HWY_INLINE V combine(V a, V b) {
+    if constexpr (kExtreme && std::is_floating_point_v<T>) {
+      // A NaN in `a` stays because it loses no comparison.
+      const auto beaten = kFold == Fold::max ? hn::Gt(b, a) : hn::Lt(b, a);
+      return hn::IfThenElse(hn::Or(beaten, hn::IsNaN(b)), b, a);
+    } else if constexpr (kExtreme) {
+      return kFold == Fold::max ? hn::Max(a, b) : hn::Min(a, b);
+    } else if constexpr (kFold == Fold::product) {
+      return hn::Mul(a, b);
+    } else {
+      return hn::Add(a, b);
+    }
+  }
+
+  static HWY_INLINE V term(V x) {
+    if constexpr (kFold == Fold::sum_magnitudes) return hn::Abs(x);
+    if constexpr (kFold == Fold::sum_squares) return hn::Mul(x, x);
+    return x;
+  }
+
+  // Folds `count` vectors that lie `stride` apart into `total`, in four independent chains.
+  static HWY_INLINE V fold(V total, const T* x, int64_t count, int64_t stride) {
+    const auto at = [&](int64_t i) HWY_ATTR { return term(hn::LoadU(D(), x + i * stride)); };
+    if (count >= 4) {
+      V a = at(0), b = at(1), c = at(2), d = at(3);
+      for (x += 4 * stride, count -= 4; count >= 4; x += 4 * stride, count -= 4) {
+        a = combine(a, at(0));
+        b = combine(b, at(1));
+        c = combine(c, at(2));
+        d = combine(d, at(3));
+      }
+      total = combine(total, combine(combine(a, b), combine(c, d)));
+    }
+    for (; count > 0; x += stride, --count) total = combine(total, at(0));
+    return total;
+  }
+
+  // Folds the lanes of a vector, by halves.
+  template <size_t kHalf = kLanes / 2>
+  static HWY_INLINE T across(V total) {
+    if constexpr (kHalf == 0) {
+      return hn::GetLane(total);
+    } else {
+      if constexpr (kHalf * sizeof(T) == 32) {
+        total = combine(total, hn::ConcatUpperUpper(D(), total, total));
+      } else if constexpr (kHalf * sizeof(T) == 16) {
+        total = combine(total, hn::SwapAdjacentBlocks(total));
+      } else {
+        total = combine(total, hn::ShiftRightLanes<kHalf>(D(), total));
+      }
+      return across<kHalf / 2>(total);
+    }
+  }
+
+  static void rows(const void* source, void* target, int64_t count, int64_t length,
+                   int64_t stride) {
+    const int64_t whole = length / kLanes;
+    const int64_t rest = length % kLanes;
+    const auto in_rest = hn::FirstN(D(), rest);
+    const T* x = static_cast<const T*>(source);
+    for (int64_t row = 0; row < count; ++row, x += stride) {
+      V total = identity();
+      if (rest > 0) {
+        const T* tail = x + whole * kLanes;
+        const bool rows_follow = (count - 1 - row) * stride + rest >= kLanes;
+        const V loaded = rows_follow ? hn::LoadU(D(), tail) : load_n(D(), tail, rest);
+        total = hn::IfThenElse(in_rest, term(loaded), total);
+      }
+      static_cast<T*>(target)[row] = across(fold(total, x, whole, kLanes));
+    }
+  }
+
+  static void columns(const void* source, void* target, int64_t count, int64_t length,
+                      int64_t stride) {
+    // A few rows at a time are read from end to end, which the prefetcher can follow.
+    const int64_t group = count <= 8 * kLanes ? 64 : 8;
+    const int64_t whole = count / kLanes * kLanes;
+    const T* x = static_cast<const T*>(source);
+    T* y = static_cast<T*>(target);
+    // The tail's vectors run on into the next row, so only the last rows need partial loads.
+    const int64_t unsafe = stride >= kLanes ? 1 : kLanes / stride;
+    V tail = identity();
+    int64_t row = 0;
+    do {
+      const int64_t some = std::min(group, length - row);
+      for (int64_t column = 0; column < whole; column += kLanes) {
+        const V total = row == 0 ? identity() : hn::LoadU(D(), y + column);
+        hn::StoreU(fold(total, x + row * stride + column, some, stride), D(), y + column);
+      }
+      if (whole < count) {
+        const int64_t safe = std::clamp<int64_t>(length - row - unsafe, 0, some);
+        tail = fold(tail, x + row * stride + whole, safe, stride);
+        for (int64_t i = row + safe; i < row + some; ++i) {
+          tail = combine(tail, term(load_n(D(), x + i * stride + whole, count - whole)));
+        }
+      }
+    } while ((row += group) < length);
+    if (whole < count) store_n(tail, D(), y + whole, count - whole);
+  }
+
+  static constexpr FoldLoops kLoops = {rows, columns};
+};
+
+template <class T>
+FoldLoops extreme_loops(Fold fold) {
+  return fold == Fold::max ? Folder<T, Fold::max>::kLoops : Folder<T, Fold::min>::kLoops;
+}
+
+template <class T>
+FoldLoops loops_for(Fold fold) {
+  switch (fold) {
+    case Fold::sum: return Folder<T, Fold::sum>::kLoops;
+    case Fold::sum_magnitudes: return Folder<T, Fold::sum_magnitudes>::kLoops;
+    case Fold::sum_squares: return Folder<T, Fold::sum_squares>::kLoops;
+    case Fold::product: return Folder<T, Fold::product>::kLoops;
+    default: return extreme_loops<T>(fold);
+  }
+}
+
+FoldLoops float_loops(Fold fold) { return loops_for<float>(fold); }
+
+void finish_vectors(float* values, size_t count, Finish finish) {
+  const Floats d;
+  const FloatVector divisor = hn::Set(d, static_cast<float>(finish.divisor));
+  for (size_t i = 0; i < count; i += kFloatLanes) {
+    const size_t some = std::min(kFloatLanes, count - i);
+    const bool whole = some == kFloatLanes;
+    FloatVector x = whole ? hn::LoadU(d, values + i) : load_n(d, values + i, some);
+    if (finish.divisor != 1) x = hn::Div(x, divisor);
+    if (finish.root) x = hn::Sqrt(x);
+    whole ? hn::StoreU(x, d, values + i) : store_n(x, d, values + i, some);
+  }
+}
+
+// A NaN among the elements makes their extreme NaN too, so it is always the one sought.
+HWY_INLINE auto matches(FloatVector x, FloatVector value) {
+  return hn::Or(hn::Eq(x, value), hn::IsNaN(x));
+}
+
+int64_t search_row(const float* row, int64_t length, float value, bool last) {
+  const Floats d;
+  constexpr auto kLanes = static_cast<int64_t>(kFloatLanes);
+  const FloatVector sought = hn::Set(d, value);
+  int64_t left = length;
+  for (; left >= kLanes; left -= kLanes) {
+    const FloatVector x = last ? hn::Reverse(d, hn::LoadU(d, row + left - kLanes))
+                               : hn::LoadU(d, row + length - left);
+    if (const auto lane = hn::FindFirstTrue(d, matches(x, sought)); lane >= 0) {
+      return last ? left - 1 - lane : length - left + lane;
+    }
+  }
+  if (!last) {
+    const FloatVector x = load_n(d, row + length - left, left);
+    return length - left + hn::FindFirstTrue(d, matches(x, sought));
+  }
+  while (left > 1 && row[left - 1] != value && !std::isnan(row[left - 1])) --left;
+  return left - 1;
+}
+
+void search_columns(const float* source, const float* values, int64_t* positions, int64_t count,
+                    int64_t length, int64_t stride, bool last) {
+  const Floats d;
+  const hn::RebindToSigned<Floats> integers;
+  constexpr int64_t kBand = 256;
+  HWY_ALIGN int32_t found[kBand];
+  for (int64_t band = 0; band < count; band += kBand) {
+    const auto width = static_cast<size_t>(std::min(kBand, count - band));
+    std::fill_n(found, kBand, 0);
+    // The match that should win is met last.
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t row = last ? step : length - 1 - step;
+      const auto position = hn::Set(integers, static_cast<int32_t>(row));
+      const auto note = [&](size_t i, FloatVector x, FloatVector value) HWY_ATTR {
+        const auto hit = hn::RebindMask(integers, matches(x, value));
+        hn::Store(hn::IfThenElse(hit, position, hn::Load(integers, found + i)), integers,
+                  found + i);
+      };
+      const float* x = source + row * stride + band;
+      size_t i = 0;
+      for (; i + kFloatLanes <= width; i += kFloatLanes) {
+        note(i, hn::LoadU(d, x + i), hn::LoadU(d, values + band + i));
+      }
+      if (i < width) note(i, load_n(d, x + i, width - i), load_n(d, values + band + i, width - i));
+    }
+    std::copy_n(found, width, positions + band);
+  }
+}
+
+}  // namespace
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxrun {
+
+HWY_EXPORT(float_loops);
+HWY_EXPORT(finish_vectors);
+HWY_EXPORT(search_row);
+HWY_EXPORT(search_columns);
+
+// Only float32 is worth a copy of the code for each instruction set.
+FoldLoops choose_fold(DType dtype, Fold fold) {
+  using HWY_NAMESPACE::extreme_loops;
+  using HWY_NAMESPACE::loops_for;
+  if (fold == Fold::max || fold == Fold::min) {
+    switch (dtype) {
+      case DType::int8: return extreme_loops<int8_t>(fold);
+      case DType::boolean:
+      case DType::uint8: return extreme_loops<uint8_t>(fold);
+      case DType::uint32: return extreme_loops<uint32_t>(fold);
+      case DType::uint64: return extreme_loops<uint64_t>(fold);
+      default: break;
+    }
+  }
+  if (fold == Fold::sum_magnitudes && is_unsigned_integer(dtype)) fold = Fold::sum;
+  switch (dtype) {
+    case DType::float32: return HWY_DYNAMIC_DISPATCH(float_loops)(fold);
+    case DType::float64: return loops_for<double>(fold);
+    case DType::int32:
+    case DType::uint32: return loops_for<int32_t>(fold);
+    case DType::int64:
+    case DType::uint64: return loops_for<int64_t>(fold);
+    default: fail("{} is not supported here", dtype);
+  }
+}
+
+void finish_floats(float* values, size_t count, Finish finish) {
+  HWY_DYNAMIC_DISPATCH(finish_vectors)(values, count, finish);
+}
+
+int64_t find_in_row(const float* row, int64_t length, float value, bool last) {
+  return HWY_DYNAMIC_DISPATCH(search_row)(row, length, value, last);
+}
+
+void find_in_columns(const float* source, const float* values, int64_t* positions, int64_t count,
+                     int64_t length, int64_t stride, bool last) {
+  HWY_DYNAMIC_DISPATCH(search_columns)(source, values, positions, count, length, stride, last);
+}
+
+}  // namespace onnxrun
+#endif

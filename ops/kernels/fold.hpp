@@ -1,0 +1,42 @@
+#pragma once
+
+// The inner loops of a Reduction.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "onnxrun/dtype.hpp"
+
+namespace onnxrun {
+
+/// How elements combine. Integers wrap, and `max` and `min` pass NaN on.
+enum class Fold : uint8_t { sum, sum_magnitudes, sum_squares, product, max, min };
+
+/// Both loops fold `length` elements into each of `count` adjacent results.
+struct FoldLoops {
+  using Loop = void (*)(const void* source, void* target, int64_t count, int64_t length,
+                        int64_t stride);
+  /// A result's elements are adjacent, and the next one's start `stride` later.
+  Loop rows = nullptr;
+  /// A result's elements are `stride` apart, and the next one's are beside them.
+  Loop columns = nullptr;
+};
+
+/// For float32, float64 and integers of 32 or 64 bits; `max` and `min` also for 8 bits and
+/// booleans.
+FoldLoops choose_fold(DType dtype, Fold fold);
+
+/// What is done to each result of a fold.
+struct Finish {
+  int64_t divisor = 1;
+  bool root = false;
+};
+void finish_floats(float* values, size_t count, Finish finish);
+
+/// The first or last position in a row of `value`, its greatest or least element or NaN.
+int64_t find_in_row(const float* row, int64_t length, float value, bool last);
+/// The same for `count` adjacent columns, whose rows are `stride` apart. `length` fits 31 bits.
+void find_in_columns(const float* source, const float* values, int64_t* positions, int64_t count,
+                     int64_t length, int64_t stride, bool last);
+
+}  // namespace onnxrun

@@ -1,0 +1,124 @@
+// Operators that copy a different stretch of each row or sequence.
+
+#include "ops/common/operator.hpp"
+#include "ops/families.hpp"
+#include "ops/kernels/plane_copy.hpp"
+#include "ops/kernels/runs.hpp"
+
+namespace onnxrun {
+namespace {
+
+Kernel trilu(Prepare& op) {
+  const Shape& shape = op.shape(0);
+  require(shape.size() >= 2, "the input must have rank 2 or more, but has shape {}", shape);
+  const DType dtype = op.dtype(0);
+  op.output(0, dtype, shape);
+  op.allow_in_place(0, 0);
+  const int64_t rows = shape[shape.size() - 2];
+  const int64_t columns = shape.back();
+  const bool upper = op.attributes().integer("upper") != 0;
+  return [dtype, rows, columns, upper](Run& run) {
+    const int64_t k = std::clamp(run.has_input(1) ? to_integer(run.input(1)) : 0, -rows, columns);
+    const size_t width = size_of(dtype);
+    const size_t row_bytes = columns * width;
+    const auto keep_triangle = [&](int64_t first, int64_t last, size_t) {
+      const std::byte* x = run.in(0) + first * row_bytes;
+      std::byte* y = run.out(0) + first * row_bytes;
+      for (int64_t row = first % rows; first < last; ++first, x += row_bytes, y += row_bytes) {
+        const int64_t cut = std::clamp<int64_t>(row + k + (upper ? 0 : 1), 0, columns);
+        const size_t left = cut * width;
+        if (upper) {
+          clear_run(dtype, y, left);
+          copy_elements(dtype, x + left, y + left, columns - cut);
+        } else {
+          copy_elements(dtype, x, y, cut);
+          clear_run(dtype, y + left, row_bytes - left);
+        }
+        if (++row == rows) row = 0;
+      }
+    };
+    run.pool().for_ranges(run.size(0) / columns, 5 + run_cost(row_bytes), keep_triangle);
+  };
+}
+
+Kernel reverse_sequence(Prepare& op) {
+  const Shape& shape = op.shape(0);
+  const int64_t time = op.attributes().integer("time_axis");
+  const int64_t batch = op.attributes().integer("batch_axis");
+  require(shape.size() >= 2, "the input must have rank 2 or more, but has shape {}", shape);
+  require((time == 0 || time == 1) && batch == 1 - time,
+          "time_axis and batch_axis must be 0 and 1 in either order, not {} and {}", time, batch);
+  require(op.shape(1) == Shape{shape[batch]},
+          "sequence_lens of shape {} does not fit a batch of {}", op.shape(1), shape[batch]);
+  op.output(0, op.dtype(0), shape);
+
+  const auto bytes = static_cast<int64_t>(shape.elements(2) * size_of(op.dtype(0)));
+  const int64_t steps = shape[time];
+  const int64_t step = time == 0 ? shape[1] * bytes : bytes;
+  const int64_t next_sequence = time == 0 ? bytes : steps * bytes;
+  const auto plane = [=](int64_t count, int64_t direction) {
+    return Plane{{1, 0, 0}, {count, direction * step, step}, bytes};
+  };
+  const PlaneCopy backwards = choose_plane_copy(op.dtype(0), plane(steps, -1));
+  const PlaneCopy forwards = choose_plane_copy(op.dtype(0), plane(steps, 1));
+  return [=](Run& run) {
+    const auto reverse = [&](int64_t sequence, int64_t last, size_t) {
+      for (; sequence < last; ++sequence) {
+        const int64_t length = run.in<int64_t>(1)[sequence];
+        require(length >= 0 && length <= steps, "a sequence of {} steps cannot have length {}",
+                steps, length);
+        const std::byte* x = run.in(0) + sequence * next_sequence;
+        std::byte* y = run.out(0) + sequence * next_sequence;
+        if (length > 0) backwards(plane(length, -1), x + (length - 1) * step, y);
+        if (length < steps)
+          forwards(plane(steps - length, 1), x + length * step, y + length * step);
+      }
+    };
+    run.pool().for_ranges(run.size(1), steps * run_cost(bytes), reverse);
+  };
+}
+
+Kernel tensor_scatter(Prepare& op) {
+  const Shape& shape = op.shape(0);
+  const size_t axis = resolve_axis(op.attributes().integer("axis"), shape.size());
+  require(axis > 0, "axis must not be the batch axis");
+  const AroundAxis cache(shape, axis);
+  Shape expected = shape;
+  if (op.rank(1) == shape.size()) expected[axis] = std::min(op.shape(1)[axis], cache.length);
+  require(op.shape(1) == expected, "an update of shape {} does not fit a cache of shape {}",
+          op.shape(1), shape);
+  require(!op.has_input(2) || op.shape(2) == Shape{shape[0]},
+          "write_indices must have one entry for each of {} samples", shape[0]);
+  const DType dtype = op.dtype(0);
+  op.output(0, dtype, shape);
+  op.allow_in_place(0, 0);
+  const bool circular = op.attributes().choice("mode", {"linear", "circular"}) == 1;
+  return [cache, dtype, circular, length = expected[axis]](Run& run) {
+    copy_elements(dtype, run.in(0), run.out(0), run.size(0));
+    const size_t step = cache.inner * size_of(dtype);
+    const int64_t per_sample = cache.outer / run.shape(0)[0];
+    for (int64_t outer = 0; outer < cache.outer; ++outer) {
+      int64_t at = run.has_input(2) ? run.in<int64_t>(2)[outer / per_sample] : 0;
+      if (circular) at = (at % cache.length + cache.length) % cache.length;
+      require(circular || (at >= 0 && at <= cache.length - length),
+              "{} positions from {} on do not fit a cache of {}", length, at, cache.length);
+      const std::byte* update = run.in(1) + outer * length * step;
+      std::byte* y = run.out(0) + outer * cache.length * step;
+      const int64_t fitting = std::min(length, cache.length - at);
+      copy_elements(dtype, update, y + at * step, fitting * cache.inner);
+      copy_elements(dtype, update + fitting * step, y, (length - fitting) * cache.inner);
+    }
+  };
+}
+
+constexpr OpRow kRows[] = {
+    {"Trilu", {14}, trilu},
+    {"ReverseSequence", {10, 28}, reverse_sequence},
+    {"TensorScatter", {24}, tensor_scatter},
+};
+
+}  // namespace
+
+std::span<const OpRow> row_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun
