@@ -1,0 +1,3 @@
+if(ONNXRUN_BUILD_TOOLS)
+  add_subdirectory(onnx-run)
+endif()

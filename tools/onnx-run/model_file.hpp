@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnxrun/session.hpp"
+#include "options.hpp"
+
+namespace onnxrun::cli {
+
+/// A model as the command line names it. One that comes through a pipe is read once and kept.
+class ModelFile {
+ public:
+  ModelFile(std::string path, const RunOptions& options);
+
+  /// `outputs` is as in LoadOptions.
+  Model load(std::vector<std::string> outputs = {}) const;
+
+ private:
+  std::string path_;
+  LoadOptions options_;
+  std::optional<Tensor> piped_;
+};
+
+SessionOptions session_options(const RunOptions& options);
+
+}  // namespace onnxrun::cli

@@ -1,0 +1,59 @@
+#pragma once
+
+// Messages, and names from a model made fit to show.
+
+#include <fmt/core.h>
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnxrun/error.hpp"
+
+namespace onnxrun::cli {
+
+/// A mistake in the command line itself, which has its own exit status.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class... Arguments>
+[[noreturn]] void refuse(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
+  throw Error(fmt::vformat(pattern, fmt::make_format_args(arguments...)));
+}
+
+/// Calls `work`, and puts `subject` in front of the message of any Error.
+template <class Work>
+auto concerning(std::string_view subject, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    refuse("{}: {}", subject, error.what());
+  }
+}
+
+/// Writes "label: message" to standard error.
+void tell(std::string_view label, std::string_view message);
+
+/// Spells out control characters and invalid UTF-8, as in "\x1b", except the ASCII ones in `kept`.
+std::string escaped(std::string_view text, std::string_view kept = {});
+std::string joined(std::span<const std::string> parts, std::string_view separator = ", ");
+/// For example "1 node" or "1,200 nodes".
+std::string counted(size_t count, std::string_view noun);
+/// For example "1.25 ms".
+std::string duration_text(double seconds);
+/// For example "102 MB".
+std::string size_text(double bytes);
+
+/// `; did you mean "x"?` if one of `known` is close to `name`, otherwise nothing.
+std::string suggestion(std::string_view name, std::span<const std::string> known);
+/// Throws that the model has no `noun` of this name, with a suggestion or else the known names.
+[[noreturn]] void refuse_name(std::string_view noun, std::string_view name,
+                              std::span<const std::string> known);
+
+/// Prints aligned columns. `alignment` has '<' or '>' for each.
+void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace onnxrun::cli
