@@ -3,6 +3,7 @@ project(onnxrun VERSION 0.1.0 DESCRIPTION "A tiny ONNX runtime" LANGUAGES C CXX)
 
 option(ONNXRUN_BUILD_TOOLS "Build onnx-run" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXRUN_BUILD_PYTHON "Build the Python package" OFF)
+option(ONNXRUN_BUILD_EXTRAS "Build the operators that need other libraries, as the tools do" OFF)
 option(ONNXRUN_BUILD_TESTS "Build the tests" OFF)
 set(ONNXRUN_OPS "" CACHE STRING "The operators to include; empty means all")
 
@@ -25,6 +26,9 @@ add_subdirectory(runtime)
 add_subdirectory(proto)
 add_subdirectory(ops)
 include(cmake/libraries.cmake)
+if(ONNXRUN_BUILD_EXTRAS OR ONNXRUN_BUILD_TOOLS OR ONNXRUN_BUILD_PYTHON)
+  add_subdirectory(ops/extras)
+endif()
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
   add_subdirectory(tools)

@@ -1,10 +1,12 @@
 #include "model_file.hpp"
 
 #include "formats/files.hpp"
+#include "onnxrun/extras.hpp"
 
 namespace onnxrun::cli {
 
 ModelFile::ModelFile(std::string path, const RunOptions& options) : path_(std::move(path)) {
+  options_.custom_operators = extra_operators();
   options_.optimize = !options.no_optimize;
   if (options.verbose) options_.log = log_to_stderr(LogLevel::debug);
   std::error_code unreadable;  // Loading tells why.

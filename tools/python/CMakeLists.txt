@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(onnxrun_python NB_SUPPRESS_WARNINGS module.cpp runner.cpp values.cpp)
-target_link_libraries(onnxrun_python PRIVATE onnxrun::onnxrun Python::NumPy)
+target_link_libraries(onnxrun_python PRIVATE onnxrun::extras onnxrun::onnxrun Python::NumPy)
 
 # The build tree holds an importable package: the module beside links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/onnxrun)

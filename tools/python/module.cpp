@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "onnxrun/extras.hpp"
 #include "onnxrun/onnxrun.hpp"
 #include "runner.hpp"
 #include "values.hpp"
@@ -70,14 +71,12 @@ nb::dict describe_metadata(const Metadata& metadata) {
   return fields;
 }
 
-std::vector<CustomOperator> extras() { return {}; }
-
 Model load(nb::handle source, bool optimize, std::vector<std::string> outputs,
            nb::handle external_data_folder, int log_level) {
   LoadOptions options{.optimize = optimize,
                       .outputs = std::move(outputs),
                       .external_data_folder = text_from_python(external_data_folder),
-                      .custom_operators = extras()};
+                      .custom_operators = extra_operators()};
   if (log_level <= static_cast<int>(LogLevel::warning)) {
     options.log = log_to_stderr(static_cast<LogLevel>(std::max(log_level, 0)));
   }
@@ -111,7 +110,7 @@ void bind_model(nb::module_& module) {
 
   module.def("supported_operators", [] {
     nb::dict versions;
-    for (const OperatorInfo& op : supported_operators(extras())) {
+    for (const OperatorInfo& op : supported_operators(extra_operators())) {
       versions[nb::make_tuple(op.domain, op.name)] = op.versions;
     }
     return versions;

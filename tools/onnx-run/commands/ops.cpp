@@ -1,6 +1,7 @@
 #include "commands/commands.hpp"
 #include "formats/json.hpp"
 #include "model_file.hpp"
+#include "onnxrun/extras.hpp"
 #include "text.hpp"
 
 namespace onnxrun::cli {
@@ -13,7 +14,7 @@ std::string versions_text(const OperatorInfo& op) {
 }
 
 void list_supported(bool as_json) {
-  const std::vector<OperatorInfo> operators = supported_operators();
+  const std::vector<OperatorInfo> operators = supported_operators(extra_operators());
   if (as_json) {
     fmt::print("{{\"operators\": {}}}\n", json_list(operators, [](const OperatorInfo& op) {
                  return fmt::format(R"({{"domain": {}, "name": {}, "versions": [{}]}})",

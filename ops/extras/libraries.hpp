@@ -1,0 +1,36 @@
+#pragma once
+
+// What the extra operators need from other libraries. Loading those takes longer than running a
+// small model, so they sit behind a module that is opened on first use. The module needs no symbol
+// of onnxrun's, and so serves a static, a shared and a Python build alike.
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnxrun {
+
+struct RgbImage {
+  int64_t height = 0;
+  int64_t width = 0;
+  std::vector<uint8_t> pixels;
+};
+
+using Matcher = std::function<bool(std::string_view text)>;
+
+struct Libraries {
+  /// The image is empty if the bytes cannot be decoded.
+  RgbImage (*decode_image)(std::span<const uint8_t> bytes);
+  /// A test of whether a whole text matches. Throws for a malformed pattern.
+  Matcher (*compile_regex)(const std::string& pattern);
+  /// Unicode's one-to-one case mapping. Throws for malformed UTF-8.
+  std::string (*change_case)(std::string_view text, bool upper);
+};
+
+/// Opens the module the first time; throws if that fails.
+const Libraries& libraries();
+
+}  // namespace onnxrun
