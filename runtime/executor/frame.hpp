@@ -26,6 +26,9 @@ class Frame {
   void direct(size_t output, Value& destination);
 
   void run();
+  /// Runs on a node's inputs from `first_input` on, skipping those that it leaves out, and makes
+  /// the outputs the node's.
+  void run_for(Run& node, size_t first_input = 0);
 
   /// An output of the last run. Its memory belongs to this frame or to an input.
   const Value& output(size_t output) const;
@@ -35,12 +38,13 @@ class Frame {
  private:
   friend class Prepare;
   friend class Run;
+  struct Slot;
+  struct Step;
   class Steps;
   std::unique_ptr<Steps> steps_;
 };
 
-/// A kernel that runs `frame` on the node's inputs from `first_input` on, and makes the frame's
-/// outputs the node's. An input that the node leaves out is skipped over.
+/// A kernel that calls Frame::run_for.
 Kernel run_frame(std::shared_ptr<Frame> frame, size_t first_input = 0);
 
 }  // namespace onnxrun

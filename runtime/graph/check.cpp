@@ -42,7 +42,8 @@ std::string describe(TypeTag type) {
     if (!has_bit(set.tensors, static_cast<DType>(code))) continue;
     allowed.append(allowed.empty() ? "" : ", ").append(name_of(static_cast<DType>(code)));
   }
-  if (allowed.empty()) fail("input {} is {}, but must be a sequence or a map", input, describe(type));
+  if (allowed.empty())
+    fail("input {} is {}, but must be a sequence or a map", input, describe(type));
   fail("input {} is {}, but must be one of {}", input, describe(type), allowed);
 }
 
@@ -83,11 +84,18 @@ DType infer_type(const Node& node, const Graph& graph, const Parameter& output) 
   }
   if (set.sequences != 0 || set.maps || set.optionals) return DType::undefined;
   if (std::has_single_bit(set.tensors)) return static_cast<DType>(std::countr_zero(set.tensors));
-  const bool follows_an_input =
-      std::ranges::any_of(schema.inputs, [&](const Parameter& input) {
-        return input.type == output.type && input.count != Parameter::Count::optional;
-      });
+  const bool follows_an_input = std::ranges::any_of(schema.inputs, [&](const Parameter& input) {
+    return input.type == output.type && input.count != Parameter::Count::optional;
+  });
   return follows_an_input ? DType::undefined : type_from_attributes(node);
+}
+
+// A model may ignore any result, but kernels rely on having those that are not optional.
+void keep_required_outputs(Node& node, Graph& graph) {
+  for (size_t i = 0; node.schema != nullptr && i < node.outputs.size(); ++i) {
+    const bool optional = node.schema->output(i).count == Parameter::Count::optional;
+    if (node.outputs[i] == kNoValue && !optional) node.outputs[i] = graph.add_value();
+  }
 }
 
 void check_bodies(Node& node, const Graph& graph, const Registry& registry) {
@@ -142,6 +150,7 @@ void check_graph(Graph& graph, const Registry& registry) {
   for (Node& node : graph.nodes) {
     try {
       registry.bind(node);
+      keep_required_outputs(node, graph);
       check_input_types(node, registry, [&](size_t input) -> TypeTag {
         const ValueId value = node.inputs[input];
         if (value == kNoValue || graph.values[value].dtype == DType::undefined) return {};

@@ -1,5 +1,7 @@
 #include "runtime/graph/graph.hpp"
 
+#include <algorithm>
+
 #include "runtime/graph/registry.hpp"
 #include "runtime/values/file_view.hpp"
 
@@ -14,6 +16,13 @@ std::string describe(const Node& node, const Graph& graph) {
   }
   const bool imported = node.opset < kNewestOpset;
   return text + " (" + node.op + (imported ? ", opset " + std::to_string(node.opset) : "") + ")";
+}
+
+bool is_repeatable(const Node& node) {
+  return node.row->purity != Purity::impure &&
+         std::ranges::all_of(node.attributes, [](const Attribute& attribute) {
+           return !attribute.graph || std::ranges::all_of(attribute.graph->nodes, is_repeatable);
+         });
 }
 
 ValueId Graph::add_value(std::string name, DType dtype) {

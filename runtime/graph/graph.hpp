@@ -44,6 +44,9 @@ struct Node {
 /// For example `node "head/neg" (Neg, opset 12)`.
 std::string describe(const Node& node, const Graph& graph);
 
+/// Whether a bound node, with all that its bodies hold, gives equal outputs for equal inputs.
+bool is_repeatable(const Node& node);
+
 struct ValueDef {
   std::string name;
   /// A tensor's element type, where it is known before running.

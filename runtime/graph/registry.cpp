@@ -77,6 +77,11 @@ int newest_version(const OpRow& row, int limit) {
 
 }  // namespace
 
+std::string qualified_name(std::string_view domain, std::string_view name) {
+  if (domain.empty() || domain == "ai.onnx") return std::string(name);
+  return std::string(domain).append(":").append(name);
+}
+
 std::string_view domain_of(std::string_view op) {
   const size_t colon = op.rfind(':');
   return colon == std::string_view::npos ? "" : op.substr(0, colon);

@@ -16,6 +16,11 @@ namespace onnxrun {
 /// An opset that binds a node to the newest version of its operator.
 inline constexpr int kNewestOpset = Versions::kLimit - 1;
 
+/// The domain of the nodes that passes make. A model may not use it.
+inline constexpr std::string_view kOwnDomain = "onnxrun";
+
+/// A Node::op from its parts. "ai.onnx" is another name for the default domain.
+std::string qualified_name(std::string_view domain, std::string_view name);
 /// The domain part of a Node::op.
 std::string_view domain_of(std::string_view op);
 

@@ -28,7 +28,7 @@ class Editor {
   /// The node that makes a value, or null. With `op`, null also if it is another operator.
   Node* producer(ValueId value, std::string_view op = {}) const;
   /// The nodes that read a value, once for each time that they do.
-  std::span<Node* const> readers(ValueId value) const { return uses_[value].readers; }
+  std::span<Node* const> readers(ValueId value) const;
   bool is_output(ValueId value) const { return uses_[value].is_output; }
   /// The node that alone reads a value which is no graph output, or null. `op` as for producer().
   Node* only_reader(ValueId value, std::string_view op = {}) const;
@@ -41,6 +41,8 @@ class Editor {
   /// with them whatever only they needed. The node inherits the first one's name.
   Node& replace(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
                 Attributes attributes = {});
+  /// Like replace(), for a node that is already bound.
+  Node& insert(Node made);
   /// Like replace(), for a node that can check its assumptions only in `prepare`. The nodes that
   /// lead from `inputs` and constants to `outputs` are copied into its "body" attribute, which
   /// run_unfused() runs when the assumptions fail. Returns null and changes nothing if those nodes
@@ -57,22 +59,30 @@ class Editor {
  private:
   struct Uses {
     Node* producer = nullptr;
-    std::vector<Node*> readers;
+    /// Removed nodes linger here until the list is asked for, since finding one takes a search.
+    mutable std::vector<Node*> readers;
+    size_t read_count = 0;
     bool is_output = false;
   };
 
   Editor(Graph& graph, const Registry& registry);
   ~Editor();
-  Node& insert(Node node);
   void link(Node& node);
-  void unlink_input(const Node& node, ValueId value);
+  void add_read(Node& node, ValueId value);
+  void drop_read(ValueId value);
+  Node* disown(ValueId value);
+  bool is_used(ValueId value) const;
   void remove_if_unused(Node* node);
+  void release_unread_constants();
   void finish();
 
   Graph& graph_;
   const Registry& registry_;
   std::vector<Uses> uses_;
   std::vector<std::unique_ptr<Node>> added_;
+  /// For each original node, how many had been added when its visit ended.
+  std::vector<size_t> added_until_;
+  std::vector<ValueId> unread_constants_;
   bool reordered_ = false;
 };
 

@@ -1,0 +1,66 @@
+#include "proto/external_data.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "runtime/base/fail.hpp"
+
+namespace onnxrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_within(const fs::path& file, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+size_t parse_count(const pb::StringStringEntryProto& entry) {
+  const char* end = entry.value().data() + entry.value().size();
+  size_t count = 0;
+  const auto parsed = std::from_chars(entry.value().data(), end, count);
+  require(parsed.ec == std::errc() && parsed.ptr == end,
+          "its external data has the {} \"{}\", which is not a count", entry.key(), entry.value());
+  return count;
+}
+
+}  // namespace
+
+fs::path ExternalData::locate(const std::string& location) const {
+  require(!folder_.empty(), "its data is in the file \"{}\", but no folder was given for it",
+          location);
+  const fs::path relative = fs::path(location).lexically_normal();
+  require(!relative.empty(), "its external data has no location");
+  require(relative.is_relative() && *relative.begin() != "..",
+          "its external data \"{}\" is outside the model's folder", location);
+  std::error_code error;
+  fs::path file = fs::canonical(folder_ / relative, error);
+  if (error) {
+    fail("cannot open its external data {}: {}; it must be beside the model",
+         (folder_ / relative).native(), error.message());
+  }
+  // In a download cache, the model and its data are both links into one folder of blobs.
+  require(is_within(file, fs::canonical(folder_, error)) ||
+              is_within(file, fs::canonical(model_, error).parent_path()),
+          "its external data \"{}\" is a link that leads outside the model's folder", location);
+  return file;
+}
+
+ExternalData::Found ExternalData::find(const pb::TensorProto& tensor, size_t size) {
+  std::string location;
+  size_t offset = 0;
+  size_t length = size;
+  for (const pb::StringStringEntryProto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = parse_count(entry);
+    if (entry.key() == "length") length = parse_count(entry);
+  }
+  std::shared_ptr<const MappedFile>& file = files_[location];
+  if (!file) file = std::make_shared<MappedFile>(locate(location));
+  const Bytes bytes = file->bytes();
+  require(offset <= bytes.size() && length <= bytes.size() - offset,
+          "its external data \"{}\" is too short: it has {} bytes, but {} are needed at offset {}",
+          location, bytes.size(), length, offset);
+  return {file, bytes.subspan(offset, length)};
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "proto/wire.hpp"
+#include "runtime/base/system.hpp"
+
+namespace onnxrun {
+
+/// Finds the bytes of tensors that are stored beside a model, and nowhere else.
+class ExternalData {
+ public:
+  /// Refuses every tensor.
+  ExternalData() = default;
+  /// `model` is the model's file, or empty if it came from memory.
+  ExternalData(std::filesystem::path folder, std::filesystem::path model)
+      : folder_(std::move(folder)), model_(std::move(model)) {}
+
+  struct Found {
+    std::shared_ptr<const MappedFile> file;
+    Bytes bytes;
+  };
+  /// `size` is what the tensor's type and shape call for.
+  Found find(const pb::TensorProto& tensor, size_t size);
+
+ private:
+  std::filesystem::path locate(const std::string& location) const;
+
+  std::filesystem::path folder_;
+  std::filesystem::path model_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+};
+
+}  // namespace onnxrun

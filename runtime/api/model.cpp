@@ -1,0 +1,117 @@
+#include <algorithm>
+
+#include "runtime/api/compiled_model.hpp"
+#include "runtime/base/fail.hpp"
+#include "runtime/graph/check.hpp"
+#include "runtime/graph/order.hpp"
+
+namespace onnxrun {
+namespace {
+
+void select_outputs(ParsedModel& model, std::span<const std::string> names) {
+  Graph& graph = model.graph;
+  std::unordered_map<std::string_view, ValueId> by_name;
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    by_name.emplace(graph.values[value].name, value);
+  }
+  std::vector<ValueInfo> infos;
+  graph.outputs.clear();
+  for (const std::string& name : names) {
+    const auto found = by_name.find(name);
+    require(!name.empty() && found != by_name.end(), "the graph has no value named \"{}\"", name);
+    graph.outputs.push_back(found->second);
+    const auto declared = std::ranges::find(model.outputs, name, &ValueInfo::name);
+    infos.push_back(declared != model.outputs.end() ? *declared : ValueInfo{name});
+  }
+  model.outputs = std::move(infos);
+}
+
+bool uses_domain(const Graph& graph, std::string_view domain) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return domain_of(node.op) == domain ||
+           std::ranges::any_of(node.attributes, [&](const Attribute& attribute) {
+             return attribute.graph && uses_domain(*attribute.graph, domain);
+           });
+  });
+}
+
+void check_support(ParsedModel& model, const Registry& registry) {
+  for (const auto& [domain, opset] : model.metadata.opsets) {
+    // ONNX's own domains may redefine any operator in a later opset.
+    const bool is_onnx = domain.empty() || domain.starts_with("ai.onnx.");
+    const int newest = is_onnx ? registry.newest_opset(domain) : 0;
+    const bool matters = newest > 0 && opset > newest && uses_domain(model.graph, domain);
+    require(!matters, "the model uses opset {} of {}, but the newest known is {}", opset,
+            domain.empty() ? "ai.onnx" : domain, newest);
+  }
+  const std::vector<std::string> problems = find_unsupported(model.graph, registry);
+  if (problems.empty()) return;
+  if (problems.size() == 1) fail("{}", problems[0]);
+  std::string list;
+  for (const std::string& problem : problems) list += "\n  " + problem;
+  fail("{} operators are not supported:{}", problems.size(), list);
+}
+
+void copy_constants_out_of_file(Graph& graph) {
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) graph.constant(value);
+  for (Node& node : graph.nodes) {
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.graph) copy_constants_out_of_file(*attribute.graph);
+    }
+  }
+}
+
+}  // namespace
+
+CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
+    : operators(options.custom_operators), optimize_(options.optimize) {
+  if (!options.outputs.empty()) select_outputs(parsed, options.outputs);
+  check_support(parsed, operators.registry());
+  graph = std::move(parsed.graph);
+  check_graph(graph, operators.registry());
+  const size_t nodes_in_file = graph.nodes.size();
+  remove_dead_code(graph);
+
+  metadata = std::move(parsed.metadata);
+  inputs = std::move(parsed.inputs);
+  outputs = std::move(parsed.outputs);
+  input_positions.reserve(inputs.size());
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    input_positions.emplace(inputs[input].name, input);
+    if (!inputs[input].has_default) continue;
+    const Tensor* initial = graph.constant(graph.inputs[input]);
+    defaults.push_back(initial != nullptr ? Value(*initial) : Value());
+  }
+  if (!defaults.empty()) {
+    copy_constants_out_of_file(graph);
+    overridable_ = graph;
+    for (const ValueId input : graph.inputs) overridable_.values[input].constant.reset();
+    graph.inputs.resize(inputs.size() - defaults.size());
+  }
+  finish(graph);
+  log(options, LogLevel::info,
+      std::to_string(nodes_in_file) + " nodes in the model, " + std::to_string(graph.nodes.size()) +
+          " to run");
+}
+
+void CompiledModel::finish(Graph& target) const {
+  if (optimize_) optimize(target, operators.registry());
+  copy_constants_out_of_file(target);
+}
+
+const Graph& CompiledModel::overridable_graph() const {
+  const std::lock_guard lock(mutex_);
+  if (!overridable_finished_) {
+    Graph finished = overridable_;
+    finish(finished);
+    overridable_ = std::move(finished);
+    overridable_finished_ = true;
+  }
+  return overridable_;
+}
+
+std::span<const ValueInfo> Model::inputs() const { return compiled_->inputs; }
+std::span<const ValueInfo> Model::outputs() const { return compiled_->outputs; }
+const Metadata& Model::metadata() const { return compiled_->metadata; }
+
+}  // namespace onnxrun

@@ -1,0 +1,165 @@
+#include "onnxrun/session.hpp"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "runtime/api/compiled_model.hpp"
+#include "runtime/executor/frame.hpp"
+#include "runtime/values/convert.hpp"
+
+namespace onnxrun {
+namespace {
+
+bool matches(const Value& value, const ValueType& type) {
+  const auto matches_element = [&](const Value& item) {
+    return type.element.empty() || matches(item, type.element[0]);
+  };
+  switch (type.kind) {
+    case ValueType::Kind::unknown: return value.has_value();
+    case ValueType::Kind::optional: return !value.has_value() || matches_element(value);
+    case ValueType::Kind::map:
+      return value.kind() == Value::Kind::map && value.keys().dtype() == type.dtype &&
+             (type.element.empty() || value.values().dtype() == type.element[0].dtype);
+    case ValueType::Kind::sequence:
+      // Exporters declare the shape of one item of a sequence whose items differ.
+      return value.kind() == Value::Kind::sequence &&
+             std::ranges::all_of(value.items(), [&](const Value& item) {
+               const bool of_tensors = item.is_tensor() && !type.element.empty();
+               return of_tensors ? item.dtype() == type.element[0].dtype : matches_element(item);
+             });
+    case ValueType::Kind::tensor: break;
+  }
+  if (!value.is_tensor() || value.dtype() != type.dtype) return false;
+  return !type.shape ||
+         std::ranges::equal(value.shape(), *type.shape, [](int64_t size, const Dimension& dim) {
+           return dim.size < 0 || dim.size == size;
+         });
+}
+
+bool overlaps(const Value& a, const Value& b) {
+  if (!a.is_tensor() || !b.is_tensor()) return false;
+  const Tensor& first = a.tensor().bytes() < b.tensor().bytes() ? a.tensor() : b.tensor();
+  const Tensor& second = &first == &a.tensor() ? b.tensor() : a.tensor();
+  return second.bytes() < first.bytes() + first.byte_size();
+}
+
+}  // namespace
+
+struct Session::State {
+  State(std::shared_ptr<const CompiledModel> compiled, const SessionOptions& options)
+      : model(std::move(compiled)),
+        environment{model->operators.registry(), model->shared, Workspace(options.threads),
+                    options.profile ? std::make_unique<Profile>() : nullptr},
+        frame(model->graph, environment),
+        input_copies(model->inputs.size()) {}
+
+  Frame& frame_for(std::span<const Value> inputs) {
+    const size_t required = std::min(inputs.size(), model->graph.inputs.size());
+    if (std::ranges::none_of(inputs.subspan(required), &Value::has_value)) return frame;
+    if (!overridable_frame) overridable_frame.emplace(model->overridable_graph(), environment);
+    return *overridable_frame;
+  }
+
+  // An input that shares memory with an output is copied, or the run would overwrite it early.
+  const Value& kept_apart(size_t position, const Value& input, std::span<const Value> outputs) {
+    const auto shares_memory = [&](const Value& output) { return overlaps(input, output); };
+    if (std::ranges::none_of(outputs, shares_memory)) return input;
+    Value& copy = input_copies[position];
+    const Tensor& source = input.tensor();
+    if (!copy.is_tensor() || copy.dtype() != source.dtype() || copy.shape() != source.shape()) {
+      copy = Tensor(source.dtype(), source.shape());
+    }
+    copy_elements(source.dtype(), source.bytes(), copy.tensor().bytes(), source.size());
+    return copy;
+  }
+
+  void run(std::span<const Value> inputs, std::span<Value> outputs) {
+    require(inputs.size() <= model->inputs.size(), "the model takes {} inputs, but got {}",
+            model->inputs.size(), inputs.size());
+    require(outputs.size() == model->outputs.size(),
+            "the model has {} outputs, but got room for {}", model->outputs.size(), outputs.size());
+    Frame& chosen = frame_for(inputs);
+    for (size_t position = 0; position < chosen.graph().inputs.size(); ++position) {
+      const ValueInfo& info = model->inputs[position];
+      const Value& given = position < inputs.size() ? inputs[position] : nothing;
+      if (info.has_default && !given.has_value()) {
+        chosen.bind(position, model->defaults[position - model->graph.inputs.size()]);
+        continue;
+      }
+      if (!matches(given, info.type)) {
+        require(given.has_value(), "input \"{}\" is missing; the model takes {}", info.name,
+                describe(info.type));
+        fail("input \"{}\" is {}, but the model takes {}", info.name, describe(given),
+             describe(info.type));
+      }
+      chosen.bind(position, kept_apart(position, given, outputs));
+    }
+    for (size_t position = 0; position < outputs.size(); ++position) {
+      chosen.direct(position, outputs[position]);
+    }
+    chosen.run();
+  }
+
+  std::shared_ptr<const CompiledModel> model;
+  Environment environment;
+  Frame frame;
+  std::optional<Frame> overridable_frame;
+  std::vector<Value> input_copies;
+  const Value nothing;
+};
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : state_(std::make_unique<State>(model.compiled_, options)) {}
+Session::Session(Session&& other) noexcept = default;
+Session& Session::operator=(Session&& other) noexcept = default;
+Session::~Session() = default;
+
+void Session::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  try {
+    state_->run(inputs, outputs);
+  } catch (const std::bad_alloc&) {
+    fail("out of memory");
+  } catch (const std::length_error&) {
+    fail("out of memory");
+  }
+}
+
+Outputs Session::run(std::span<const NamedValue> inputs) {
+  const CompiledModel& model = *state_->model;
+  std::vector<Value> ordered(model.graph.inputs.size());
+  for (const NamedValue& input : inputs) {
+    const auto found = model.input_positions.find(input.name);
+    require(found != model.input_positions.end(), "the model has no input named \"{}\"",
+            input.name);
+    ordered.resize(std::max(ordered.size(), found->second + 1));
+    require(!ordered[found->second].has_value(), "input \"{}\" is given twice", input.name);
+    ordered[found->second] = input.value;
+  }
+  std::vector<Value> results(model.outputs.size());
+  run(ordered, results);
+  std::vector<NamedValue> named;
+  named.reserve(results.size());
+  for (size_t output = 0; output < results.size(); ++output) {
+    named.push_back({model.outputs[output].name, std::move(results[output])});
+  }
+  return Outputs(std::move(named));
+}
+
+std::vector<NodeProfile> Session::profile() {
+  require(state_->environment.profile != nullptr, "this Session was made without profiling");
+  return std::exchange(*state_->environment.profile, {}).nodes;
+}
+
+const Value& Outputs::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(values_, name, &NamedValue::name);
+  require(found != values_.end(), "the model has no output named \"{}\"", name);
+  return found->value;
+}
+
+const Value& Outputs::operator[](size_t index) const {
+  require(index < size(), "the model has {} outputs, so there is no output {}", size(), index);
+  return values_[index].value;
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,176 @@
+// Runs a frame's steps, preparing those whose inputs have changed.
+
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "runtime/executor/steps.hpp"
+#include "runtime/graph/check.hpp"
+
+namespace onnxrun {
+
+void Frame::Steps::run() {
+  placing_ = false;
+  if (!placed) start_placing(0);
+  int index = 0;
+  try {
+    for (Step& step : steps) {
+      if (step.stale || placing_ || !step.watched.empty()) [[unlikely]] {
+        run_changed(step, index);
+      } else if (!step.stable) {
+        execute(step);
+      }
+      ++index;
+    }
+  } catch (const Error& error) {
+    // The node that built this graph is named in its place.
+    if (built) throw;
+    fail("{}: {}", describe(graph.nodes[index], graph), error.what());
+  }
+  placed = true;
+  discarded.clear();
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    if (destinations[output] != nullptr) deliver(*outputs[output], *destinations[output]);
+  }
+}
+
+void Frame::Steps::run_changed(Step& step, int index) {
+  for (const auto& [slot, bytes] : step.watched) {
+    step.stale = step.stale || std::memcmp(slot->tensor_.data_, bytes.data(), bytes.size()) != 0;
+  }
+  const bool was_stale = step.stale;
+  if (was_stale) prepare(step);
+  if (!placed && !placing_) start_placing(index);
+  if (placing_ && !step.stable) {
+    for (size_t output = 0; output < step.output_count; ++output) place(step.output(output), index);
+  }
+  if (was_stale || !step.stable) execute(step);
+  if (was_stale && step.stable) {
+    for (size_t output = 0; output < step.output_count; ++output) {
+      invalidate_readers(step.output(output));
+    }
+  }
+  if (placing_) release_dead(step, index);
+  step.stale = step.always_stale;
+}
+
+void Frame::Steps::prepare(Step& step) {
+  const Node& node = step.run.node();
+  check_input_types(node, environment.registry, [&](size_t input) {
+    return TypeTag{step.input(input).kind(), step.input(input).dtype()};
+  });
+  const Implementation& implementation = node.row->implementation;
+  if (implementation.eval != nullptr) {
+    step.kernel = implementation.eval;
+    return;
+  }
+
+  // If `prepare` throws, the requests are half made, and the next run must place them all anew.
+  const bool was_placed = std::exchange(placed, false);
+  requests_.clear();
+  for (size_t output = 0; output < step.output_count; ++output) {
+    requests_.push_back(std::exchange(step.output(output).request, {}));
+  }
+  step.watched.clear();
+  step.always_stale = false;
+  Prepare context;
+  static_cast<NodeContext&>(context) = step.run;
+  step.kernel = implementation.prepare(context);
+
+  bool has_work = false;
+  placed = was_placed;
+  for (size_t output = 0; output < step.output_count; ++output) {
+    const Slot& slot = step.output(output);
+    placed = placed && slot.request == requests_[output];
+    const bool declared = slot.request.kind != Slot::Request::Kind::undeclared;
+    has_work |= step.run.has_output(output) && (!declared || slot.tensor_.size_ > 0);
+  }
+  if (!has_work) step.kernel = nullptr;
+}
+
+inline void Frame::Steps::execute(Step& step) {
+  for (size_t output = 0; output < step.output_count; ++output) {
+    Slot& slot = step.output(output);
+    Tensor& tensor = slot.tensor_;
+    if (slot.request.kind == Slot::Request::Kind::view) {
+      tensor.data_ = slot.request.sources[0]->tensor_.bytes() + slot.view_offset;
+    } else if (slot.request.kind == Slot::Request::Kind::numbers && slot.block != nullptr) {
+      tensor.data_ = slot.block->fit(slot.bytes);
+    } else if (slot.request.kind != Slot::Request::Kind::undeclared) {
+      find_memory(slot);
+    }
+  }
+  if (environment.profile && shared == &environment.shared) [[unlikely]] {
+    execute_timed(step);
+  } else if (step.kernel) {
+    step.kernel(step.run);
+  }
+}
+
+void Frame::Steps::execute_timed(Step& step) {
+  Profile& profile = *environment.profile;
+  const Node& node = step.run.node();
+  const size_t position = profile.positions.try_emplace(&node, profile.nodes.size()).first->second;
+  if (position == profile.nodes.size()) {
+    const bool named = !node.name.empty() || node.output(0) == kNoValue;
+    profile.nodes.push_back({named ? node.name : graph.values[node.outputs[0]].name, node.op});
+  }
+  const bool describe_shapes = step.stale || profile.nodes[position].calls == 0;
+  std::string shapes;
+  for (size_t input = 0; describe_shapes && input < node.inputs.size(); ++input) {
+    if (step.run.has_input(input)) shapes += describe(step.input(input)) + ' ';
+  }
+
+  const double booked = profile.seconds;
+  const auto start = std::chrono::steady_clock::now();
+  if (step.kernel) step.kernel(step.run);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+
+  NodeProfile& entry = profile.nodes[position];
+  ++entry.calls;
+  entry.flops += step.flops;
+  entry.seconds += elapsed.count() - (profile.seconds - booked);
+  profile.seconds = booked + elapsed.count();
+  if (!describe_shapes) return;
+  entry.shapes = shapes + "->";
+  for (size_t output = 0; output < step.output_count; ++output) {
+    if (step.run.has_output(output)) entry.shapes += ' ' + describe(step.output(output));
+  }
+}
+
+void Frame::Steps::invalidate_readers(const Slot& slot) {
+  for (Step* reader : std::span(readers_).subspan(slot.first_reader, slot.reader_count)) {
+    reader->stale = true;
+  }
+}
+
+void Frame::Steps::reshape(Slot& slot, Value::Kind kind, DType dtype, const Shape& shape) {
+  Tensor& tensor = slot.tensor_;
+  if (slot.kind_ == kind && tensor.dtype_ == dtype && tensor.shape_ == shape) return;
+  tensor.size_ = shape.elements();
+  tensor.dtype_ = dtype;
+  tensor.shape_ = shape;
+  slot.kind_ = kind;
+  slot.bytes = tensor.byte_size();
+  invalidate_readers(slot);
+}
+
+void Frame::Steps::declare(Slot& slot, DType dtype, const Shape& shape) {
+  reshape(slot, Value::Kind::tensor, dtype, shape);
+  slot.tensor_.owner_.reset();
+}
+
+void Frame::Steps::lend(Slot& slot, const Value& value) {
+  reshape(slot, value.kind_, value.dtype(), value.tensor_.shape_);
+  slot.tensor_.data_ = value.tensor_.data_;
+  slot.tensor_.owner_.reset();
+  slot.items_ = value.items_;
+}
+
+Value Frame::Steps::take(Slot& slot) {
+  Value value = static_cast<const Value&>(slot);
+  if (!slot.stable) slot.items_.reset();
+  return value;
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,259 @@
+#include "runtime/passes/editor.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "runtime/graph/check.hpp"
+#include "runtime/graph/order.hpp"
+
+namespace onnxrun {
+namespace {
+
+// Bounds the search when a pattern has missed one of its inputs.
+constexpr size_t kMaxFusedNodes = 1024;
+// A value that is read more often than this is taken to have several readers.
+constexpr size_t kMaxRepeats = 16;
+
+}  // namespace
+
+Editor::Editor(Graph& graph, const Registry& registry)
+    : graph_(graph), registry_(registry), uses_(graph.values.size()) {
+  for (Node& node : graph.nodes) link(node);
+  for (const ValueId output : graph.outputs) uses_[output].is_output = true;
+}
+
+Editor::~Editor() = default;
+
+void Editor::sweep(Graph& graph, const Registry& registry,
+                   FunctionRef<void(Editor&, Node&)> visit) {
+  Editor editor(graph, registry);
+  for (Node& node : graph.nodes) {
+    if (!node.op.empty()) visit(editor, node);
+    editor.added_until_.push_back(editor.added_.size());
+    editor.release_unread_constants();
+  }
+  editor.finish();
+}
+
+Node* Editor::producer(ValueId value, std::string_view op) const {
+  Node* node = value == kNoValue ? nullptr : uses_[value].producer;
+  return node != nullptr && (op.empty() || node->op == op) ? node : nullptr;
+}
+
+std::span<Node* const> Editor::readers(ValueId value) const {
+  const Uses& uses = uses_[value];
+  if (uses.readers.size() != uses.read_count) {
+    std::erase_if(uses.readers, [](const Node* node) { return node->op.empty(); });
+  }
+  return uses.readers;
+}
+
+bool Editor::is_used(ValueId value) const {
+  return value != kNoValue && (is_output(value) || uses_[value].read_count > 0);
+}
+
+Node* Editor::only_reader(ValueId value, std::string_view op) const {
+  if (!is_used(value) || is_output(value) || uses_[value].read_count > kMaxRepeats) return nullptr;
+  Node* first = readers(value)[0];
+  const bool alone = std::ranges::all_of(readers(value), [&](Node* node) { return node == first; });
+  return alone && (op.empty() || first->op == op) ? first : nullptr;
+}
+
+ValueId Editor::add_value(DType dtype) {
+  const ValueId value = graph_.add_value({}, dtype);
+  uses_.resize(graph_.values.size());
+  return value;
+}
+
+ValueId Editor::add_constant(Tensor tensor) {
+  const ValueId value = graph_.add_constant(std::move(tensor));
+  uses_.resize(graph_.values.size());
+  return value;
+}
+
+ValueId Editor::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
+  return replace({add_value()}, op, std::move(inputs), std::move(attributes)).outputs[0];
+}
+
+Node& Editor::replace(std::vector<ValueId> outputs, std::string_view op,
+                      std::vector<ValueId> inputs, Attributes attributes) {
+  Node node{.op = std::string(op),
+            .opset = kNewestOpset,
+            .inputs = std::move(inputs),
+            .outputs = std::move(outputs),
+            .attributes = std::move(attributes)};
+  registry_.bind(node);
+  return insert(std::move(node));
+}
+
+Node& Editor::insert(Node made) {
+  Node& node = *added_.emplace_back(std::make_unique<Node>(std::move(made)));
+  std::vector<Node*> former;
+  for (const ValueId output : node.outputs) {
+    Node* old = disown(output);
+    if (old == nullptr) continue;
+    if (former.empty() && node.name.empty()) node.name = old->name;
+    former.push_back(old);
+  }
+  link(node);
+  infer_types(node, graph_);
+  for (Node* old : former) remove_if_unused(old);
+  reordered_ = true;
+  return node;
+}
+
+Node* Editor::fuse(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
+                   Attributes attributes) {
+  Graph body;
+  std::unordered_map<ValueId, ValueId> inner{{kNoValue, kNoValue}};
+  const auto mirror = [&](ValueId value) {
+    const auto [entry, is_new] = inner.try_emplace(value, static_cast<ValueId>(body.values.size()));
+    if (is_new) body.values.push_back(graph_.values[value]);
+    return entry->second;
+  };
+  for (const ValueId input : inputs) {
+    if (input == kNoValue) continue;
+    // A constant stays one inside; like a repeated input, it needs a stand-in to be bound to.
+    const bool stands_in = graph_.peek(input) != nullptr || inner.contains(input);
+    body.inputs.push_back(stands_in ? body.add_value() : mirror(input));
+  }
+
+  std::unordered_set<const Node*> members;
+  std::vector<const Node*> found;
+  for (std::vector<ValueId> pending = outputs; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (inner.contains(value) || graph_.peek(value) != nullptr) continue;
+    const Node* node = producer(value);
+    if (node == nullptr || found.size() > kMaxFusedNodes) return nullptr;
+    if (!members.insert(node).second) continue;
+    found.push_back(node);
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  for (const Node* node : found) {
+    for (const ValueId value : node->outputs) {
+      if (value == kNoValue || std::ranges::find(outputs, value) != outputs.end()) continue;
+      const auto is_member = [&](const Node* reader) { return members.contains(reader); };
+      const bool escapes = is_output(value) || inner.contains(value);
+      if (escapes || !std::ranges::all_of(readers(value), is_member)) return nullptr;
+    }
+  }
+
+  for (auto node = found.rbegin(); node != found.rend(); ++node) {
+    Node& copy = body.nodes.emplace_back(**node);
+    for (ValueId& value : copy.inputs) value = mirror(value);
+    for (ValueId& value : copy.outputs) value = mirror(value);
+  }
+  for (const ValueId output : outputs) body.outputs.push_back(mirror(output));
+  sort_nodes(body);
+  attributes.set({"body", std::move(body)});
+  return &replace(std::move(outputs), op, std::move(inputs), std::move(attributes));
+}
+
+void Editor::set_input(Node& node, size_t index, ValueId value) {
+  if (index >= node.inputs.size()) node.inputs.resize(index + 1, kNoValue);
+  const ValueId old = std::exchange(node.inputs[index], value);
+  add_read(node, value);
+  if (old != kNoValue) uses_[old].readers.erase(std::ranges::find(uses_[old].readers, &node));
+  drop_read(old);
+  remove_if_unused(producer(old));
+  reordered_ = true;
+}
+
+void Editor::redirect(ValueId from, ValueId to) {
+  if (from == to) return;
+  for (Node* reader : std::exchange(uses_[from].readers, {})) {
+    if (reader->op.empty()) continue;
+    *std::ranges::find(reader->inputs, from) = to;
+    add_read(*reader, to);
+    drop_read(from);
+  }
+  if (std::exchange(uses_[from].is_output, false)) {
+    std::ranges::replace(graph_.outputs, from, to);
+    uses_[to].is_output = true;
+  }
+  remove_if_unused(producer(from));
+  reordered_ = true;
+}
+
+void Editor::make_constant(ValueId value, Tensor tensor) {
+  graph_.values[value].dtype = tensor.dtype();
+  graph_.values[value].constant = std::make_shared<Tensor>(std::move(tensor));
+  remove_if_unused(disown(value));
+}
+
+// Gives a value's producer an unread output in its place, and returns that producer.
+Node* Editor::disown(ValueId value) {
+  Node* old = producer(value);
+  if (old == nullptr) return nullptr;
+  const ValueId spare = add_value(dtype(value));
+  *std::ranges::find(old->outputs, value) = spare;
+  std::swap(uses_[value].producer, uses_[spare].producer);
+  return old;
+}
+
+void Editor::link(Node& node) {
+  for (const ValueId input : node.inputs) add_read(node, input);
+  for (const ValueId output : node.outputs) {
+    if (output != kNoValue) uses_[output].producer = &node;
+  }
+}
+
+void Editor::add_read(Node& node, ValueId value) {
+  if (value == kNoValue) return;
+  uses_[value].readers.push_back(&node);
+  ++uses_[value].read_count;
+}
+
+void Editor::drop_read(ValueId value) {
+  if (value == kNoValue || --uses_[value].read_count > 0) return;
+  if (graph_.peek(value) != nullptr) unread_constants_.push_back(value);
+}
+
+void Editor::remove_if_unused(Node* node) {
+  const auto used = [&](ValueId value) { return is_used(value); };
+  for (std::vector<Node*> pending{node}; !pending.empty();) {
+    Node* next = pending.back();
+    pending.pop_back();
+    if (next == nullptr || next->op.empty() || std::ranges::any_of(next->outputs, used)) continue;
+    next->op.clear();
+    for (const ValueId output : next->outputs) {
+      if (output != kNoValue) uses_[output].producer = nullptr;
+    }
+    for (const ValueId input : next->inputs) {
+      drop_read(input);
+      pending.push_back(producer(input));
+    }
+  }
+}
+
+// Weights that have been packed leave memory at once, rather than when the sweep ends.
+void Editor::release_unread_constants() {
+  for (const ValueId value : unread_constants_) {
+    if (!is_used(value)) graph_.values[value].constant.reset();
+  }
+  unread_constants_.clear();
+}
+
+void Editor::finish() {
+  if (!added_.empty()) {
+    // A new node goes after the one whose visit made it, so that lifetimes stay as they were.
+    std::vector<Node> merged;
+    merged.reserve(graph_.nodes.size() + added_.size());
+    size_t next = 0;
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      if (!graph_.nodes[index].op.empty()) merged.push_back(std::move(graph_.nodes[index]));
+      for (; next < added_until_[index]; ++next) {
+        if (!added_[next]->op.empty()) merged.push_back(std::move(*added_[next]));
+      }
+    }
+    graph_.nodes = std::move(merged);
+  }
+  std::erase_if(graph_.nodes, [](const Node& node) { return node.op.empty(); });
+  if (reordered_) sort_nodes(graph_);
+  remove_dead_code(graph_);
+}
+
+}  // namespace onnxrun
