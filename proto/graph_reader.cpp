@@ -83,6 +83,7 @@ class GraphReader {
     for (const pb::ValueInfoProto& output : proto.output()) {
       graph.outputs.push_back(scope.resolve(output.name()));
       require(graph.outputs.back() != kNoValue, "a graph output has no value");
+      if (!is_main) graph.output_types.push_back(decode_type(output.type()));
     }
     sort_nodes(graph);
   }

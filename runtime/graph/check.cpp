@@ -98,14 +98,35 @@ void keep_required_outputs(Node& node, Graph& graph) {
   }
 }
 
-void check_bodies(Node& node, const Graph& graph, const Registry& registry) {
+bool is_mixed_variadic(std::span<const Parameter> parameters) {
+  return !parameters.empty() && parameters.back().count == Parameter::Count::mixed_variadic;
+}
+
+// A body's inputs and outputs line up with its node's from the back, in If, Loop and Scan alike.
+void check_bodies(Node& node, Graph& graph, const Registry& registry) {
+  bool is_first = true;
   for (Attribute& attribute : node.attributes) {
     if (!attribute.graph) continue;
     Graph& body = attribute.edit_body();
-    for (size_t back = 1; back <= node.captures; ++back) {
+    const bool carries = node.schema != nullptr && is_mixed_variadic(node.schema->inputs);
+    const size_t shared =
+        carries ? std::min(node.inputs.size(), body.inputs.size()) : node.captures;
+    for (size_t back = 1; back <= shared; ++back) {
+      if (node.inputs.end()[-back] == kNoValue) continue;
       body.values[body.inputs.end()[-back]].dtype = graph.values[node.inputs.end()[-back]].dtype;
     }
     check_graph(body, registry);
+    if (node.schema == nullptr || !is_mixed_variadic(node.schema->outputs)) continue;
+    if (node.schema->types[node.schema->outputs.back().type].tensors == 0) continue;
+    // A Loop's body has one more output, its condition.
+    const size_t extra = node.attributes.has("body") && !node.attributes.has("num_scan_inputs");
+    if (body.outputs.size() != node.outputs.size() + extra) continue;
+    for (size_t back = 1; back <= node.outputs.size(); ++back) {
+      DType& outside = graph.values[node.outputs.end()[-back]].dtype;
+      const DType inside = body.values[body.outputs.end()[-back]].dtype;
+      outside = is_first || outside == inside ? inside : DType::undefined;
+    }
+    is_first = false;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "onnxrun/value.hpp"
 #include "runtime/graph/attributes.hpp"
 
 namespace onnxrun {
@@ -61,6 +62,8 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// What the file declares for the outputs of a body. A loop that makes no trip has nothing else.
+  std::vector<ValueType> output_types;
 
   ValueId add_value(std::string name = {}, DType dtype = DType::undefined);
   ValueId add_constant(Tensor tensor, std::string name = {});

@@ -1,0 +1,75 @@
+#include "ops/common/axes.hpp"
+
+#include <algorithm>
+
+#include "runtime/base/fail.hpp"
+
+namespace onnxrun {
+
+size_t resolve_axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  require(axis >= -count && axis < count, "axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + count : axis;
+}
+
+Shape resolve_axes(std::span<const int64_t> axes, size_t rank) {
+  Shape resolved;
+  for (const int64_t axis : axes) {
+    const auto index = static_cast<int64_t>(resolve_axis(axis, rank));
+    require(std::ranges::count(resolved, index) == 0, "the axes {} name axis {} twice", axes,
+            index);
+    resolved.push_back(index);
+  }
+  return resolved;
+}
+
+Shape strides_of(const Shape& shape) {
+  Shape strides = shape;
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  return strides;
+}
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  for (size_t axis = 0; axis < shorter.size(); ++axis) {
+    int64_t& dim = result[result.size() - shorter.size() + axis];
+    if (dim == 1) dim = shorter[axis];
+    require(shorter[axis] == dim || shorter[axis] == 1, "cannot broadcast shapes {} and {}", a, b);
+  }
+  return result;
+}
+
+bool broadcasts_to(const Shape& shape, const Shape& target) {
+  return shape.size() <= target.size() &&
+         std::equal(shape.begin(), shape.end(), target.end() - shape.size(),
+                    [](int64_t dim, int64_t wanted) { return dim == wanted || dim == 1; });
+}
+
+Shape broadcast_strides(const Shape& shape, const Shape& target) {
+  require(broadcasts_to(shape, target), "cannot broadcast shape {} to {}", shape, target);
+  Shape strides = Shape::filled(target.size(), 0);
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
+    if (shape[axis] != 1) strides[target.size() - shape.size() + axis] = stride;
+  }
+  return strides;
+}
+
+bool advance(Shape& index, const Shape& shape) {
+  for (size_t axis = shape.size(); axis-- > 0; index[axis] = 0) {
+    if (++index[axis] < shape[axis]) return true;
+  }
+  return false;
+}
+
+int64_t offset_of(int64_t position, const Shape& shape, const Shape& strides) {
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); axis-- > 0 && position > 0; position /= shape[axis]) {
+    offset += position % shape[axis] * strides[axis];
+  }
+  return offset;
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,56 @@
+#pragma once
+
+// What Loop, Scan and SequenceMap have in common.
+
+#include <memory>
+#include <vector>
+
+#include "runtime/executor/frame.hpp"
+
+namespace onnxrun {
+
+/// Throws unless a body has so many inputs, not counting captured values, and outputs.
+void check_body(const NodeContext& op, const Graph& body, size_t inputs, size_t outputs);
+
+/// Binds the outer values that a node's body reads.
+void bind_captures(Frame& body, const Run& run);
+
+/// The values that each trip hands to the next.
+class Carried {
+ public:
+  /// Sets a value for the first trip.
+  void start(size_t index, Value value);
+  /// Binds the values to the body's inputs from `first` on.
+  void bind(Frame& body, size_t first);
+  /// Takes the next values from the body's outputs from `first` on. Call it last in a trip.
+  void advance(Frame& body, size_t first);
+  Value take(size_t index) { return std::move(entries_[index].current); }
+
+ private:
+  struct Entry {
+    /// A tensor here is a view.
+    Value current;
+    /// A trip may read the old value of one entry after writing the new value of another.
+    std::array<Tensor, 2> storage;
+  };
+  std::vector<Entry> entries_;
+  size_t parity_ = 0;
+};
+
+/// Collects a tensor from each trip, end to end.
+class Stack {
+ public:
+  void clear() { count_ = 0; }
+  void push(const Tensor& item);
+  /// Adds items of zeros until there are `count`.
+  void pad_to(int64_t count);
+  /// A view of the items along a new first axis. With none, it follows what the body declares.
+  Tensor view(const Graph& body, size_t output) const;
+
+ private:
+  Tensor storage_;
+  Shape item_shape_;
+  int64_t count_ = 0;
+};
+
+}  // namespace onnxrun

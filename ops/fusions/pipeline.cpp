@@ -1,0 +1,59 @@
+// The passes, in the order in which they run.
+
+#include <algorithm>
+
+#include "ops/common/selection.hpp"
+#include "ops/fusions/elementwise_chains.hpp"
+#include "runtime/api/compiled_model.hpp"
+#include "runtime/passes/editor.hpp"
+#include "runtime/passes/simplify.hpp"
+
+namespace onnxrun {
+namespace {
+
+struct Stage {
+  Pass pass = nullptr;
+  /// The pass is skipped for a graph that has none of these operators, and left out of a build
+  /// that has none. With none listed, it always runs.
+  std::array<std::string_view, 12> triggers{};
+};
+
+constexpr Stage kStages[] = {
+    {simplify},
+    {fuse_elementwise_chains},
+};
+
+constexpr bool is_in_build(const Stage& stage) {
+  return stage.triggers[0].empty() || std::ranges::any_of(stage.triggers, [](std::string_view op) {
+           return !op.empty() && is_selected(op);
+         });
+}
+
+constexpr auto kBuiltStages = [] {
+  std::array<Stage, std::ranges::count_if(kStages, is_in_build)> stages;
+  std::ranges::copy_if(kStages, stages.begin(), is_in_build);
+  return stages;
+}();
+
+bool applies(const Stage& stage, const Graph& graph) {
+  return stage.triggers[0].empty() || std::ranges::any_of(graph.nodes, [&](const Node& node) {
+           return std::ranges::find(stage.triggers, node.op) != stage.triggers.end();
+         });
+}
+
+}  // namespace
+
+void optimize(Graph& graph, const Registry& registry) {
+  for (const Stage& stage : kBuiltStages) {
+    if (applies(stage, graph)) stage.pass(graph, registry);
+  }
+  for (Node& node : graph.nodes) {
+    // The body of a node that a pass made is to stay as it is.
+    if (node.schema == nullptr) continue;
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.graph) optimize(attribute.edit_body(), registry);
+    }
+  }
+}
+
+}  // namespace onnxrun
