@@ -41,15 +41,15 @@ TypeSet parse_types(std::string_view text) {
           .optionals = text.find('o') != std::string_view::npos};
 }
 
-Tensor parse_default(Attribute::Kind kind, std::string_view text) {
+Tensor parse_default(Attribute::Kind kind, std::string_view list) {
   using enum Attribute::Kind;
   const bool is_list = kind == integers || kind == reals || kind == texts;
   const DType dtype = kind == integer || kind == integers ? DType::int64
                       : kind == real || kind == reals     ? DType::float32
                                                           : DType::string;
-  Tensor value(dtype, is_list ? Shape{std::ranges::count(text, ',') + 1} : Shape{});
+  Tensor value(dtype, is_list ? Shape{std::ranges::count(list, ',') + 1} : Shape{});
   for (size_t i = 0; i < value.size(); ++i) {
-    const std::string_view item = take(text, ',');
+    const std::string_view item = take(list, ',');
     if (dtype == DType::int64) value.data<int64_t>()[i] = number<int64_t>(item);
     if (dtype == DType::float32) value.data<float>()[i] = number<float>(item);
     if (dtype == DType::string) value.data<std::string>()[i] = item;
