@@ -4,6 +4,7 @@
 
 #include "ops/common/selection.hpp"
 #include "ops/fusions/elementwise_chains.hpp"
+#include "ops/fusions/movement.hpp"
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/passes/editor.hpp"
 #include "runtime/passes/simplify.hpp"
@@ -20,6 +21,8 @@ struct Stage {
 
 constexpr Stage kStages[] = {
     {simplify},
+    {cancel_transposes, {"Transpose"}},
+    {fuse_moves, {"Transpose", "Reshape", "Slice", "Gather", "Expand", "Concat"}},
     {fuse_elementwise_chains},
 };
 
