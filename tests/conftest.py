@@ -36,3 +36,13 @@ def rng(request):
     """Seeded by the test's name and parameters. ONNXRUN_TEST_SEED draws other cases."""
     seed = int(os.environ.get("ONNXRUN_TEST_SEED", "0"))
     return np.random.default_rng([seed, zlib.crc32(request.node.name.encode())])
+
+
+def pytest_unconfigure(config):
+    """Ends the output with a line that is easy to read, for people and for CI."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        passed, failed, errors = (
+            len(reporter.stats.get(k, [])) for k in ("passed", "failed", "error")
+        )
+        reporter.write_line(f"{passed} passed, {failed + errors} failed")

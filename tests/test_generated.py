@@ -1,0 +1,13 @@
+"""The committed files that scripts write are fresh; `tools/dev generate` rewrites them."""
+
+from examples import write_models
+from tools.generate import schema_table
+
+
+def test_schema_table():
+    assert schema_table.TABLE.read_text() == schema_table.render()
+
+
+def test_example_models(root):
+    for name in write_models.MODELS:
+        assert (root / "examples" / f"{name}.onnx").read_bytes() == write_models.serialized(name)

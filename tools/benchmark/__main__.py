@@ -1,0 +1,65 @@
+"""Times onnxrun beside its peers, and with --write puts the results in docs/performance.md."""
+
+import argparse
+import re
+from pathlib import Path
+
+from . import models, report, synthetic
+from .cases import Recipe, make_case
+from .timing import OURS, PEER, ROOT, Timer
+
+GROUPS: dict[str, list[Recipe]] = {
+    "suite": models.SUITE,
+    "further": models.FURTHER,
+    "elementwise": synthetic.ELEMENTWISE,
+}
+WITH_OPENVINO = {"suite", "further"}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
+    add = parser.add_argument
+    add("group", choices=GROUPS, nargs="?", default="suite")
+    add("--models", type=Path, help="a folder of further cases, in the layout of ONNX's tests")
+    add("--filter", default="", help="only the cases whose names match this regular expression")
+    add("--threads", type=int, nargs="+", default=[1, 2])
+    add("--seconds", type=float, default=0.5, help="for each runtime and round")
+    add("--rounds", type=int, default=3)
+    add("--python", action="store_true", help="time onnxrun from Python rather than from C++")
+    add("--no-openvino", action="store_true")
+    add("--build", type=Path, default=ROOT / "build")
+    add("--cache", type=Path, help="where the cases are kept; by default in the build folder")
+    add("--write", action="store_true", help="update docs/performance.md")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    cache = (args.cache or args.build / "benchmark" / args.group).resolve()
+    cases = (
+        sorted(m.parent.resolve() for m in args.models.glob("*/model.onnx")) if args.models else []
+    )
+    cases = [case for case in cases if re.search(args.filter, case.name)]
+    cases += [make_case(r, cache) for r in GROUPS[args.group] if re.search(args.filter, r.name)]
+
+    runtimes = [OURS, PEER]
+    if args.group in WITH_OPENVINO and not args.no_openvino:
+        runtimes.append("openvino")
+    timer = Timer(
+        args.build.resolve(), runtimes, args.threads, args.seconds, args.rounds, args.python
+    )
+    rows = []
+    for case in cases:
+        rows.append(timer.time(case))
+        lines = report.table(rows[-1:], args.threads).splitlines()
+        print(*lines[0 if len(rows) == 1 else 2 : 3], sep="\n", flush=True)
+    table = report.table(rows, args.threads)
+    print(table.splitlines()[-1])
+
+    if args.write:
+        report.replace_section(ROOT / "docs/performance.md", args.group, table)
+        if args.group == "suite":
+            report.chart(rows, args.threads, ROOT / "docs/performance.svg")
+
+
+main()

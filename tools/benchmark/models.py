@@ -1,0 +1,127 @@
+"""The suite of real models, and further ones that no kernel was tuned on."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from onnx import numpy_helper
+
+from .cases import Feeds, Recipe
+
+LIGHT_MODELS = Path(onnx.__file__).parent / "backend/test/data/light"
+
+
+def noise(*shape: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def download(repository: str, file: str, path: Path) -> None:
+    shutil.copyfile(hf_hub_download(repository, file), path)
+
+
+def refilled(name: str, path: Path) -> list[Feeds]:
+    """One of onnx's light models, whose constant weights would hide faults, with random ones."""
+    model = onnx.load(LIGHT_MODELS / f"light_{name}.onnx")
+    graph = model.graph
+    rng = np.random.default_rng(0)
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    readers = {value: (node, i) for node in graph.node for i, value in enumerate(node.input)}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shape = constants.pop(node.input[0])
+        weights = rng.standard_normal(shape, np.float32)
+        reader, position = readers[node.output[0]]
+        if reader.op_type == "BatchNormalization" and position in (1, 4):
+            weights = rng.uniform(0.5, 1, shape).astype(np.float32)
+        else:
+            fan_in = np.prod(shape[1:]) if len(shape) > 1 else 100
+            weights *= np.float32(np.sqrt(1.5 / fan_in))
+        constants[node.output[0]] = weights
+        graph.node.remove(node)
+    # A softmax would hide errors in every class but the first.
+    if graph.node[-1].op_type == "Softmax":
+        graph.node[-1].op_type = "Identity"
+        del graph.node[-1].attribute[:]
+    produced = {tensor.name for tensor in graph.initializer}
+    (image,) = [value for value in graph.input if value.name not in produced]
+    del graph.initializer[:], graph.input[:]
+    graph.input.append(image)
+    graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    model.ir_version = 7
+    onnx.save(model, path)
+    return [{image.name: noise(1, 3, 224, 224)}]
+
+
+def token_feeds(length: int) -> Feeds:
+    tokens = np.random.default_rng(length).integers(1000, 20000, (1, length))
+    return {
+        "input_ids": tokens,
+        "attention_mask": np.ones_like(tokens),
+        "token_type_ids": np.zeros_like(tokens),
+    }
+
+
+def minilm(lengths: list[int], path: Path, file: str = "model") -> list[Feeds]:
+    download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx", path)
+    return [token_feeds(length) for length in lengths]
+
+
+def piper(path: Path) -> list[Feeds]:
+    download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", path)
+    phonemes = np.random.default_rng(0).integers(14, 60, (1, 48))
+    no_noise = np.array([0, 1, 0], np.float32)
+    return [{"input": phonemes, "input_lengths": np.array([48]), "scales": no_noise}]
+
+
+def export(module: Any, example: np.ndarray, path: Path, dynamo: bool) -> list[Feeds]:
+    import torch
+
+    arguments = (torch.from_numpy(example),)
+    options = {"input_names": ["input"], "dynamo": dynamo, "external_data": False}
+    torch.onnx.export(module.eval(), arguments, path, **options)
+    return [{"input": example}]
+
+
+def whisper_encoder(path: Path) -> list[Feeds]:
+    from transformers import WhisperModel
+
+    encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+    return export(encoder, noise(1, 80, 3000), path, dynamo=True)
+
+
+def vit(path: Path) -> list[Feeds]:
+    from transformers import ViTForImageClassification
+
+    network = ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    return export(network, noise(1, 3, 224, 224), path, dynamo=True)
+
+
+def untrained(architecture: str, path: Path) -> list[Feeds]:
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    network = timm.create_model(architecture)
+    return export(network, noise(1, 3, 224, 224), path, dynamo=True)
+
+
+CONVOLUTIONAL = ["resnet50", "vgg19", "squeezenet", "shufflenet", "inception_v1"]
+CHANGING_LENGTHS = [16, 120, 37, 128, 9, 64, 90, 23]
+
+SUITE = [
+    *(Recipe(name, partial(refilled, name)) for name in CONVOLUTIONAL),
+    Recipe("minilm_16", partial(minilm, [16])),
+    Recipe("minilm_128", partial(minilm, [128])),
+    Recipe("minilm_changing", partial(minilm, CHANGING_LENGTHS)),
+    Recipe("piper", piper),
+    Recipe("whisper_encoder", whisper_encoder),
+]
+
+FURTHER = [
+    Recipe("mobilenet_v3", partial(untrained, "mobilenetv3_large_100")),
+    Recipe("convnext_tiny", partial(untrained, "convnext_tiny")),
+    Recipe("vit_base", vit),
+]
