@@ -15,7 +15,7 @@ Feeds = Mapping[str, np.ndarray]
 
 @dataclass
 class Recipe:
-    """`write` is given the path for the model, writes it, and returns one or more sets of inputs."""
+    """`write` puts the model at the given path, and returns one or more sets of inputs."""
 
     name: str
     write: Callable[[Path], list[Feeds]]
