@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kMaxCallDepth = 100;
 // Functions that each call the next twice would otherwise expand without end.
 constexpr size_t kMaxExpandedNodes = 1'000'000;
+// What one file could hold if the calls were written out.
+constexpr size_t kMaxExpandedBytes = size_t{2} << 30;
 
 template <class Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
@@ -187,6 +189,15 @@ class GraphReader {
     }
   }
 
+  void count_expansion(const pb::FunctionProto& function, const std::string& prefix) {
+    expanded_bytes_ += function.ByteSizeLong();
+    for (const pb::NodeProto& node : function.node()) {
+      expanded_bytes_ += (1 + node.output_size()) * prefix.size();
+    }
+    require(expanded_bytes_ <= kMaxExpandedBytes,
+            "its functions expand to more than the limit of 2 GB");
+  }
+
   void expand(const pb::FunctionProto& function, const pb::NodeProto& proto, const Node& call,
               Scope& caller, const Context& outer) {
     require(std::ranges::find(calls_, &function) == calls_.end(),
@@ -201,6 +212,7 @@ class GraphReader {
     Scope scope(caller.graph, nullptr,
                 (proto.name().empty() ? proto.op_type() : proto.name()) + "/");
     scope.first_constant = caller.first_constant;
+    count_expansion(function, scope.prefix);
     Context context{read_opsets(function.opset_import(), outer.opsets)};
     for (const pb::AttributeProto& preset : function.attribute_proto()) {
       context.arguments[preset.name()] = {&preset, &context, &scope};
@@ -235,6 +247,7 @@ class GraphReader {
   std::map<FunctionKey, const pb::FunctionProto*> functions_;
   std::vector<const pb::FunctionProto*> calls_;
   size_t expanded_nodes_ = 0;
+  size_t expanded_bytes_ = 0;
   int depth_ = 0;
 };
 

@@ -5,6 +5,7 @@
 
 #include "proto/graph_reader.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/memory_budget.hpp"
 
 namespace onnxrun {
 namespace {
@@ -49,7 +50,10 @@ Metadata read_metadata(const pb::ModelProto& model) {
 }
 
 void parse_and_use(const std::string& name, Bytes bytes, std::shared_ptr<const MappedFile> file,
-                   ExternalData external, FunctionRef<void(ParsedModel&)> use) {
+                   ExternalData external, const LoadOptions& options,
+                   FunctionRef<void(ParsedModel&)> use, std::vector<std::string>* unreadable) {
+  const auto budget = MemoryBudget::of(options.max_memory);
+  const MemoryBudget::Scope charged(budget);
   const char* diagnosis = nullptr;
   try {
     std::optional<ParsedModel> parsed;
@@ -57,7 +61,7 @@ void parse_and_use(const std::string& name, Bytes bytes, std::shared_ptr<const M
       Wire wire;
       const pb::ModelProto* model = wire.parse<pb::ModelProto>(bytes);
       if (model != nullptr && model->has_graph()) {
-        TensorDecoder tensors(wire, std::move(file), std::move(external));
+        TensorDecoder tensors(wire, std::move(file), std::move(external), unreadable);
         parsed = read_graph(*model, tensors);
         parsed->metadata = read_metadata(*model);
       } else {
@@ -85,17 +89,19 @@ std::shared_ptr<const CompiledModel> compile(const Source& source, const LoadOpt
 }  // namespace
 
 void with_parsed_model(const std::filesystem::path& path, const LoadOptions& options,
-                       FunctionRef<void(ParsedModel&)> use) {
+                       FunctionRef<void(ParsedModel&)> use, std::vector<std::string>* unreadable) {
   const auto file = std::make_shared<const MappedFile>(path);
   const std::filesystem::path beside = path.has_parent_path() ? path.parent_path() : ".";
   const bool elsewhere = !options.external_data_folder.empty();
   parse_and_use(path.native(), file->bytes(), file,
-                {elsewhere ? options.external_data_folder : beside, path}, use);
+                {elsewhere ? options.external_data_folder : beside, path}, options, use,
+                unreadable);
 }
 
 void with_parsed_model(std::span<const std::byte> bytes, const LoadOptions& options,
-                       FunctionRef<void(ParsedModel&)> use) {
-  parse_and_use("the model", bytes, nullptr, {options.external_data_folder, {}}, use);
+                       FunctionRef<void(ParsedModel&)> use, std::vector<std::string>* unreadable) {
+  parse_and_use("the model", bytes, nullptr, {options.external_data_folder, {}}, options, use,
+                unreadable);
 }
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -161,7 +161,7 @@ Tensor TensorDecoder::decode(const pb::TensorProto& tensor) {
   return make_file_view(dtype, shape, stored.bytes, std::move(stored.file));
 }
 
-Tensor TensorDecoder::view(const pb::TensorProto& tensor) {
+Tensor TensorDecoder::decode_naming_errors(const pb::TensorProto& tensor) {
   try {
     return decode(tensor);
   } catch (const Error& error) {
@@ -169,8 +169,18 @@ Tensor TensorDecoder::view(const pb::TensorProto& tensor) {
   }
 }
 
+Tensor TensorDecoder::view(const pb::TensorProto& tensor) {
+  try {
+    return decode_naming_errors(tensor);
+  } catch (const Error& error) {
+    if (unreadable_ == nullptr || tensor.data_location() != pb::TensorProto::EXTERNAL) throw;
+    if (unreadable_->empty()) unreadable_->emplace_back(error.what());
+    return Tensor::view(decode_dtype(tensor.data_type()), Shape(span_of(tensor.dims())), nullptr);
+  }
+}
+
 Tensor TensorDecoder::copy(const pb::TensorProto& tensor) {
-  const Tensor decoded = view(tensor);
+  const Tensor decoded = decode_naming_errors(tensor);
   return is_file_view(decoded) ? copy_out_of_file(decoded) : decoded;
 }
 

@@ -20,6 +20,9 @@ struct ParsedModel {
   std::vector<ValueInfo> outputs;
 };
 
+/// Throws if the model uses an opset from after this library was made.
+void check_opsets(const ParsedModel& model, const Registry& registry);
+
 // Defined in ops/.
 void register_operators(Registry& registry);
 void optimize(Graph& graph, const Registry& registry);

@@ -36,14 +36,7 @@ bool uses_domain(const Graph& graph, std::string_view domain) {
 }
 
 void check_support(ParsedModel& model, const Registry& registry) {
-  for (const auto& [domain, opset] : model.metadata.opsets) {
-    // ONNX's own domains may redefine any operator in a later opset.
-    const bool is_onnx = domain.empty() || domain.starts_with("ai.onnx.");
-    const int newest = is_onnx ? registry.newest_opset(domain) : 0;
-    const bool matters = newest > 0 && opset > newest && uses_domain(model.graph, domain);
-    require(!matters, "the model uses opset {} of {}, but the newest known is {}", opset,
-            domain.empty() ? "ai.onnx" : domain, newest);
-  }
+  check_opsets(model, registry);
   const std::vector<std::string> problems = find_unsupported(model.graph, registry);
   if (problems.empty()) return;
   if (problems.size() == 1) fail("{}", problems[0]);
@@ -62,6 +55,17 @@ void copy_constants_out_of_file(Graph& graph) {
 }
 
 }  // namespace
+
+void check_opsets(const ParsedModel& model, const Registry& registry) {
+  for (const auto& [domain, opset] : model.metadata.opsets) {
+    // ONNX's own domains may redefine any operator in a later opset.
+    const bool is_onnx = domain.empty() || domain.starts_with("ai.onnx.");
+    const int newest = is_onnx ? registry.newest_opset(domain) : 0;
+    const bool matters = newest > 0 && opset > newest && uses_domain(model.graph, domain);
+    require(!matters, "the model uses opset {} of {}, but the newest known is {}", opset,
+            domain.empty() ? "ai.onnx" : domain, newest);
+  }
+}
 
 CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
     : operators(options.custom_operators), optimize_(options.optimize) {

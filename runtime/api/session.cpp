@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/api/compiled_model.hpp"
+#include "runtime/base/memory_budget.hpp"
 #include "runtime/executor/frame.hpp"
 #include "runtime/values/convert.hpp"
 
@@ -49,8 +50,13 @@ bool overlaps(const Value& a, const Value& b) {
 struct Session::State {
   State(std::shared_ptr<const CompiledModel> compiled, const SessionOptions& options)
       : model(std::move(compiled)),
-        environment{model->operators.registry(), model->shared, Workspace(options.threads),
-                    options.profile ? std::make_unique<Profile>() : nullptr},
+        environment{model->operators.registry(),
+                    model->shared,
+                    Workspace(options.threads),
+                    options.profile ? std::make_unique<Profile>() : nullptr,
+                    options.observer,
+                    {options.timeout, options.cancel}},
+        budget(MemoryBudget::of(options.max_memory)),
         frame(model->graph, environment),
         input_copies(model->inputs.size()) {}
 
@@ -103,6 +109,7 @@ struct Session::State {
 
   std::shared_ptr<const CompiledModel> model;
   Environment environment;
+  std::shared_ptr<MemoryBudget> budget;
   Frame frame;
   std::optional<Frame> overridable_frame;
   std::vector<Value> input_copies;
@@ -116,8 +123,13 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 void Session::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  const MemoryBudget::Scope charged(state_->budget);
+  state_->environment.interruption.start_run();
   try {
     state_->run(inputs, outputs);
+  } catch (const Error&) {
+    state_->environment.workspace.scratch = Buffer();
+    throw;
   } catch (const std::bad_alloc&) {
     fail("out of memory");
   } catch (const std::length_error&) {

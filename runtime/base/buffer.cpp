@@ -23,7 +23,7 @@ void Buffer::grow(size_t count, size_t element_size) {
   data_.reset();
   capacity_ = 0;
   const std::shared_ptr<MemoryBudget> budget = MemoryBudget::current();
-  if (budget) budget->check(wanted);
+  if (budget && count > 0) budget->check(wanted);
   if (possible) data_ = {allocate_memory(bytes), Release{bytes, budget}};
   require(data_ != nullptr, "out of memory: cannot allocate {:.0f} MB", wanted / 1e6);
   if (budget) budget->take(bytes);

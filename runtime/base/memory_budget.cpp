@@ -23,6 +23,17 @@ void MemoryBudget::check(double bytes) const {
   require(static_cast<double>(used) + bytes <= static_cast<double>(limit_),
           "the memory limit of {} bytes is too low: {} are in use, and {:.0f} more are needed",
           limit_, used, bytes);
+  if (outer_) outer_->check(bytes);
+}
+
+void MemoryBudget::take(size_t bytes) {
+  used_ += bytes;
+  if (outer_) outer_->take(bytes);
+}
+
+void MemoryBudget::give_back(size_t bytes) {
+  used_ -= bytes;
+  if (outer_) outer_->give_back(bytes);
 }
 
 }  // namespace onnxrun

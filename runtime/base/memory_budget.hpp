@@ -21,17 +21,24 @@ class MemoryBudget {
     const std::shared_ptr<MemoryBudget>* outer_;
   };
 
-  explicit MemoryBudget(size_t limit) : limit_(limit) {}
+  /// What it holds also counts against `outer`, if there is one.
+  explicit MemoryBudget(size_t limit, std::shared_ptr<MemoryBudget> outer = {})
+      : limit_(limit), outer_(std::move(outer)) {}
+  /// Null for a limit of 0.
+  static std::shared_ptr<MemoryBudget> of(size_t limit) {
+    return limit > 0 ? std::make_shared<MemoryBudget>(limit) : nullptr;
+  }
   /// Null outside any Scope.
   static std::shared_ptr<MemoryBudget> current();
 
   /// Throws unless there is room for so many more bytes, which may be more than a size_t holds.
   void check(double bytes) const;
-  void take(size_t bytes) { used_ += bytes; }
-  void give_back(size_t bytes) { used_ -= bytes; }
+  void take(size_t bytes);
+  void give_back(size_t bytes);
 
  private:
   size_t limit_;
+  std::shared_ptr<MemoryBudget> outer_;
   std::atomic<size_t> used_ = 0;
 };
 

@@ -34,6 +34,10 @@ void Arena::forget() {
   for (Block& block : blocks_) block.holders = 0;
 }
 
+void Arena::free_memory() {
+  for (Block& block : blocks_) block.buffer = Buffer(0);
+}
+
 void Arena::collect() {
   for (Block& block : blocks_) {
     if (block.holders == 0) free_.push_back(&block);

@@ -30,6 +30,8 @@ class Arena {
   /// Starts over: forget() all holders, count them anew, and then collect() the free blocks.
   void forget();
   void collect();
+  /// Empties every block. They stay assigned, and grow again when they are used.
+  void free_memory();
 
  private:
   std::deque<Block> blocks_;

@@ -7,6 +7,7 @@
 
 #include "onnxrun/session.hpp"
 #include "runtime/base/thread_pool.hpp"
+#include "runtime/executor/interruption.hpp"
 #include "runtime/graph/registry.hpp"
 
 namespace onnxrun {
@@ -42,6 +43,8 @@ struct Environment {
   Workspace workspace;
   /// Null unless the Session profiles.
   std::unique_ptr<Profile> profile = {};
+  NodeObserver observer = {};
+  Interruption interruption = {};
 };
 
 }  // namespace onnxrun

@@ -10,11 +10,13 @@
 namespace onnxrun {
 
 void Frame::Steps::run() {
+  environment.interruption.check();
   placing_ = false;
   if (!placed) start_placing(0);
   int index = 0;
   try {
     for (Step& step : steps) {
+      environment.interruption.check();
       if (step.stale || placing_ || !step.watched.empty()) [[unlikely]] {
         run_changed(step, index);
       } else if (!step.stable) {
@@ -23,6 +25,8 @@ void Frame::Steps::run() {
       ++index;
     }
   } catch (const Error& error) {
+    // What a failed run took must not count against the next one.
+    arena_.free_memory();
     // The node that built this graph is named in its place.
     if (built) throw;
     fail("{}: {}", describe(graph.nodes[index], graph), error.what());
@@ -131,11 +135,11 @@ void Frame::Steps::execute_timed(Step& step) {
   entry.flops += step.flops;
   entry.seconds += elapsed.count() - (profile.seconds - booked);
   profile.seconds = booked + elapsed.count();
-  if (!describe_shapes) return;
-  entry.shapes = shapes + "->";
-  for (size_t output = 0; output < step.output_count; ++output) {
+  if (describe_shapes) entry.shapes = shapes + "->";
+  for (size_t output = 0; describe_shapes && output < step.output_count; ++output) {
     if (step.run.has_output(output)) entry.shapes += ' ' + describe(step.output(output));
   }
+  if (environment.observer) environment.observer(entry, start, elapsed);
 }
 
 void Frame::Steps::invalidate_readers(const Slot& slot) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/memory_budget.hpp"
 #include "runtime/executor/frame.hpp"
 
 namespace onnxrun {
@@ -43,6 +44,10 @@ bool Folder::fold(Editor& editor, Node& node) {
   std::vector<Tensor> results;
   size_t bytes = 0;
   try {
+    // Give up on a huge result before computing it. The factor is for copies and scratch.
+    const auto budget =
+        std::make_shared<MemoryBudget>(8 * (allowed + kMaxNodeGrowth), MemoryBudget::current());
+    const MemoryBudget::Scope charged(budget);
     Frame frame(std::move(single), environment_);
     frame.run();
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -31,6 +31,8 @@ struct LoadOptions {
   std::vector<CustomOperator> custom_operators;
   /// The library is silent unless this is set.
   LogCallback log;
+  /// The most bytes that the model's tensors may take while it loads. 0 means the machine's memory.
+  size_t max_memory = 0;
 };
 
 /// An input or an output of a model.

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -17,6 +20,23 @@ struct StatePair {
   std::string input;
 };
 
+/// The time spent in one node of the optimised graph, without that of the nodes in its bodies.
+struct NodeProfile {
+  std::string name;
+  std::string op;
+  /// As in the last call, for example "float32[2,3] float32[3] -> float32[2,3]".
+  std::string shapes;
+  int64_t calls = 0;
+  double seconds = 0;
+  /// Arithmetic operations over all calls, for the operators that count them.
+  double flops = 0;
+};
+
+/// Told of each call of a node as it ends. The interval includes the nodes in its bodies.
+using NodeObserver =
+    std::function<void(const NodeProfile& node, std::chrono::steady_clock::time_point start,
+                       std::chrono::duration<double> elapsed)>;
+
 struct SessionOptions {
   /// Threads that share a run, the caller's included. 0 means as many as the CPUs that this
   /// process may use. Results do not depend on it.
@@ -29,6 +49,16 @@ struct SessionOptions {
   /// else zeros, with a free axis as long as its namesake in the other inputs, empty if it is the
   /// one that grows, and otherwise 1. A run that fails leaves the state as it was.
   std::vector<StatePair> state = {};
+  /// The most bytes that the Session's tensors and scratch may take at once, with the results that
+  /// the caller still holds. A run that needs more fails. 0 means the machine's memory.
+  size_t max_memory = 0;
+  /// A run that takes longer fails, before its next node or trip of a loop. 0 means no limit.
+  std::chrono::duration<double> timeout = {};
+  /// While this flag is set, from any thread or a signal handler, runs fail in the same way. It
+  /// must outlive the Session.
+  const std::atomic<bool>* cancel = nullptr;
+  /// For timelines. Needs `profile`.
+  NodeObserver observer = {};
 };
 
 /// The results of a run, in the order of Model::outputs(). Later runs do not change them.
@@ -44,18 +74,6 @@ class ONNXRUN_API Outputs {
 
  private:
   std::vector<NamedValue> values_;
-};
-
-/// The time spent in one node of the optimised graph, without that of the nodes in its bodies.
-struct NodeProfile {
-  std::string name;
-  std::string op;
-  /// As in the last call, for example "float32[2,3] float32[3] -> float32[2,3]".
-  std::string shapes;
-  int64_t calls = 0;
-  double seconds = 0;
-  /// Arithmetic operations over all calls, for the operators that count them.
-  double flops = 0;
 };
 
 /// The working memory and threads for running a model. Cheap to make; one caller at a time.

@@ -1,0 +1,105 @@
+#include "onnxrun/outline.hpp"
+
+#include <set>
+
+#include "proto/loader.hpp"
+#include "runtime/graph/check.hpp"
+
+namespace onnxrun {
+namespace {
+
+GraphOutline outline_of(const Graph& graph, const Registry& registry,
+                        std::set<const Tensor*>& seen) {
+  GraphOutline outline{.inputs = graph.inputs, .outputs = graph.outputs};
+  for (const ValueDef& value : graph.values) {
+    ValueOutline& added = outline.values.emplace_back(ValueOutline{value.name, value.dtype});
+    if (!value.constant) continue;
+    added.shape = value.constant->shape();
+    added.repeated = !seen.insert(value.constant.get()).second;
+  }
+  for (const Node& node : graph.nodes) {
+    Node probe{.op = node.op, .opset = node.opset};
+    NodeOutline added{node.name,   node.op,       node.row || registry.resolve(probe).empty(),
+                      node.inputs, node.captures, node.outputs};
+    for (const Attribute& attribute : node.attributes) {
+      if (!attribute.graph) continue;
+      added.bodies.push_back({attribute.name, outline_of(*attribute.graph, registry, seen)});
+    }
+    outline.nodes.push_back(std::move(added));
+  }
+  return outline;
+}
+
+GraphOutline outline_of(const Graph& graph, const Registry& registry) {
+  std::set<const Tensor*> seen;
+  return outline_of(graph, registry, seen);
+}
+
+void add_operator(std::string_view op, const Registry& registry, std::set<std::string>& needed) {
+  if (!needed.emplace(op).second) return;
+  for (const OpRow* row : registry.rows()) {
+    for (std::string_view rest = row->name == op ? row->needs : ""; !rest.empty();) {
+      const std::string_view part = rest.substr(0, rest.find(' '));
+      add_operator(part, registry, needed);
+      rest.remove_prefix(std::min(part.size() + 1, rest.size()));
+    }
+  }
+}
+
+void add_operators(const GraphOutline& graph, const Registry& registry,
+                   std::set<std::string>& needed) {
+  for (const NodeOutline& node : graph.nodes) {
+    if (node.supported) add_operator(node.op, registry, needed);
+    for (const BodyOutline& body : node.bodies) add_operators(body.graph, registry, needed);
+  }
+}
+
+// The checks that loading makes before it touches the weights.
+void find_problems(ParsedModel& parsed, const Registry& registry, std::vector<std::string>& found) {
+  for (std::string& line : find_unsupported(parsed.graph, registry))
+    found.push_back(std::move(line));
+  try {
+    check_opsets(parsed, registry);
+    if (found.empty()) check_graph(parsed.graph, registry);
+  } catch (const Error& error) {
+    found.emplace_back(error.what());
+  }
+}
+
+template <class Source>
+ModelOutline read_outline(const Source& source, const LoadOptions& options) {
+  ModelOutline outline;
+  const auto fill = [&](ParsedModel& parsed) {
+    const Operators operators(options.custom_operators);
+    const Registry& registry = operators.registry();
+    find_problems(parsed, registry, outline.problems);
+    outline.metadata = parsed.metadata;
+    outline.inputs = parsed.inputs;
+    outline.outputs = parsed.outputs;
+    outline.graph = outline_of(parsed.graph, registry);
+    // A selective build needs the operators as written too: to check, fold and fuse them.
+    std::set<std::string> needed;
+    add_operators(outline.graph, registry, needed);
+    if (options.optimize && outline.problems.empty()) {
+      const CompiledModel compiled(std::move(parsed), options);
+      outline.outputs = compiled.outputs;
+      outline.graph = outline_of(compiled.graph, registry);
+      add_operators(outline.graph, registry, needed);
+    }
+    outline.needed_operators.assign(needed.begin(), needed.end());
+  };
+  with_parsed_model(source, options, fill, &outline.problems);
+  return outline;
+}
+
+}  // namespace
+
+ModelOutline ModelOutline::read(const std::filesystem::path& path, const LoadOptions& options) {
+  return read_outline(path, options);
+}
+
+ModelOutline ModelOutline::read(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return read_outline(bytes, options);
+}
+
+}  // namespace onnxrun
