@@ -7,9 +7,11 @@
 #include "formats/json.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
+#include "model_file.hpp"
 #include "text.hpp"
 #include "values/declared.hpp"
 #include "values/generate.hpp"
+#include "watchdog.hpp"
 
 namespace onnxrun::cli {
 namespace {
@@ -159,6 +161,19 @@ void Inputs::feed(Session& session, std::span<Value> outputs) const {
     refuse("{}\nThese sizes were guessed: {}. Set them with --dim NAME=N or --shape INPUT=1x3x4.",
            error.what(), guesses_);
   }
+}
+
+std::vector<NamedValue> run_once(const Model& model, const Options& options) {
+  const Inputs inputs(model, options);
+  Session session(model, session_options(options.run));
+  std::vector<Value> values(model.outputs().size());
+  const Watchdog watchdog(options.run.timeout);
+  inputs.feed(session, values);
+  std::vector<NamedValue> outputs;
+  for (size_t i = 0; i < values.size(); ++i) {
+    outputs.push_back({model.outputs()[i].name, std::move(values[i])});
+  }
+  return outputs;
 }
 
 }  // namespace onnxrun::cli

@@ -27,4 +27,7 @@ class Inputs {
   std::string guesses_;
 };
 
+/// Runs a model on the inputs of the command line.
+std::vector<NamedValue> run_once(const Model& model, const Options& options);
+
 }  // namespace onnxrun::cli

@@ -12,13 +12,13 @@ namespace onnxrun::cli {
 namespace {
 
 // Takes one value each time it appears. As a list option, CLI11 would split "[1,2]".
-void add_repeated(CLI::App& app, const char* name, const char* value, const char* help,
-                  const std::function<void(const std::string&)>& add) {
+CLI::Option* add_repeated(CLI::App& app, const char* name, const char* value, const char* help,
+                          const std::function<void(const std::string&)>& add) {
   const CLI::callback_t add_all = [add](const CLI::results_t& texts) {
     for (const std::string& text : texts) add(text);
     return true;
   };
-  app.add_option(name, add_all, help)->take_all()->type_name(value);
+  return app.add_option(name, add_all, help)->take_all()->type_name(value);
 }
 
 // Parses NAME=2x3, where the name may be left out.
@@ -89,15 +89,16 @@ void declare_run(CLI::App& app, Options& options) {
   app.set_version_flag("--version", fmt::format("onnx-run {}", version()), "Print the version");
   add_input_options(app, options.inputs);
   app.option_defaults()->group("Outputs (printed by default)");
-  add_repeated(app, "-o,--output", "NAME", "Any value of the graph, instead of its outputs",
-               [&](const std::string& name) { options.outputs.push_back(name); });
+  auto* output =
+      add_repeated(app, "-o,--output", "NAME", "Any value of the graph, instead of its outputs",
+                   [&](const std::string& name) { options.outputs.push_back(name); });
   auto* json = app.add_flag("--json", options.json, "Print every element, as JSON");
   auto* save = add_value(app, "--save", "DIR|FILE.npz", options.save, "Write the outputs to files");
   add_value(app, "--format", "npy|pb", options.format, "Of the files in DIR (default npy)")
       ->check(CLI::IsMember({"npy", "pb"}).description(""))
       ->needs(save);
   add_value(app, "--expect", "FILE.npz", options.expect, "Find the first value that differs")
-      ->excludes(json);
+      ->excludes(json, save, output);
   add_tolerances(app, options, "Absolute tolerance (default 1e-5)");
   add_run_options(app, options.run);
 }
@@ -153,6 +154,10 @@ constexpr Command kCommands[] = {
     {"bench", "MODEL", "Time a model", declare_bench, bench_command, R"(
   onnx-run bench model.onnx --threads 1 --seconds 5
   onnx-run bench model.onnx --shape image=1x3x224x224 --profile)"},
+    {"inspect", "MODEL", "Describe a model, even one that cannot run", declare_inspect,
+     inspect_command, R"(
+  onnx-run inspect model.onnx
+  onnx-run inspect model.onnx --optimized --dot | dot -Tsvg > graph.svg)"},
     {"ops", "[MODEL...]", "List the operators there are, or that models need", declare_ops,
      ops_command, R"sh(
   onnx-run ops

@@ -1,13 +1,17 @@
 #include "model_file.hpp"
 
+#include <algorithm>
+
 #include "formats/files.hpp"
 #include "onnxrun/extras.hpp"
+#include "text.hpp"
 
 namespace onnxrun::cli {
 
 ModelFile::ModelFile(std::string path, const RunOptions& options) : path_(std::move(path)) {
   options_.custom_operators = extra_operators();
   options_.optimize = !options.no_optimize;
+  options_.max_memory = options.max_memory;
   if (options.verbose) options_.log = log_to_stderr(LogLevel::debug);
   std::error_code unreadable;  // Loading tells why.
   if (path_ == "-" || std::filesystem::is_fifo(path_, unreadable)) piped_ = read_file(path_);
@@ -16,12 +20,36 @@ ModelFile::ModelFile(std::string path, const RunOptions& options) : path_(std::m
 Model ModelFile::load(std::vector<std::string> outputs) const {
   LoadOptions options = options_;
   options.outputs = std::move(outputs);
-  return piped_ ? Model::load(bytes_of(*piped_), options) : Model::load(path_, options);
+  try {
+    return piped_ ? Model::load(bytes_of(*piped_), options) : Model::load(path_, options);
+  } catch (const Error&) {
+    if (!options.outputs.empty()) check_value_names(options.outputs);
+    throw;
+  }
+}
+
+ModelOutline ModelFile::outline(bool optimized) const {
+  LoadOptions options = options_;
+  options.optimize = optimized;
+  return piped_ ? ModelOutline::read(bytes_of(*piped_), options)
+                : ModelOutline::read(path_, options);
+}
+
+void ModelFile::check_value_names(std::span<const std::string> names) const {
+  const GraphOutline graph = outline(/*optimized=*/false).graph;
+  std::vector<std::string> known;
+  for (const ValueOutline& value : graph.values) known.push_back(value.name);
+  std::ranges::sort(known);
+  for (const std::string& name : names) {
+    if (!std::ranges::binary_search(known, name)) refuse_name("value", name, known);
+  }
 }
 
 SessionOptions session_options(const RunOptions& options) {
   SessionOptions session;
   session.threads = options.threads;
+  session.max_memory = options.max_memory;
+  session.timeout = std::chrono::duration<double>(options.timeout);
   return session;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "onnxrun/outline.hpp"
 #include "onnxrun/session.hpp"
 #include "options.hpp"
 
@@ -16,8 +17,11 @@ class ModelFile {
 
   /// `outputs` is as in LoadOptions.
   Model load(std::vector<std::string> outputs = {}) const;
+  ModelOutline outline(bool optimized) const;
 
  private:
+  void check_value_names(std::span<const std::string> names) const;
+
   std::string path_;
   LoadOptions options_;
   std::optional<Tensor> piped_;

@@ -81,10 +81,21 @@ std::string joined(std::span<const std::string> parts, std::string_view separato
   return result;
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  std::string digits = std::to_string(count);
+std::string tail_of(std::string_view name, size_t length) {
+  if (name.size() <= length) return std::string(name);
+  name.remove_prefix(name.size() - length + 3);
+  while (!name.empty() && (name[0] & 0xc0) == 0x80) name.remove_prefix(1);  // half a character
+  return "..." + std::string(name);
+}
+
+std::string grouped(size_t number) {
+  std::string digits = std::to_string(number);
   for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+  return digits;
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
 }
 
 std::string duration_text(double seconds) { return scaled(seconds * 1e9, {"ns", "us", "ms", "s"}); }

@@ -40,6 +40,10 @@ void tell(std::string_view label, std::string_view message);
 /// Spells out control characters and invalid UTF-8, as in "\x1b", except the ASCII ones in `kept`.
 std::string escaped(std::string_view text, std::string_view kept = {});
 std::string joined(std::span<const std::string> parts, std::string_view separator = ", ");
+/// At most the last `length` bytes. Of a name like "/encoder/layer.3/MatMul", the end says most.
+std::string tail_of(std::string_view name, size_t length);
+/// For example "1,200".
+std::string grouped(size_t number);
 /// For example "1 node" or "1,200 nodes".
 std::string counted(size_t count, std::string_view noun);
 /// For example "1.25 ms".

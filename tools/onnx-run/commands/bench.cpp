@@ -4,6 +4,8 @@
 
 #include "commands/commands.hpp"
 #include "commands/profile.hpp"
+#include "formats/files.hpp"
+#include "formats/json.hpp"
 #include "inputs.hpp"
 #include "model_file.hpp"
 #include "stopwatch.hpp"
@@ -57,6 +59,37 @@ Profile profile_runs(const Model& model, const Inputs& inputs, const Options& op
   return {session.profile(), runs};
 }
 
+// One steady run in Chrome's trace format, which ui.perfetto.dev opens.
+std::string trace_run(const Model& model, const Inputs& inputs, const Options& options) {
+  using Microseconds = std::chrono::duration<double, std::micro>;
+  struct Event {
+    NodeProfile node;
+    Microseconds start;
+    Microseconds elapsed;
+  };
+  std::vector<Event> events;
+  std::chrono::steady_clock::time_point origin;
+  SessionOptions tracing = session_options(options.run);
+  tracing.profile = true;
+  tracing.observer = [&](const NodeProfile& node, auto start, auto elapsed) {
+    events.push_back({node, start - origin, elapsed});
+  };
+  Session session(model, tracing);
+  std::vector<Value> outputs(model.outputs().size());
+  inputs.feed(session, outputs);
+  events.clear();
+  origin = std::chrono::steady_clock::now();
+  inputs.feed(session, outputs);
+
+  const auto event_json = [](const Event& event) {
+    return fmt::format(R"({{"name": {}, "ph": "X", "pid": 1, "tid": 1, "ts": {:.3f}, )"
+                       R"("dur": {:.3f}, "args": {{"node": {}, "shapes": {}}}}})",
+                       json_string(event.node.op), event.start.count(), event.elapsed.count(),
+                       json_string(event.node.name), json_string(event.node.shapes));
+  };
+  return fmt::format("{{\"traceEvents\": {}}}\n", json_list(events, event_json));
+}
+
 void print_json(const Timings& timings, const std::optional<Profile>& profile) {
   fmt::print(
       R"({{"load_us": {:.3f}, "first_run_us": {:.3f}, "median_us": {:.3f}, "min_us": {:.3f}, )"
@@ -96,6 +129,7 @@ bool bench_command(const Options& options) {
   timings.peak_bytes = peak_resident_bytes();
   session.reset();
 
+  if (!options.trace.empty()) write_file(options.trace, {trace_run(model, inputs, options)});
   std::optional<Profile> profile;
   if (options.profile) profile = profile_runs(model, inputs, options);
   if (options.json) {

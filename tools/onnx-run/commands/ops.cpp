@@ -1,3 +1,5 @@
+#include <set>
+
 #include "commands/commands.hpp"
 #include "formats/json.hpp"
 #include "model_file.hpp"
@@ -30,10 +32,24 @@ void list_supported(bool as_json) {
   print_table("<<", rows);
 }
 
+void list_needed(const Options& options) {
+  std::set<std::string> needed;
+  for (const std::string& path : options.paths) {
+    const ModelOutline model = ModelFile(path, options.run).outline(/*optimized=*/true);
+    if (!model.problems.empty()) refuse("{}: {}", path, joined(model.problems, "\n  "));
+    needed.insert(model.needed_operators.begin(), model.needed_operators.end());
+  }
+  if (options.json) {
+    fmt::print("{{\"operators\": {}}}\n", json_list(needed, json_string));
+  } else {
+    fmt::print("{}\n", joined(std::vector(needed.begin(), needed.end()), ";"));
+  }
+}
+
 }  // namespace
 
 bool ops_command(const Options& options) {
-  list_supported(options.json);
+  options.paths.empty() ? list_supported(options.json) : list_needed(options);
   return true;
 }
 

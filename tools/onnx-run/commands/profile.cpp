@@ -13,12 +13,6 @@ double gigaflops(const NodeProfile& entry) {
   return entry.seconds > 0 ? entry.flops / entry.seconds / 1e9 : 0;
 }
 
-// The end of a name such as "/encoder/layer.3/attention/MatMul" says most.
-std::string tail_of(const std::string& name) {
-  constexpr size_t kLongest = 40;
-  return name.size() <= kLongest ? name : "..." + name.substr(name.size() - kLongest + 3);
-}
-
 }  // namespace
 
 Profile::Profile(std::vector<NodeProfile> nodes, size_t runs)
@@ -58,7 +52,7 @@ void Profile::print(bool all_nodes) const {
   const size_t shown = all_nodes ? nodes_.size() : std::min(kSlowest, nodes_.size());
   for (const NodeProfile& node : std::span(nodes_).first(shown)) {
     auto& row = rows.emplace_back(figures(node));
-    row.insert(row.end(), {tail_of(node.name), node.shapes});
+    row.insert(row.end(), {tail_of(node.name, 40), node.shapes});
   }
   fmt::print("\n");
   print_table(">>>><<<", rows);

@@ -1,4 +1,5 @@
 #include "commands/commands.hpp"
+#include "commands/expect.hpp"
 #include "formats/files.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
@@ -11,18 +12,6 @@ namespace onnxrun::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<NamedValue> run_once(const Model& model, const Options& options) {
-  const Inputs inputs(model, options);
-  Session session(model, session_options(options.run));
-  std::vector<Value> values(model.outputs().size());
-  inputs.feed(session, values);
-  std::vector<NamedValue> outputs;
-  for (size_t i = 0; i < values.size(); ++i) {
-    outputs.push_back({model.outputs()[i].name, std::move(values[i])});
-  }
-  return outputs;
-}
 
 void save(const Model& model, std::span<const NamedValue> outputs, const Options& options) {
   const fs::path target = options.save;
@@ -57,6 +46,7 @@ bool run_command(const Options& options) {
     throw UsageError("--format pb needs a folder to save in, not a .npz file");
   }
   const ModelFile file(options.paths[0], options.run);
+  if (!options.expect.empty()) return check_expectations(file, options);
   const Model model = file.load(options.outputs);
   const std::vector<NamedValue> outputs = run_once(model, options);
   if (!options.save.empty()) {
