@@ -1,0 +1,85 @@
+"""Writes the fuzzers' first inputs, from test cases: write_seeds.py OUTPUT CASES..."""
+
+import io
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+LARGEST_SEED = 16384
+CASES_PER_OPERATOR = 6
+
+
+def with_inputs_as_initializers(model: onnx.ModelProto, data: Path) -> onnx.ModelProto | None:
+    graph = model.graph
+    if not all(value.type.HasField("tensor_type") for value in graph.input):
+        return None
+    known = {tensor.name: tensor for tensor in graph.initializer}
+    required = [value.name for value in graph.input if value.name not in known]
+    given = {name: onnx.load_tensor(data / f"input_{i}.pb") for i, name in enumerate(required)}
+    # from_array() puts every type into raw_data, which is what the mutator changes.
+    tensors = [
+        numpy_helper.from_array(numpy_helper.to_array(tensor), name)
+        for name, tensor in {**given, **known}.items()
+    ]
+    graph.ClearField("input")
+    graph.ClearField("initializer")
+    graph.initializer.extend(tensors)
+    for value in graph.output:
+        value.ClearField("type")
+    return model
+
+
+def file_seeds() -> Iterator[bytes]:
+    """The first two bytes are files_fuzzer.cpp's choice of structure and element type."""
+    for dtype in ["<f4", ">i8", "?", "<U2", "S3", ">c8", "V2"]:
+        for order in "CF":
+            array = np.zeros((2, 3), dtype, "C" if order == "C" else "F")
+            npy, npz = io.BytesIO(), io.BytesIO()
+            np.save(npy, array)
+            (np.savez if order == "C" else np.savez_compressed)(npz, x=array)
+            yield from (b"\0\x0f" + file.getvalue() for file in (npy, npz))
+    documents = [[[1, -2.5], [3e4, "NaN"]], {"x": [True]}, {"shape": [1], "data": [1]}, {"1": 2}]
+    for structure in range(6):
+        for element in range(16):
+            document = documents[(structure + element) % len(documents)]
+            yield bytes([structure, element]) + json.dumps(document).encode()
+
+
+def seeds(cases: list[Path]) -> Iterator[tuple[str, bytes]]:
+    yield from (("files", seed) for seed in file_seeds())
+    seen: Counter[object] = Counter()
+    for path in cases:
+        model = onnx.load(path, load_external_data=False)
+        operators = frozenset(node.op_type for node in model.graph.node)
+        attributes = frozenset(a.name for node in model.graph.node for a in node.attribute)
+        seen.update([operators, (operators, attributes)])
+        if seen[operators] > CASES_PER_OPERATOR and seen[operators, attributes] > 1:
+            continue
+        yield "loader", model.SerializeToString()
+        data = path.parent / "test_data_set_0"
+        if model.graph.input and (data / "input_0.pb").exists():
+            kind = model.graph.input[0].type.WhichOneof("value")
+            structure = {"sequence_type": 1, "optional_type": 2}.get(kind, 0)
+            yield "files", bytes([structure, 0]) + (data / "input_0.pb").read_bytes()
+        if "expanded" not in path.parent.name and (
+            fixed := with_inputs_as_initializers(model, data)
+        ):
+            yield "node", fixed.SerializeToString()
+
+
+def main(output: Path, *folders: Path) -> None:
+    cases = sorted(path for folder in folders for path in folder.rglob("model.onnx"))
+    for number, (target, seed) in enumerate(seeds(cases)):
+        (output / target).mkdir(parents=True, exist_ok=True)
+        if len(seed) <= LARGEST_SEED:
+            (output / target / f"seed_{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
