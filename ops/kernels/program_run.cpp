@@ -113,11 +113,13 @@ void Program::run_tiles(const void* const* inputs, void* output, size_t first, s
   const size_t width = sources_.back().width;
   std::byte*& result = tiles.at[sources_.size() - 1];
   const bool needs_tiles = instructions_.size() > 1 || short_rows_ || stream;
+  // With little to compute, short tiles keep reads and streamed writes in flight together.
+  const size_t tile = stream && instructions_.size() == 1 ? std::min(tile_, 1024 / width) : tile_;
   const size_t row = has_rows_ ? shape_.back() : 0;
 
   for (const size_t end = first + count; first < end; first += count) {
     std::byte* target = static_cast<std::byte*>(output) + first * width;
-    count = needs_tiles ? std::min(tile_, end - first) : end - first;
+    count = needs_tiles ? std::min(tile, end - first) : end - first;
     const size_t column = has_rows_ ? first % row : 0;
     if (has_rows_ && (!short_rows_ || column > 0)) count = std::min(count, row - column);
     // Streaming stores write whole cache lines, so the first tile ends where one begins.
@@ -130,7 +132,7 @@ void Program::run_tiles(const void* const* inputs, void* output, size_t first, s
     for (const Instruction& instruction : instructions_) {
       instruction.lanes(instruction, tiles.at.data(), count);
     }
-    if (stream) stream_out(result, target, count * width);
+    if (stream) stream_out(result, target, count * width, tiles.at[instructions_[0].inputs[0]]);
   }
   if (stream) finish_streaming();
 }

@@ -47,10 +47,12 @@ void splat_rows(const uint8_t* source, size_t step, size_t width, uint8_t* targe
   }
 }
 
-void stream_out(const uint8_t* tile, uint8_t* target, size_t length) {
+void stream_out(const uint8_t* tile, uint8_t* target, size_t length, const void* input) {
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(input) + 4096;
   size_t i = 0;
   if (reinterpret_cast<uintptr_t>(target) % kVectorBytes == 0) {
     for (; i + kVectorBytes <= length; i += kVectorBytes) {
+      hwy::Prefetch(reinterpret_cast<const uint8_t*>(ahead + i));
       hn::Stream(hn::Load(Bytes(), tile + i), Bytes(), target + i);
     }
   }
@@ -83,8 +85,8 @@ void splat_rows(const std::byte* source, size_t step, size_t width, std::byte* t
   HWY_DYNAMIC_DISPATCH(splat_rows)(raw(source), step, width, raw(target), length, rows);
 }
 
-void stream_out(const std::byte* tile, std::byte* target, size_t length) {
-  HWY_DYNAMIC_DISPATCH(stream_out)(raw(tile), raw(target), length);
+void stream_out(const std::byte* tile, std::byte* target, size_t length, const void* input) {
+  HWY_DYNAMIC_DISPATCH(stream_out)(raw(tile), raw(target), length, input);
 }
 
 void finish_streaming() { hwy::FlushStream(); }

@@ -65,10 +65,10 @@ def resident_bytes(field: str) -> int:
 
 def measure(runtime: str, case: Path, threads: int, seconds: float) -> dict[str, float]:
     module = import_module(runtime)
-    feed_sets = read_feeds(case)
     # The interpreter and its modules are not the runtime's doing, so the peak counts from here.
-    Path("/proc/self/clear_refs").write_text("5")
     baseline = resident_bytes("VmRSS")
+    feed_sets = read_feeds(case)
+    Path("/proc/self/clear_refs").write_text("5")
 
     start = time.perf_counter()
     load: Runtime = load_openvino if runtime == "openvino" else load_session

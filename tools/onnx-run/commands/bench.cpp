@@ -1,6 +1,6 @@
-#include <sys/resource.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "commands/commands.hpp"
 #include "commands/profile.hpp"
@@ -41,10 +41,14 @@ std::vector<float> time_runs(Session& session, const Inputs& inputs, std::span<V
   return runs;
 }
 
+// Not getrusage, whose figure starts from that of the program that launched this one.
 double peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) * 1024;
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes * 1024;
 }
 
 // Timing each node costs time itself, so this has a session of its own.
