@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/common/arguments.hpp"
+#include "ops/elementwise/emitter.hpp"
 
 namespace onnxrun {
 namespace {
@@ -17,16 +18,12 @@ struct Family {
 
 constexpr float kReduced = 1.0f / 16;
 
+constexpr AxisRule kBroadcast = {.kind = Kind::broadcast, .all_inputs = true};
+
+// The elementwise operators that broadcast in the usual way need no entry.
 constexpr Family kFamilies[] = {
-    {{Kind::each},
-     "Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh "
-     "DynamicQuantizeLinear Elu Erf Exp Expm1 Floor Gelu HardSigmoid HardSwish Identity IsInf "
-     "IsNaN "
-     "LeakyRelu Log Log1p Mish Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
-     "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"},
-    {{.kind = Kind::broadcast, .all_inputs = true},
-     "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less "
-     "LessOrEqual Max Mean Min Mod Mul Or PRelu Pow Sub Sum Where Xor"},
+    {{Kind::each}, "CastLike Clip DynamicQuantizeLinear Identity"},
+    {kBroadcast, "PRelu"},
     {{Kind::axis},
      "DequantizeLinear Gather Hardmax LogSoftmax LpNormalization QuantizeLinear Softmax"},
     {{.kind = Kind::axis, .all_inputs = true}, "Concat"},
@@ -42,7 +39,7 @@ constexpr Family kFamilies[] = {
     {{.kind = Kind::tile, .growth = 4}, "Tile"},
 };
 
-const AxisRule* rule_by_name(std::string_view op) {
+const AxisRule* general_rule(const Node& node) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const AxisRule*> rules;
     for (const Family& family : kFamilies) {
@@ -53,8 +50,10 @@ const AxisRule* rule_by_name(std::string_view op) {
     }
     return rules;
   }();
-  const auto found = kRules.find(op);
-  return found == kRules.end() ? nullptr : found->second;
+  const auto found = kRules.find(node.op);
+if (found != kRules.end()) return found->second;
+const ElementwiseOp* op = as_elementwise(node);
+return op != nullptr && (op->align == nullptr || op->align == align_legacy) ? &kBroadcast : nullptr;
 }
 
 // The number of entries in an input that is a constant: 0 if it is left out, -1 if it varies.
@@ -155,7 +154,7 @@ std::optional<Shape> transpose_order(const Node* node) {
 }
 
 std::optional<AxisRule> find_axis_rule(const Node& node, Graph& graph) {
-  const AxisRule* listed = rule_by_name(node.op);
+  const AxisRule* listed = general_rule(node);
   if (listed == nullptr || node.output(0) == kNoValue) return std::nullopt;
   AxisRule rule = *listed;
   const auto operands = std::span(node.inputs).first(rule.operands(node));

@@ -78,11 +78,14 @@ void fuse_chain(Editor& editor, Node& first) {
 
 // A constant shape without a 0 does not depend on the shape before.
 void skip_reshaping(Editor& editor, Node& reshape) {
-  const Node* before = editor.producer(reshape.inputs[0]);
-  if (before == nullptr || !only_reshapes(*before) || reshape.input(1) == kNoValue) return;
+  if (reshape.input(1) == kNoValue) return;
   const Tensor* shape = editor.graph().constant(reshape.inputs[1]);
   if (shape == nullptr || std::ranges::count(shape->data<int64_t>(), 0) > 0) return;
-  editor.set_input(reshape, 0, before->inputs[0]);
+  for (size_t skipped = 0; skipped < kLongestChain; ++skipped) {
+const Node* before = editor.producer(reshape.inputs[0]);
+if (before == nullptr || !only_reshapes(*before)) return;
+editor.set_input(reshape, 0, before->inputs[0]);
+}
 }
 
 void flatten_concat(Editor& editor, Node& concat) {
