@@ -83,15 +83,15 @@ size_t available_cpus() {
   }();
   cpu_set_t allowed;
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  const auto cpus = static_cast<double>(known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
+  const auto cpus =
+      static_cast<double>(known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
   return static_cast<size_t>(std::max(1.0, std::min(cpus, std::ceil(quota))));
 }
 
 size_t available_memory() {
-  static const auto bytes = static_cast<size_t>(
-      std::min({static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(page_size()),
-                cgroup_limit("memory.max"),
-                read_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes")}));
+  static const auto bytes = static_cast<size_t>(std::min(
+      {static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(page_size()),
+       cgroup_limit("memory.max"), read_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes")}));
   return bytes;
 }
 
@@ -111,10 +111,38 @@ uint32_t fork_count() {
   return count.load(std::memory_order_relaxed);
 }
 
+// A caller that drops each result before the next run would have the system map and zero the same
+// memory every time. So a few freed mappings are kept, each with its length in its first word.
+constexpr size_t kLongestSpare = size_t{32} << 20;
+static std::array<std::atomic<size_t*>, 4> spare_mappings;
+
+// Returns a spare mapping of this length, or else unmaps them all, so that they add to no peak.
+static void* reuse_mapping(size_t length) {
+  for (std::atomic<size_t*>& slot : spare_mappings) {
+    size_t* spare = slot.exchange(nullptr);
+    if (spare != nullptr && *spare == length) return spare;
+    if (spare != nullptr && (spare = slot.exchange(spare)) != nullptr) munmap(spare, *spare);
+  }
+  for (std::atomic<size_t*>& slot : spare_mappings) {
+    if (size_t* spare = slot.exchange(nullptr)) munmap(spare, *spare);
+  }
+  return nullptr;
+}
+
+static bool keep_mapping(void* memory, size_t length) {
+  if (length > kLongestSpare) return false;
+  size_t* const spare = new (memory) size_t(length);
+  return std::ranges::any_of(spare_mappings, [spare](std::atomic<size_t*>& slot) {
+    size_t* vacant = nullptr;
+    return slot.compare_exchange_strong(vacant, spare);
+  });
+}
+
 void* allocate_memory(size_t bytes) {
   if (bytes < kHugePage) return ::operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
-  // Only aligned stretches become huge pages, so map more than is needed and trim both ends.
   const size_t length = round_up(bytes, page_size());
+  if (void* spare = reuse_mapping(length)) return spare;
+  // Only aligned stretches become huge pages, so map more than is needed and trim both ends.
   void* mapped =
       mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -129,7 +157,7 @@ void* allocate_memory(size_t bytes) {
 void free_memory(void* memory, size_t bytes) {
   if (bytes < kHugePage) {
     ::operator delete (memory, std::align_val_t{kAlignment});
-  } else {
+  } else if (!keep_mapping(memory, round_up(bytes, page_size()))) {
     munmap(memory, bytes);
   }
 }
