@@ -51,9 +51,10 @@ const AxisRule* general_rule(const Node& node) {
     return rules;
   }();
   const auto found = kRules.find(node.op);
-if (found != kRules.end()) return found->second;
-const ElementwiseOp* op = as_elementwise(node);
-return op != nullptr && (op->align == nullptr || op->align == align_legacy) ? &kBroadcast : nullptr;
+  if (found != kRules.end()) return found->second;
+  const ElementwiseOp* op = as_elementwise(node);
+  return op != nullptr && (op->align == nullptr || op->align == align_legacy) ? &kBroadcast
+                                                                              : nullptr;
 }
 
 // The number of entries in an input that is a constant: 0 if it is left out, -1 if it varies.

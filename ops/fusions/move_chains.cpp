@@ -82,10 +82,10 @@ void skip_reshaping(Editor& editor, Node& reshape) {
   const Tensor* shape = editor.graph().constant(reshape.inputs[1]);
   if (shape == nullptr || std::ranges::count(shape->data<int64_t>(), 0) > 0) return;
   for (size_t skipped = 0; skipped < kLongestChain; ++skipped) {
-const Node* before = editor.producer(reshape.inputs[0]);
-if (before == nullptr || !only_reshapes(*before)) return;
-editor.set_input(reshape, 0, before->inputs[0]);
-}
+    const Node* before = editor.producer(reshape.inputs[0]);
+    if (before == nullptr || !only_reshapes(*before)) return;
+    editor.set_input(reshape, 0, before->inputs[0]);
+  }
 }
 
 void flatten_concat(Editor& editor, Node& concat) {

@@ -16,9 +16,10 @@ namespace {
 }
 
 inline int64_t checked(int64_t index, int64_t limit) {
-  const int64_t position = index + (limit & index >> 63);
-  if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(limit)) refuse(index, limit);
-  return position;
+  if (static_cast<uint64_t>(index) < static_cast<uint64_t>(limit)) [[likely]]
+    return index;
+  if (index >= 0 || index < -limit) refuse(index, limit);
+  return index + limit;
 }
 
 }  // namespace
@@ -106,6 +107,7 @@ void Locator::locate_as(const Index* indices, int64_t first, std::span<int64_t> 
     if (tuple == 1) {
       const int64_t limit = limits_[0];
       const int64_t stride = index_strides_[0];
+#pragma GCC unroll 4
       for (int64_t i = 0; i < count; ++i, base += step) {
         offset[i] = base + checked(indices[i], limit) * stride;
       }

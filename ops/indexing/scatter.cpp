@@ -53,7 +53,16 @@ void fold_updates(Run& run, const Locator& locator, Total* totals, const Fold& f
     const T* update = run.in<T>(2) + first * length;
     for (const int64_t offset : offsets) {
       Total* total = totals + offset * length;
-      for (int64_t i = 0; i < length; ++i) total[i] = fold(total[i], *update++);
+      int64_t i = 0;
+      if constexpr (std::is_same_v<Total, float>) {
+        // The compiler makes vectors of whole blocks.
+        for (std::array<T, 8> block; i + std::ssize(block) <= length;
+             i += block.size(), update += block.size()) {
+          for (size_t j = 0; j < block.size(); ++j) block[j] = fold(total[i + j], update[j]);
+          std::ranges::copy(block, total + i);
+        }
+      }
+      for (; i < length; ++i) total[i] = fold(total[i], *update++);
     }
   });
 }

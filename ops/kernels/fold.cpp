@@ -35,7 +35,11 @@ struct Folder {
   }
 
   static HWY_INLINE V combine(V a, V b) {
-    if constexpr (kExtreme && std::is_floating_point_v<T>) {
+    if constexpr (kExtreme && std::is_floating_point_v<T> && HWY_ARCH_X86) {
+      // Here one of the two orders passes a NaN on, and no further bits make a NaN a number.
+      return kFold == Fold::max ? hn::Or(hn::Max(a, b), hn::Max(b, a))
+                                : hn::Or(hn::Min(a, b), hn::Min(b, a));
+    } else if constexpr (kExtreme && std::is_floating_point_v<T>) {
       // A NaN in `a` stays because it loses no comparison.
       const auto beaten = kFold == Fold::max ? hn::Gt(b, a) : hn::Lt(b, a);
       return hn::IfThenElse(hn::Or(beaten, hn::IsNaN(b)), b, a);
@@ -155,6 +159,8 @@ FoldLoops loops_for(Fold fold) {
 
 FoldLoops float_loops(Fold fold) { return loops_for<float>(fold); }
 
+FoldLoops double_extreme_loops(Fold fold) { return extreme_loops<double>(fold); }
+
 void finish_vectors(float* values, size_t count, Finish finish) {
   const Floats d;
   const FloatVector divisor = hn::Set(d, static_cast<float>(finish.divisor));
@@ -173,7 +179,7 @@ HWY_INLINE auto matches(FloatVector x, FloatVector value) {
   return hn::Or(hn::Eq(x, value), hn::IsNaN(x));
 }
 
-int64_t search_row(const float* row, int64_t length, float value, bool last) {
+HWY_INLINE int64_t search_row(const float* row, int64_t length, float value, bool last) {
   const Floats d;
   constexpr auto kLanes = static_cast<int64_t>(kFloatLanes);
   const FloatVector sought = hn::Set(d, value);
@@ -191,6 +197,12 @@ int64_t search_row(const float* row, int64_t length, float value, bool last) {
   }
   while (left > 1 && row[left - 1] != value && !std::isnan(row[left - 1])) --left;
   return left - 1;
+}
+
+void search_rows(const float* source, const float* values, int64_t* positions, int64_t count,
+                 int64_t length, bool last) {
+  for (int64_t row = 0; row < count; ++row)
+    positions[row] = search_row(source + row * length, length, values[row], last);
 }
 
 void search_columns(const float* source, const float* values, int64_t* positions, int64_t count,
@@ -230,16 +242,18 @@ HWY_AFTER_NAMESPACE();
 namespace onnxrun {
 
 HWY_EXPORT(float_loops);
+HWY_EXPORT(double_extreme_loops);
 HWY_EXPORT(finish_vectors);
-HWY_EXPORT(search_row);
+HWY_EXPORT(search_rows);
 HWY_EXPORT(search_columns);
 
-// Only float32 is worth a copy of the code for each instruction set.
+// Few loops are worth a copy of the code for each instruction set.
 FoldLoops choose_fold(DType dtype, Fold fold) {
   using HWY_NAMESPACE::extreme_loops;
   using HWY_NAMESPACE::loops_for;
   if (fold == Fold::max || fold == Fold::min) {
     switch (dtype) {
+      case DType::float64: return HWY_DYNAMIC_DISPATCH(double_extreme_loops)(fold);
       case DType::int8: return extreme_loops<int8_t>(fold);
       case DType::boolean:
       case DType::uint8: return extreme_loops<uint8_t>(fold);
@@ -264,8 +278,9 @@ void finish_floats(float* values, size_t count, Finish finish) {
   HWY_DYNAMIC_DISPATCH(finish_vectors)(values, count, finish);
 }
 
-int64_t find_in_row(const float* row, int64_t length, float value, bool last) {
-  return HWY_DYNAMIC_DISPATCH(search_row)(row, length, value, last);
+void find_in_rows(const float* source, const float* values, int64_t* positions, int64_t count,
+                  int64_t length, bool last) {
+  HWY_DYNAMIC_DISPATCH(search_rows)(source, values, positions, count, length, last);
 }
 
 void find_in_columns(const float* source, const float* values, int64_t* positions, int64_t count,

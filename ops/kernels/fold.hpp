@@ -33,8 +33,9 @@ struct Finish {
 };
 void finish_floats(float* values, size_t count, Finish finish);
 
-/// The first or last position in a row of `value`, its greatest or least element or NaN.
-int64_t find_in_row(const float* row, int64_t length, float value, bool last);
+/// Finds where each row first or last has its value: its greatest or least element, or NaN.
+void find_in_rows(const float* source, const float* values, int64_t* positions, int64_t count,
+                  int64_t length, bool last);
 /// The same for `count` adjacent columns, whose rows are `stride` apart. `length` fits 31 bits.
 void find_in_columns(const float* source, const float* values, int64_t* positions, int64_t count,
                      int64_t length, int64_t stride, bool last);

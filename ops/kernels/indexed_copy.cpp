@@ -9,7 +9,7 @@ template <class Run>
 void gather(const std::byte* source, std::byte* target, std::span<const int64_t> offsets,
             size_t bytes) {
   bytes = run_bytes<Run>(bytes);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (const int64_t offset : offsets) {
     Run::move(source + offset * bytes, target, bytes);
     target += bytes;

@@ -125,6 +125,33 @@ HWY_NOINLINE void transpose(const Plane& plane, const std::byte* source, std::by
   }
 }
 
+// Source rows a large power of two apart compete for the same few places in the cache, so blocks
+// of them are first gathered side by side.
+template <class D>
+void transpose_gathered(const Plane& plane, const std::byte* source, std::byte* target) {
+  constexpr int64_t kWidth = sizeof(hn::TFromD<D>);
+  constexpr int64_t kRunBytes = 256;
+  constexpr int64_t kRuns = 64;
+  constexpr int64_t kRows = kRunBytes / kWidth;
+  if (plane.rows.count < kRows) return transpose<D>(plane, source, target);
+  const hn::ScalableTag<uint8_t> bytes;
+  HWY_ALIGN std::byte block[kRuns * kRunBytes];
+  for (int64_t column = 0; column < plane.columns.count; column += kRuns) {
+    const int64_t runs = std::min(kRuns, plane.columns.count - column);
+    const Plane part = {{kRows, kWidth, plane.rows.target}, {runs, kRunBytes, kWidth}, kWidth};
+    cover(plane.rows.count, kRows, [&](int64_t row) HWY_ATTR {
+      for (int64_t run = 0; run < runs; ++run) {
+        const std::byte* from = source + (column + run) * plane.columns.source + row * kWidth;
+#pragma GCC unroll 16
+        for (size_t at = 0; at < kRunBytes; at += hn::Lanes(bytes)) {
+          store(load(bytes, from + at), bytes, block + run * kRunBytes + at);
+        }
+      }
+      transpose<D>(part, block, target + row * plane.rows.target + column * kWidth);
+    });
+  }
+}
+
 // A transpose into kCount adjacent columns, as from planes to pixels.
 template <class T, int kCount>
 void interleave(const Plane& plane, const std::byte* source, std::byte* target) {
@@ -211,7 +238,8 @@ PlaneCopy choose_for(const Plane& plane) {
     }
     if (columns.count == 2 && rows.target == 2 * kWidth) return interleave<T, 2>;
     if (rows.count == 2 && columns.source == 2 * kWidth) return deinterleave<T, 2>;
-    return transpose<hn::CappedTag<T, 16>>;
+    using D = hn::CappedTag<T, 16>;
+    return columns.source % 1024 == 0 && columns.count > 16 ? transpose_gathered<D> : transpose<D>;
   }
   if constexpr (kWidth == 4) {
     if (columns.source == -kWidth) return stepped<T, -1>;

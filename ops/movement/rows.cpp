@@ -2,7 +2,7 @@
 
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/plane_copy.hpp"
+#include "ops/indexing/take.hpp"
 #include "ops/kernels/runs.hpp"
 
 namespace onnxrun {
@@ -24,14 +24,17 @@ Kernel trilu(Prepare& op) {
     const auto keep_triangle = [&](int64_t first, int64_t last, size_t) {
       const std::byte* x = run.in(0) + first * row_bytes;
       std::byte* y = run.out(0) + first * row_bytes;
+      // Short rows are copied whole and all at once.
+      const bool copied = row_bytes <= 512;
+      if (copied) copy_elements(dtype, x, y, (last - first) * columns);
       for (int64_t row = first % rows; first < last; ++first, x += row_bytes, y += row_bytes) {
         const int64_t cut = std::clamp<int64_t>(row + k + (upper ? 0 : 1), 0, columns);
         const size_t left = cut * width;
         if (upper) {
           clear_run(dtype, y, left);
-          copy_elements(dtype, x + left, y + left, columns - cut);
+          if (!copied) copy_elements(dtype, x + left, y + left, columns - cut);
         } else {
-          copy_elements(dtype, x, y, cut);
+          if (!copied) copy_elements(dtype, x, y, cut);
           clear_run(dtype, y + left, row_bytes - left);
         }
         if (++row == rows) row = 0;
@@ -52,29 +55,22 @@ Kernel reverse_sequence(Prepare& op) {
           "sequence_lens of shape {} does not fit a batch of {}", op.shape(1), shape[batch]);
   op.output(0, op.dtype(0), shape);
 
-  const auto bytes = static_cast<int64_t>(shape.elements(2) * size_of(op.dtype(0)));
   const int64_t steps = shape[time];
-  const int64_t step = time == 0 ? shape[1] * bytes : bytes;
-  const int64_t next_sequence = time == 0 ? bytes : steps * bytes;
-  const auto plane = [=](int64_t count, int64_t direction) {
-    return Plane{{1, 0, 0}, {count, direction * step, step}, bytes};
-  };
-  const PlaneCopy backwards = choose_plane_copy(op.dtype(0), plane(steps, -1));
-  const PlaneCopy forwards = choose_plane_copy(op.dtype(0), plane(steps, 1));
-  return [=](Run& run) {
-    const auto reverse = [&](int64_t sequence, int64_t last, size_t) {
-      for (; sequence < last; ++sequence) {
-        const int64_t length = run.in<int64_t>(1)[sequence];
-        require(length >= 0 && length <= steps, "a sequence of {} steps cannot have length {}",
-                steps, length);
-        const std::byte* x = run.in(0) + sequence * next_sequence;
-        std::byte* y = run.out(0) + sequence * next_sequence;
-        if (length > 0) backwards(plane(length, -1), x + (length - 1) * step, y);
-        if (length < steps)
-          forwards(plane(steps - length, 1), x + length * step, y + length * step);
+  const int64_t step = time == 0 ? shape[1] : 1;
+  const int64_t next_sequence = time == 0 ? 1 : steps;
+  const AroundAxis x({shape.elements(0, 2), shape.elements(2)}, 0);
+  return [x, steps, step, next_sequence](Run& run) {
+    const std::span sources(run.scratch<int64_t>(x.length), x.length);
+    int64_t start = 0;
+    for (const int64_t length : run.input(1).data<int64_t>()) {
+      require(length >= 0 && length <= steps, "a sequence of {} steps cannot have length {}", steps,
+              length);
+      for (int64_t at = 0; at < steps; ++at) {
+        sources[start + at * step] = start + (at < length ? length - 1 - at : at) * step;
       }
-    };
-    run.pool().for_ranges(run.size(1), steps * run_cost(bytes), reverse);
+      start += next_sequence;
+    }
+    take(run, x, sources, run.output(0));
   };
 }
 

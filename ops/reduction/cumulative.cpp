@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
@@ -42,41 +43,62 @@ struct Scan {
   bool exclusive;
 };
 
-// Runs kCount scans side by side, which hides the latency of each. `gap` separates their starts;
-// where it is the constant 1 the compiler uses vectors.
-template <class Rule, int kCount, class T, class Gap>
-void scan_together(const T* x, T* y, Scan scan, Gap gap) {
+// Runs kCount scans whose starts are `gap` apart side by side, which hides the latency of each.
+template <class Rule, int kCount, class T>
+void scan_together(const T* x, T* y, Scan scan, int64_t gap) {
   std::array<std::remove_const_t<decltype(Rule::template kStart<T>)>, kCount> totals;
   totals.fill(Rule::template kStart<T>);
   const auto store = [&] {
-#pragma GCC unroll 16
+#pragma GCC unroll 4
     for (int i = 0; i < kCount; ++i) y[i * gap] = static_cast<T>(totals[i]);
     y += scan.stride;
   };
   if (scan.exclusive) store();
   for (int64_t left = scan.length - (scan.exclusive ? 1 : 0); left > 0; --left, x += scan.stride) {
-#pragma GCC unroll 16
+#pragma GCC unroll 4
     for (int i = 0; i < kCount; ++i) totals[i] = Rule::fold(totals[i], x[i * gap]);
     store();
+  }
+}
+
+constexpr int64_t kBlock = 16;
+
+// Runs adjacent scans, a multiple of kBlock, a step at a time. The compiler makes vectors of
+// blocks.
+template <class Rule, class T>
+void scan_adjacent(const T* x, T* y, Scan scan, int64_t count) {
+  std::fill_n(y, count, Rule::template kStart<T>);
+  const T* before = y;
+  if (scan.exclusive) y += scan.stride;
+  for (int64_t left = scan.length - (scan.exclusive ? 1 : 0); left > 0; --left) {
+    for (int64_t first = 0; first < count; first += kBlock) {
+      std::array<T, kBlock> totals;
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kBlock; ++i) totals[i] = Rule::fold(before[first + i], x[first + i]);
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kBlock; ++i) y[first + i] = totals[i];
+    }
+    before = std::exchange(y, y + scan.stride);
+    x += scan.stride;
   }
 }
 
 // Does the scans [first, last) of the outer * inner that there are.
 template <class Rule, class T>
 void scan_range(const T* x, T* y, const AroundAxis& shape, Scan scan, int64_t first, int64_t last) {
-  constexpr int kAdjacent = kAlignment / sizeof(T);
   constexpr int kFew = 4;
   const int64_t start = scan.stride < 0 ? (shape.length - 1) * shape.inner : 0;
   while (first < last) {
     const int64_t column = first % shape.inner;
     const int64_t at = (first - column) * shape.length + column + start;
     if constexpr (Rule::kCost < 1) {
-      if (std::min(shape.inner - column, last - first) >= kAdjacent) {
-        scan_together<Rule, kAdjacent>(x + at, y + at, scan, std::integral_constant<int, 1>());
-        first += kAdjacent;
+      const int64_t adjacent = std::min(shape.inner - column, last - first);
+      if (adjacent >= kBlock) {
+        scan_adjacent<Rule>(x + at, y + at, scan, adjacent / kBlock * kBlock);
+        first += adjacent / kBlock * kBlock;
         continue;
       }
-      if (last - first >= kFew && (shape.inner == 1 || shape.inner - column >= kFew)) {
+      if ((shape.inner == 1 ? last - first : adjacent) >= kFew) {
         scan_together<Rule, kFew>(x + at, y + at, scan, shape.inner == 1 ? shape.length : 1);
         first += kFew;
         continue;

@@ -43,6 +43,11 @@ class ExtremeSearch {
               int64_t end) const {
     const auto* values = reinterpret_cast<const T*>(extremes);
     const T* block = run.in<T>(0) + first / x_.inner * x_.length * x_.inner;
+    if constexpr (std::is_same_v<T, float>) {
+      if (x_.inner == 1)
+        return find_in_rows(block, values + first, positions + first, end - first, x_.length,
+                            last_);
+    }
     for (int64_t column = first % x_.inner; first < end; column = 0) {
       const int64_t count = std::min(x_.inner - column, end - first);
       search_block(block + column, values + first, positions + first, count);
@@ -54,10 +59,6 @@ class ExtremeSearch {
   template <class T>
   void search_block(const T* x, const T* values, int64_t* positions, int64_t count) const {
     if constexpr (std::is_same_v<T, float>) {
-      if (x_.inner == 1) {
-        *positions = find_in_row(x, x_.length, *values, last_);
-        return;
-      }
       if (x_.length <= INT32_MAX) {
         return find_in_columns(x, values, positions, count, x_.length, x_.inner, last_);
       }

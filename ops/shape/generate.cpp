@@ -58,6 +58,22 @@ int64_t range_length(T start, T limit, T delta) {
   }
 }
 
+template <class T>
+void fill_range(T* y, int64_t first, int64_t last, T start, T delta) {
+  // The compiler makes vectors of whole blocks, if it need not multiply or convert 64-bit integers.
+  constexpr int kBlock = 8;
+  std::array<T, kBlock> steps;
+  for (int i = 0; i < kBlock; ++i) steps[i] = static_cast<T>(i) * delta;
+  for (; first + kBlock <= std::min<int64_t>(last, INT32_MAX); first += kBlock) {
+    const auto base = static_cast<int32_t>(first);
+    for (int i = 0; i < kBlock; ++i) {
+      y[first + i] = start + (std::is_integral_v<T> ? base * delta + steps[i]
+                                                    : static_cast<T>(base + i) * delta);
+    }
+  }
+  for (; first < last; ++first) y[first] = start + static_cast<T>(first) * delta;
+}
+
 Kernel range(Prepare& op) {
   if (op.dtype(0) != DType::int32) {
     if (Kernel kernel = widen(op, Widen::numbers)) return kernel;
@@ -71,12 +87,8 @@ Kernel range(Prepare& op) {
     const T delta = scalar(2);
     op.output(0, kDTypeOf<T>, {range_length(start, scalar(1), delta)});
     return [start, delta](Run& run) {
-      T* y = run.out<T>(0);
-      run.pool().for_ranges(run.output(0).size(), 0.3, [=](int64_t first, int64_t last, size_t) {
-        const T origin = start;
-        const T step = delta;
-#pragma GCC unroll 4
-        for (int64_t i = first; i < last; ++i) y[i] = origin + static_cast<T>(i) * step;
+      run.pool().for_ranges(run.output(0).size(), 0.1, [&](int64_t first, int64_t last, size_t) {
+        fill_range(run.out<T>(0), first, last, start, delta);
       });
     };
   });

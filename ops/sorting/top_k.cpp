@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
@@ -18,6 +19,8 @@ constexpr int kHalf = sizeof(Entry) * 4;
 // Sorts entries by the bytes of their keys, lowest first. That is stable and does not branch.
 template <class Entry>
 void radix_sort(Entry* entries, Entry* spare, int64_t count) {
+  constexpr int64_t kTooFew = 48;
+  if (count <= kTooFew) return std::sort(entries, entries + count);
   Entry* from = entries;
   for (int bit = kHalf<Entry>; bit < 2 * kHalf<Entry>; bit += 8) {
     const auto digit = [bit](Entry entry) { return static_cast<uint8_t>(entry >> bit); };
@@ -38,7 +41,9 @@ class Best {
  public:
   static int64_t room(int64_t k) { return k <= kFew ? k : 2 * kSlack * k; }
 
-  Best(Entry* memory, int64_t k) : entries_(memory), k_(k) {}
+  Best(Entry* memory, int64_t k) : entries_(memory), k_(k) {
+    if (k <= kFew) std::fill_n(memory, k, bar_);
+  }
 
   // No entry from this on can be among the k.
   Entry bar() const { return bar_; }
@@ -49,10 +54,13 @@ class Best {
       if (count_ == kSlack * k_) prune();
       return;
     }
-    int64_t at = count_ < k_ ? count_++ : k_ - 1;
-    for (; at > 0 && entries_[at - 1] > entry; --at) entries_[at] = entries_[at - 1];
-    entries_[at] = entry;
-    if (count_ == k_) bar_ = entries_[k_ - 1];
+    // Each place keeps the lesser and passes the greater on, without a branch to mispredict.
+    for (Entry& place : std::span(entries_, k_)) {
+      const Entry held = place;
+      place = held < entry ? held : entry;
+      entry ^= held ^ place;
+    }
+    bar_ = entries_[k_ - 1];
   }
 
   const Entry* sorted() {
@@ -62,7 +70,7 @@ class Best {
 
  private:
   // Up to this many are kept in order by insertion. More are collected, and pruned now and then.
-  static constexpr int64_t kFew = 32;
+  static constexpr int64_t kFew = 16;
   static constexpr int64_t kSlack = 3;
 
   // Sorting is stable and later offers have later positions, so equal keys stay in order.
@@ -77,25 +85,38 @@ class Best {
   Entry bar_ = ~Entry{0};
 };
 
+constexpr int64_t kBlock = 32;
+
+// Once the bar is high most blocks have nothing to offer. The compiler checks that with vectors.
+template <class T, class Test>
+bool all_in_block(const T* x, const Test& passes) {
+  OrderKey<T> all = ~OrderKey<T>{0};
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kBlock; ++i) all &= passes(x[i]) ? ~OrderKey<T>{0} : 0;
+  return all != 0;
+}
+
 template <class T, class Entry>
 const Entry* select(const T* x, int64_t length, int64_t stride, OrderKey<T> flip,
                     Best<Entry> best) {
   using Key = OrderKey<T>;
-  constexpr int64_t kBlock = 16;
+
   for (int64_t first = 0; first < length; first += kBlock) {
     const int64_t count = std::min(kBlock, length - first);
-    if (stride == 1 && count == kBlock) {
-      // Once the bar is high most blocks have nothing to offer, which vectors can tell.
-      const auto bar = static_cast<Key>(best.bar() >> kHalf<Entry>);
-      Key hopeful = best.bar() == ~Entry{0} ? 1 : 0;
-      for (int64_t i = 0; i < kBlock; ++i)
-        hopeful |= (order_key(x[first + i]) ^ flip) < bar ? 1 : 0;
-      if (hopeful == 0) continue;
+    if (stride == 1 && count == kBlock && best.bar() != ~Entry{0}) {
+      const T bar = x[static_cast<Key>(best.bar())];
+      if (flip != 0 ? all_in_block(x + first, [bar](T each) { return each <= bar; })
+                    : all_in_block(x + first, [bar](T each) { return each >= bar; })) {
+        continue;
+      }
     }
+    std::array<Entry, kBlock> offers;
+    size_t found = 0;
     for (int64_t i = first; i < first + count; ++i) {
-      const Entry entry = Entry{order_key(x[i * stride]) ^ flip} << kHalf<Entry> | i;
-      if (entry < best.bar()) best.offer(entry);
+      offers[found] = Entry{order_key(x[i * stride]) ^ flip} << kHalf<Entry> | i;
+      found += offers[found] < best.bar() ? 1 : 0;
     }
+    for (const Entry entry : std::span(offers).first(found)) best.offer(entry);
   }
   return best.sorted();
 }
@@ -135,16 +156,23 @@ Kernel top_k(Prepare& op) {
   const AroundAxis x(shape, axis);
   const int64_t k = op.has_input(1) ? to_integer(op.read(1)) : op.attributes().integer("k");
   require(k >= 0 && k <= x.length, "cannot take {} elements from an axis of {}", k, x.length);
+  const bool largest = op.attributes().integer_or("largest", 1) != 0;
+  if (k == 1 && largest) {
+    Composite graph(op);
+    const Attributes along = {{"axis", static_cast<int64_t>(axis)}};
+    const ValueId positions = graph.add("ArgMax", {graph.input(0)}, along);
+    return graph.finish(
+        {graph.add("GatherElements", {graph.input(0), positions}, along), positions});
+  }
   shape[axis] = k;
   op.output(0, dtype, shape);
   op.output(1, DType::int64, shape);
   if (shape.elements() == 0) return {};
-  const bool largest = op.attributes().integer_or("largest", 1) != 0;
   return dispatch<float, double, int32_t, int64_t, uint64_t>(
       dtype, [&]<class T>(T) { return top_k_of<T>(x, k, largest); });
 }
 
-constexpr OpRow kRows[] = {{"TopK", {1, 10, 11, 24}, top_k}};
+constexpr OpRow kRows[] = {{"TopK", {1, 10, 11, 24}, top_k, Purity::pure, "ArgMax GatherElements"}};
 
 }  // namespace
 

@@ -207,7 +207,7 @@ def test_one_hot(rng):
 
 def large_cases(rng):
     for dtype in ("uint8", "int16", "float32", "int64"):
-        for shape in ([70, 131], [3, 70_001], [70_001, 3], [2, 999], [999, 2], [515, 260], [9, 17]):
+        for shape in ([70, 131], [3, 70_001], [70_001, 3], [2, 999], [999, 2], [515, 260], [9, 17], [70, 1024]):
             x = draw(rng, dtype, shape)
             yield node("Transpose", x), x.T
         x = draw(rng, dtype, [300, 501])

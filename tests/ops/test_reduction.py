@@ -180,7 +180,7 @@ def test_top_k_lists_equal_elements_in_order(rng, largest):
         check_top_k(x, int(rng.integers(x.shape[axis] + 1)), axis, largest)
     for dtype in ("float32", "float64", "int32", "int64"):
         x = draw(rng, "int16", [3, 1000], -200, 200).astype(dtype)
-        for k in (1, 32, 33, 150, 1000):
+        for k in (1, 16, 17, 150, 1000):
             check_top_k(x, k, 1, largest)
             check_top_k(np.sort(x).T, k, 0, largest)
     check_top_k(np.full(40, -(2**31) if largest else 2**31 - 1, np.int32), 35, 0, largest)
