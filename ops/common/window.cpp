@@ -37,6 +37,16 @@ Shape setting(const Attributes& attributes, std::string_view name, size_t rank, 
   return Shape(values.subspan(part * rank, rank));
 }
 
+void split_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
+  const int64_t half = total >> 1;
+  window.pads_begin[axis] = mode == AutoPad::same_upper ? half : total - half;
+  window.pads_end[axis] = total - window.pads_begin[axis];
+}
+
+bool is_same(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
+
+}  // namespace
+
 Window unsized_window(const Attributes& attributes, const Shape& input, const Shape& kernel) {
   const size_t rank = input.size();
   require(rank > 0, "the input needs a batch, a channel and at least one spatial axis");
@@ -58,16 +68,6 @@ Window unsized_window(const Attributes& attributes, const Shape& input, const Sh
       .pads_end = padded ? setting(attributes, "pads", rank, 0, 1, 2) : Shape::filled(rank, 0),
   };
 }
-
-void split_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
-  const int64_t half = total >> 1;
-  window.pads_begin[axis] = mode == AutoPad::same_upper ? half : total - half;
-  window.pads_end[axis] = total - window.pads_begin[axis];
-}
-
-bool is_same(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
-
-}  // namespace
 
 Window sliding_window(const Attributes& attributes, const Shape& input, const Shape& kernel) {
   Window window = unsized_window(attributes, input, kernel);

@@ -5,6 +5,9 @@
 
 namespace onnxrun {
 
+/// The checked attributes alone: `output` is a copy of `input`, and auto_pad is not yet applied.
+Window unsized_window(const Attributes& attributes, const Shape& input, const Shape& kernel);
+
 /// The window of a convolution or a pooling, from the attributes strides, dilations, pads, auto_pad
 /// and ceil_mode, each of which may be absent. `input` and `kernel` hold the spatial axes alone;
 /// the attribute kernel_shape, if present, must agree with `kernel`.

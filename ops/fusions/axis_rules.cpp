@@ -112,6 +112,9 @@ int forward_rank(const Node& node, const AxisRule* rule, const std::vector<int>&
     return static_cast<int>(std::min<int64_t>(constant_size(node, 1, graph), kMaxRank));
   }
   if (node.op == "Flatten" || node.op == "Gemm") return 2;
+  if (node.op == "BatchNormalization" || node.op == "LRN" || node.op.starts_with("Global")) {
+    return rank(0);
+  }
   if (rule == nullptr || rule->drops_axes) return kUnknownRank;
   int highest = kUnknownRank;
   for (size_t input = 0; input < rule->operands(node); ++input) {

@@ -4,7 +4,9 @@
 
 #include "ops/common/selection.hpp"
 #include "ops/fusions/elementwise_chains.hpp"
+#include "ops/fusions/linear.hpp"
 #include "ops/fusions/movement.hpp"
+#include "ops/linear/fused.hpp"
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/passes/editor.hpp"
 #include "runtime/passes/simplify.hpp"
@@ -21,9 +23,14 @@ struct Stage {
 
 constexpr Stage kStages[] = {
     {simplify},
+    {pack_weights, {"Conv", "ConvTranspose", "MatMul", "Gemm"}},
+    {prefer_channels_last, {kFusedConv, "MaxPool", "AveragePool"}},
     {cancel_transposes, {"Transpose"}},
+    {fuse_epilogues, {kFusedConv, kFusedMatMul}},
     {fuse_moves, {"Transpose", "Reshape", "Slice", "Gather", "Expand", "Concat"}},
     {fuse_elementwise_chains},
+    {fuse_chain_epilogues, {kFusedConv, kFusedMatMul}},
+    {concatenate_in_place, {kFusedConv}},
 };
 
 constexpr bool is_in_build(const Stage& stage) {

@@ -3,7 +3,6 @@
 // Matrix products C = A x B, with B packed beforehand. An element of C has the same bits however
 // the rows and columns are split between calls or threads.
 
-#include <algorithm>
 #include <cstddef>
 #include <limits>
 #include <span>
@@ -16,6 +15,7 @@ namespace onnxrun {
 /// The floats in a vector, and the columns in a panel, on this CPU.
 size_t float_lanes();
 size_t panel_width();
+inline constexpr size_t kMaxPanelWidth = 64;
 
 /// A [depth, columns] matrix as consecutive row-major panels of panel_width() columns. The last
 /// panel is only as wide as it needs to be, rounded up with zeros to whole vectors.
@@ -101,19 +101,13 @@ void multiply(const Product& product);
 /// Shared between threads if that is worth it.
 void multiply(const Product& product, ThreadPool& pool);
 
-/// C = A x B for the types that have no vector kernel. B and C are dense; A has any strides.
+/// C = A x B on dense row-major matrices, with no packing, on the calling thread. For the types
+/// whose products are rare: double, and uint32_t and uint64_t, which wrap.
 template <class T>
-void multiply_plain(size_t rows, size_t depth, size_t columns, const T* a, size_t a_row_stride,
-                    size_t a_depth_stride, const T* b, T* c) {
-  for (size_t row = 0; row < rows; ++row, c += columns) {
-    std::fill_n(c, columns, T{});
-    for (size_t k = 0; k < depth; ++k) {
-      const T factor = a[row * a_row_stride + k * a_depth_stride];
-      const T* b_row = b + k * columns;
-#pragma GCC unroll 4
-      for (size_t column = 0; column < columns; ++column) c[column] += factor * b_row[column];
-    }
-  }
-}
+void multiply_plain(size_t rows, size_t depth, size_t columns, const T* a, const T* b, T* c);
+
+/// The dot product of `vector` with each row of a dense [rows, depth] matrix.
+void multiply_by_vector(size_t rows, size_t depth, const float* matrix, const float* vector,
+                        float* result, ThreadPool& pool);
 
 }  // namespace onnxrun

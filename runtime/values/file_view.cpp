@@ -27,6 +27,10 @@ bool is_file_view(const Tensor& tensor) {
   return std::get_deleter<Lease>(tensor.owner()) != nullptr;
 }
 
+void evict_from_memory(const Tensor& tensor, std::span<const std::byte> part) {
+  if (const Lease* lease = std::get_deleter<Lease>(tensor.owner())) lease->evict(part);
+}
+
 Tensor copy_out_of_file(const Tensor& view) {
   // Copying in pieces keeps a huge tensor from being resident twice.
   constexpr size_t kPiece = size_t{4} << 20;

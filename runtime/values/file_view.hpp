@@ -17,5 +17,8 @@ Tensor make_file_view(DType dtype, const Shape& shape, std::span<const std::byte
                       std::shared_ptr<const MappedFile> file);
 bool is_file_view(const Tensor& tensor);
 Tensor copy_out_of_file(const Tensor& view);
+/// If `tensor` is a view of a file, takes a part of it out of resident memory. It can still be
+/// read.
+void evict_from_memory(const Tensor& tensor, std::span<const std::byte> part);
 
 }  // namespace onnxrun

@@ -1,0 +1,92 @@
+#include "ops/kernels/conv/convolution.hpp"
+
+#include <algorithm>
+
+#include "ops/kernels/conv/winograd.hpp"
+
+namespace onnxrun {
+namespace {
+
+// Whether each output pixel reads just the input pixel in its own place.
+bool is_pointwise(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.kernel[axis] != 1 || window.strides[axis] != 1 || window.pads_begin[axis] != 0) {
+      return false;
+    }
+  }
+  return window.input == window.output;
+}
+
+}  // namespace
+
+Convolution::Convolution(const Filters& filters, size_t batch, const Window& window,
+                         bool constant_weights, bool leaky, size_t threads)
+    : window_(squeezed(window)), plan_(filters, batch, window_, {}) {
+  if (filters.is_depthwise()) {
+    depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups, window_);
+    scratch_bytes_ = depthwise_->scratch_bytes(threads);
+  } else if (filters.inputs > 0 && (leaky || !is_pointwise(window_))) {
+    plan_ = ConvPlan::fastest(filters, batch, window_, constant_weights);
+    pipeline_.emplace(plan_, window_, threads);
+    scratch_bytes_ = pipeline_->scratch_bytes();
+  }
+}
+
+int64_t Convolution::weights_format() const {
+  const ConvMethod& method = plan_.method;
+  if (method.is_direct()) return 0;
+  // Squeezing decides which axis is the inner one.
+  size_t format = window_.kernel.back() * (kMaxPanelWidth + 1) + method.widening;
+  if (method.widening > 1) format += window_.strides.back() << 40;
+  return (format * (kMaxPoints + 1) + method.outer_points) * (kMaxPoints + 1) + method.inner_points;
+}
+
+void Convolution::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
+  if (depthwise_) return depthwise_->run(operands, scratch, pool);
+  if (pipeline_) return pipeline_->run(operands, scratch, pool);
+  run_pointwise(operands, pool);
+}
+
+void Convolution::run_pointwise(const ConvOperands& operands, ThreadPool& pool) const {
+  const Filters& filters = plan_.filters;
+  const size_t channels = filters.groups * filters.inputs;
+  const size_t results = filters.groups * filters.outputs;
+  const size_t matrix_size = plan_.matrix_size();
+  const auto product_of = [&](size_t group, size_t row, size_t rows) {
+    const size_t column = group * filters.outputs;
+    return Product{
+        .rows = rows,
+        .a = operands.x + row * channels + group * filters.inputs,
+        .a_stride = channels,
+        .b = {operands.weights + group * matrix_size, filters.inputs, filters.outputs},
+        .c = operands.y + row * operands.y_stride + column,
+        .c_stride = operands.y_stride,
+        .bias = operands.bias ? operands.bias + column : nullptr,
+        .addend = operands.addend ? operands.addend + row * results + column : nullptr,
+        .addend_stride = results,
+        .clamp = operands.clamp,
+    };
+  };
+  const size_t pixels = plan_.rows();
+  if (filters.groups == 1) {
+    Product product = product_of(0, 0, pixels);
+    product.finish = operands.finish;
+    return multiply(product, pool);
+  }
+  // The groups of a pixel share cache lines, so a few rows go through all groups together.
+  constexpr size_t kRows = 24;
+  constexpr double kNanosecondsPerWeight = 0.008;
+  const size_t bands = std::max<size_t>(pixels / kRows, 1);
+  const double cost = kNanosecondsPerWeight * kRows * filters.groups * matrix_size;
+  pool.for_ranges(bands, cost, [&](size_t first, size_t last, size_t thread) {
+    for (size_t band = first; band < last; ++band) {
+      const size_t row = band * kRows;
+      const size_t rows = band + 1 == bands ? pixels - row : kRows;
+      for (size_t group = 0; group < filters.groups; ++group)
+        multiply(product_of(group, row, rows));
+      if (operands.finish) operands.finish({row, rows, 0, results}, thread);
+    }
+  });
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,33 @@
+#pragma once
+
+// A channels-last batch of images seen as lines: runs of pixels along the last spatial axis, which
+// is the inner one. Lines are numbered row-major over the batch and the outer axes.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/kernels/window.hpp"
+
+namespace onnxrun {
+
+/// The same window without the axes along which nothing happens. At least one axis stays.
+Window squeezed(Window window);
+
+/// An input line, and the tap that reads it, numbered row-major over the kernel's outer axes.
+struct SourceLine {
+  int64_t tap;
+  int64_t line;
+};
+
+/// The most lines that source_lines() lists.
+size_t max_source_lines(const Window& window);
+/// Lists the input lines that an output line reads, in order, leaving out those in the padding.
+/// Returns how many there are.
+size_t source_lines(const Window& window, int64_t line, SourceLine* lines);
+
+/// The taps that a mean divides by: along one axis, and along all outer axes of an output line.
+/// Those beyond the pads never count.
+int64_t counted_taps(const Window& window, size_t axis, int64_t position, bool count_pads);
+double counted_outer_taps(const Window& window, int64_t line, bool count_pads);
+
+}  // namespace onnxrun

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "ops/kernels/conv/lines.hpp"
+#include "ops/kernels/conv/operands.hpp"
+#include "ops/kernels/conv/plan.hpp"
+#include "runtime/base/thread_pool.hpp"
+
+namespace onnxrun {
+
+/// Runs a plan a cache-sized block at a time: stages the padded and transformed input, multiplies,
+/// and transforms the products into the output. A block is a run of chunks, and a chunk is a run of
+/// units in one strip.
+class ConvPipeline {
+ public:
+  ConvPipeline(const ConvPlan& plan, const Window& window, size_t threads);
+
+  size_t scratch_bytes() const {
+    return (shared_ ? 1 : threads_) * block_bytes_ + threads_ * thread_bytes_ + zero_bytes_;
+  }
+  /// `operands.weights` are the plan's derived weights.
+  void run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const;
+
+ private:
+  struct Chunk;
+  struct Job;
+
+  void divide_work();
+  void lay_out_scratch();
+  void run_block(const Job& job, size_t thread, ThreadPool* pool) const;
+  Chunk chunk_at(size_t index) const;
+  void stage(const Job& job, size_t index, size_t thread) const;
+  void stage_lines(const Job& job, const Chunk& chunk, float* target, size_t stride,
+                   size_t thread) const;
+  void multiply_point(const Job& job, size_t index, size_t thread, ThreadPool* pool) const;
+  void emit(const Job& job, size_t index, size_t thread) const;
+
+  ConvPlan plan_;
+  Window window_;
+  size_t threads_;
+  size_t channels_;
+  size_t results_;
+  std::vector<size_t> pieces_;
+
+  size_t chunk_units_ = 0;
+  size_t chunks_per_strip_ = 0;
+  size_t blocks_ = 0;
+  /// Whether all threads work on one block at a time, rather than each on its own.
+  bool shared_ = false;
+
+  // In floats: a chunk's staged line, and a block's operands and products for one point.
+  size_t line_size_ = 0;
+  size_t staged_stride_ = 0;
+  size_t product_stride_ = 0;
+  size_t temporary_size_ = 0;
+  size_t block_bytes_ = 0;
+  size_t thread_bytes_ = 0;
+  size_t zero_bytes_ = 0;
+};
+
+}  // namespace onnxrun

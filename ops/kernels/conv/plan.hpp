@@ -1,0 +1,76 @@
+#pragma once
+
+// How a convolution is turned into matrix products. docs/kernels.md explains the terms.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/kernels/window.hpp"
+
+namespace onnxrun {
+
+/// The sizes of a convolution's weights.
+struct Filters {
+  size_t groups = 1;
+  /// The channels of one group.
+  size_t inputs = 0;
+  size_t outputs = 0;
+  size_t taps = 1;
+
+  /// Each channel is filtered on its own.
+  bool is_depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
+};
+
+/// The choices for a convolution that is not depthwise.
+struct ConvMethod {
+  /// Winograd points along the outer axis of an image and along the inner one; 1 for none.
+  size_t outer_points = 1;
+  size_t inner_points = 1;
+  /// The neighbouring pixels that one row of a product yields, to fill vectors when channels are
+  /// few.
+  size_t widening = 1;
+
+  bool is_direct() const { return outer_points * inner_points * widening == 1; }
+};
+
+/// The sizes that follow from a method.
+struct ConvPlan {
+  ConvPlan(const Filters& filters, size_t batch, const Window& window, ConvMethod method);
+
+  /// The plan with the least estimated time. It does not depend on the number of threads, and so
+  /// neither do the results. Unless `constant`, the weights are transformed on every run.
+  static ConvPlan fastest(const Filters& filters, size_t batch, const Window& window,
+                          bool constant);
+
+  size_t points() const { return method.outer_points * method.inner_points; }
+  size_t rows() const { return strips * units * unit_rows; }
+  /// The floats in the packed matrix of one point and group, and in them all.
+  size_t matrix_size() const;
+  size_t weights_size() const { return points() * filters.groups * matrix_size(); }
+  /// The estimated time in cycles.
+  double cost(bool constant) const;
+
+  Filters filters;
+  ConvMethod method;
+
+  // A strip is the output lines that come from one set of staged lines.
+  size_t strips;
+  size_t strip_lines;
+  size_t staged_lines;
+
+  // A unit is the part of a strip that makes `unit_rows` rows of each product. It yields
+  // `unit_outputs` pixels from `span` input pixels, and the next unit starts `advance` further on.
+  size_t units;
+  size_t unit_rows;
+  size_t unit_outputs;
+  size_t span;
+  size_t advance;
+
+  // One product's matrix is [outer_taps * inner_taps * filters.inputs, columns].
+  size_t outer_taps;
+  size_t inner_taps;
+  size_t depth;
+  size_t columns;
+};
+
+}  // namespace onnxrun

@@ -1,0 +1,182 @@
+"""Conv and ConvTranspose, against a sum over taps in float64."""
+
+import numpy as np
+import pytest
+
+from harness import (
+    FLOATS,
+    assert_same,
+    check,
+    check_changing_shapes,
+    check_error,
+    check_on_each_simd_target,
+    draw,
+    node,
+    ort,
+    run,
+)
+
+
+def tap_slices(tap, strides, dilations, counts):
+    steps = zip(tap, strides, dilations, counts, strict=True)
+    return (..., *(slice(t * d, t * d + (n - 1) * s + 1, s) for t, s, d, n in steps))
+
+
+def naive(op, x, w, b=None, group=1, strides=None, dilations=None, pads=None, output_padding=None):
+    rank = x.ndim - 2
+    strides, dilations = (np.array(given or [1] * rank) for given in (strides, dilations))
+    before, after = np.reshape(pads or [0] * 2 * rank, (2, rank))
+    extent = (np.array(w.shape[2:]) - 1) * dilations + 1
+    dtype, batch, sizes = x.dtype, x.shape[0], np.array(x.shape[2:])
+    x = x.astype(float).reshape(batch, group, x.shape[1] // group, *sizes)
+    w = w.astype(float).reshape(group, w.shape[0] // group, *w.shape[1:])
+    if op == "Conv":
+        x = np.pad(x, [(0, 0)] * 3 + list(zip(before, after, strict=True)))
+        sizes = (sizes + before + after - extent) // strides + 1
+        y = np.zeros((batch, group, w.shape[1], *sizes))
+        for tap in np.ndindex(*w.shape[3:]):
+            part = x[tap_slices(tap, strides, dilations, sizes)]
+            y += (w[(..., *tap)] @ part.reshape(*x.shape[:3], sizes.prod())).reshape(y.shape)
+    else:
+        full = (sizes - 1) * strides + extent + (output_padding or 0)
+        y = np.zeros((batch, group, w.shape[2], *full))
+        for tap in np.ndindex(*w.shape[3:]):
+            part = w[(..., *tap)].swapaxes(1, 2) @ x.reshape(*x.shape[:3], sizes.prod())
+            y[tap_slices(tap, strides, dilations, sizes)] += part.reshape(*y.shape[:3], *sizes)
+        y = y[(..., *map(slice, before, full - after))]
+    y = y.reshape(batch, group * y.shape[2], *y.shape[3:])
+    return (y if b is None else y + b.astype(float).reshape(-1, *[1] * rank)).astype(dtype)
+
+
+def make(rng, op, sizes, inputs, outputs, kernel, dtype="float32", batch=1, **attributes):
+    """A case and its result, which is of the order of one. The channels are those of one group."""
+    group = attributes.get("group", 1)
+    channels = [group * outputs, inputs] if op == "Conv" else [group * inputs, outputs]
+    bound = 1 / np.sqrt(max(inputs, 1) * np.prod(kernel))
+    x = draw(rng, dtype, [batch, group * inputs, *sizes])
+    w = draw(rng, dtype, [*channels, *kernel], -bound, bound)
+    b = draw(rng, dtype, [group * outputs]) if rng.random() < 0.7 else None
+    return node(op, x, w, b, **attributes), naive(op, x, w, b, **attributes)
+
+
+def make_small(rng, op, dtype):
+    rank = rng.choice([1, 2, 2, 2, 3, 4])
+    kernel, strides, dilations = rng.choice([1, 1, 2, 3], (3, rank))
+    pads = rng.choice([0, 0, 1, 2, 4], (2, rank))
+    extent = (kernel - 1) * dilations + 1
+    attributes = {"strides": strides, "dilations": dilations, "pads": pads.ravel()}
+    if op == "Conv":
+        sizes = np.maximum(extent - pads.sum(0), 1) + rng.integers(0, 12 // rank, rank)
+    else:
+        sizes = np.maximum(pads.sum(0) // strides + 2 - extent // strides, 1) + rng.integers(1, 3, rank)
+        attributes["output_padding"] = rng.integers(0, strides)
+    attributes = {name: values.tolist() for name, values in attributes.items()}
+    inputs, outputs = rng.choice([0, 1, 1, 1, 1, 1, 2, 3, 5, 17], 2)
+    batch, group = rng.choice([0, 1, 1, 1, 1, 1, 2, 3]), int(rng.choice([1, 1, 2, 5]))
+    return make(rng, op, sizes, inputs, outputs, kernel, dtype, batch, group=group, **attributes)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_drawn_attributes(rng, op, dtype):
+    for _ in range(150 if dtype == "float32" else 20):
+        check(*make_small(rng, op, dtype))
+
+
+# Sizes, channels in and out, kernel and attributes: each leads to another method.
+LAYERS = [
+    ([29, 31], 32, 40, [3, 3], {"pads": [1, 1, 1, 1]}),
+    ([7, 7], 200, 130, [3, 3], {"pads": [1, 1, 1, 1]}),
+    ([14, 13], 150, 150, [3, 3], {"pads": [2, 0, 0, 3], "batch": 2}),
+    ([27, 20], 17, 33, [5, 5], {"pads": [2, 2, 2, 2]}),
+    ([30, 33], 24, 24, [3, 3], {"pads": [2, 3, 2, 3], "dilations": [2, 3], "batch": 2}),
+    ([20, 20], 24, 20, [3, 2], {"group": 3}),
+    ([17, 17], 40, 48, [7, 1], {"pads": [3, 0, 3, 0]}),
+    ([17, 17], 40, 48, [1, 7], {"pads": [0, 3, 0, 3]}),
+    ([40, 90], 8, 8, [3, 19], {"pads": [1, 9, 1, 9]}),
+    ([40, 90], 9, 1, [5, 5], {"pads": [2, 2, 2, 2]}),
+    ([60, 90], 8, 3, [3, 5], {"strides": [2, 3]}),
+    ([61, 60], 3, 64, [7, 7], {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+    ([9, 9], 300, 200, [3, 3], {"strides": [2, 2]}),
+    ([28, 28], 70, 90, [1, 1], {"strides": [2, 2]}),
+    ([28, 28], 34, 34, [1, 1], {"group": 4}),
+    ([9000], 1, 1, [64], {"strides": [2]}),
+    ([700], 32, 32, [7], {"dilations": [12], "pads": [36, 36], "batch": 2}),
+    ([90, 1], 100, 100, [5, 1], {}),
+    ([6, 12, 20], 16, 24, [3, 3, 3], {"pads": [1, 1, 1, 1, 1, 1]}),
+    *(
+        ([19, 29], 1, 1, [size, size], {"group": 85, "strides": [step] * 2, "pads": [size // 2] * 4})
+        for size in (3, 5, 7)
+        for step in (1, 2)
+    ),
+]
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_each_method_on_each_simd_target(rng, op):
+    made = [make(rng, op, *layer, **attributes) for *layer, attributes in LAYERS]
+    cases = [case.with_initializers() for case, _ in made]
+    check_on_each_simd_target(cases, [want for _, want in made], atol=1e-4)
+    for constant, (varying, want) in zip(cases, made, strict=True):
+        assert_same(run(varying, threads=2), [want], atol=1e-4)
+        alone = run(constant)
+        for threads in (2, 5):
+            assert_same(run(constant, threads=threads), alone, exact=True)
+
+
+def test_changing_shapes_change_the_method(rng):
+    case = make(rng, "Conv", [40, 40], 32, 32, [3, 3], pads=[1] * 4)[0].with_initializers()
+    sizes = ([1, 1], [7, 7], [1, 200], [200, 1])
+    others = [case.with_feeds(draw(rng, "float32", [1, 32, *size])) for size in sizes]
+    check_changing_shapes(case, *others)
+
+
+@pytest.mark.parametrize(
+    ("auto_pad", "pads"), [("SAME_UPPER", [1, 2, 2, 2]), ("SAME_LOWER", [2, 2, 1, 2]), ("VALID", None)]
+)
+def test_auto_pad_uses_the_dilated_extent(rng, auto_pad, pads):
+    x, w = draw(rng, "float32", [1, 4, 8, 7]), draw(rng, "float32", [6, 2, 3, 3])
+    attributes = {"group": 2, "dilations": [2, 2], "strides": [2, 1]}
+    want = naive("Conv", x, w, pads=pads, **attributes)
+    check(node("Conv", x, w, auto_pad=auto_pad, **attributes), want)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"auto_pad": "SAME_UPPER"},
+        {"auto_pad": "SAME_LOWER"},
+        {"output_shape": [8, 11]},
+        {"output_shape": [6, 13]},
+        {"output_shape": [8, 11], "auto_pad": "SAME_UPPER"},
+    ],
+)
+def test_conv_transpose_derives_its_pads(rng, attributes):
+    x, w = draw(rng, "float32", [2, 3, 4, 4]), draw(rng, "float32", [3, 2, 3, 3])
+    check(node("ConvTranspose", x, w, strides=[2, 3], **attributes), oracles=[ort])
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize(
+    ("x", "bias", "attributes", "message"),
+    [
+        ([1, 3, 5, 5], 2, {}, "does not fit"),
+        ([1, 2, 5], 2, {}, "does not fit|perm"),
+        ([1, 2, 5, 5], 3, {}, "bias"),
+        ([1, 2, 5, 5], 2, {"group": 0}, "groups"),
+        ([1, 2, 5, 5], 2, {"strides": [0, 1]}, "strides"),
+        ([1, 2, 5, 5], 2, {"dilations": [1]}, "dilations"),
+        ([1, 2, 5, 5], 2, {"pads": [0, 0, -1, 0]}, "pads"),
+        ([1, 2, 5, 5], 2, {"pads": [2**62] * 4}, "pads"),
+        ([1, 2, 5, 5], 2, {"kernel_shape": [2, 2]}, "kernel_shape"),
+        ([1, 2, 5, 5], 2, {"auto_pad": "SAME"}, "auto_pad"),
+    ],
+)
+def test_bad_input(op, x, bias, attributes, message):
+    operands = (np.ones(shape, np.float32) for shape in (x, [2, 2, 3, 3], [bias]))
+    check_error(node(op, *operands, **attributes), message)
+
+
+def test_window_larger_than_the_input():
+    x, w = np.ones([1, 1, 2], np.float32), np.ones([1, 1, 9], np.float32)
+    check_error(node("Conv", x, w), "window spans 9")
