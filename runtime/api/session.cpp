@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "runtime/api/carried_state.hpp"
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/base/memory_budget.hpp"
 #include "runtime/executor/frame.hpp"
@@ -58,6 +59,7 @@ struct Session::State {
                     {options.timeout, options.cancel}},
         budget(MemoryBudget::of(options.max_memory)),
         frame(model->graph, environment),
+        carried(*model, options.state, environment),
         input_copies(model->inputs.size()) {}
 
   Frame& frame_for(std::span<const Value> inputs) {
@@ -85,6 +87,7 @@ struct Session::State {
             model->inputs.size(), inputs.size());
     require(outputs.size() == model->outputs.size(),
             "the model has {} outputs, but got room for {}", model->outputs.size(), outputs.size());
+    inputs = carried.complete(inputs);
     Frame& chosen = frame_for(inputs);
     for (size_t position = 0; position < chosen.graph().inputs.size(); ++position) {
       const ValueInfo& info = model->inputs[position];
@@ -102,9 +105,14 @@ struct Session::State {
       chosen.bind(position, kept_apart(position, given, outputs));
     }
     for (size_t position = 0; position < outputs.size(); ++position) {
-      chosen.direct(position, outputs[position]);
+      if (carried.claim(chosen, position)) {
+        outputs[position] = nothing;
+      } else {
+        chosen.direct(position, outputs[position]);
+      }
     }
     chosen.run();
+    carried.advance(chosen);
   }
 
   std::shared_ptr<const CompiledModel> model;
@@ -112,6 +120,7 @@ struct Session::State {
   std::shared_ptr<MemoryBudget> budget;
   Frame frame;
   std::optional<Frame> overridable_frame;
+  CarriedState carried;
   std::vector<Value> input_copies;
   const Value nothing;
 };
@@ -157,6 +166,8 @@ Outputs Session::run(std::span<const NamedValue> inputs) {
   }
   return Outputs(std::move(named));
 }
+
+void Session::reset_state() { state_->carried.reset(); }
 
 std::vector<NodeProfile> Session::profile() {
   require(state_->environment.profile != nullptr, "this Session was made without profiling");

@@ -66,6 +66,21 @@ void Prepare::allow_in_place(size_t output, size_t input) {
   if (fits && only_once && vacant != slot.request.sources.end()) *vacant = &step.input(input);
 }
 
+bool Prepare::feeds_back(size_t output, size_t input) {
+  Frame::Steps& frame = *frame_->steps_;
+  if (!has_output(output) || !has_input(input)) return false;
+  Frame::Slot& present = frame.steps[step_].output(output);
+  const Frame::Slot& past = frame.steps[step_].input(input);
+  for (Feedback& pair : frame.environment.feedback) {
+    if (pair.graph != &frame.graph || frame.outputs[pair.output] != &present) continue;
+    pair.kept_by_operator = frame.inputs[pair.input] == &past && frame.is_read(past, 1, 0) &&
+                            frame.is_read(present, 0, 1);
+    if (pair.kept_by_operator) present.destination = frame.destinations[pair.output] = nullptr;
+    return pair.kept_by_operator;
+  }
+  return false;
+}
+
 std::shared_ptr<Frame> Prepare::make_frame(const Graph& body) {
   auto frame = std::make_shared<Frame>(body, frame_->steps_->environment);
   frame->steps_->shared = frame_->steps_->shared;

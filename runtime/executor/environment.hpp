@@ -36,6 +36,15 @@ struct Profile {
   double seconds = 0;
 };
 
+/// An output of a graph that the Session feeds back to an input; both are positions.
+struct Feedback {
+  const Graph* graph;
+  size_t output;
+  size_t input;
+  /// Set once Prepare::feeds_back has let an operator keep it.
+  bool kept_by_operator = false;
+};
+
 /// What the frames of one Session have in common.
 struct Environment {
   const Registry& registry;
@@ -45,6 +54,7 @@ struct Environment {
   std::unique_ptr<Profile> profile = {};
   NodeObserver observer = {};
   Interruption interruption = {};
+  std::vector<Feedback> feedback = {};
 };
 
 }  // namespace onnxrun

@@ -84,6 +84,15 @@ void Frame::Steps::link_readers() {
   }
 }
 
+bool Frame::Steps::is_read(const Slot& slot, int by_steps, int by_user) const {
+  const auto reads_elements = [](const Step* reader) {
+    return reader->run.node().row->purity != Purity::shape_only;
+  };
+  const auto readers = std::span(readers_).subspan(slot.first_reader, slot.reader_count);
+  return std::ranges::count_if(readers, reads_elements) == by_steps &&
+         std::ranges::count(outputs, &slot) == by_user;
+}
+
 Frame::Frame(const Graph& graph, Environment& environment)
     : steps_(std::make_unique<Steps>(*this, nullptr, graph, environment)) {}
 

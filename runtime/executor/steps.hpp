@@ -82,6 +82,8 @@ class Frame::Steps {
   /// Points a tensor at memory for its present shape.
   void find_memory(Slot& slot);
   static Value take(Slot& slot);
+  /// Whether a slot's elements are read this many times by steps, and by the frame's user.
+  bool is_read(const Slot& slot, int by_steps, int by_user) const;
 
   const std::unique_ptr<Graph> built;
   const Graph& graph;

@@ -1,0 +1,106 @@
+"""State that a Session carries between runs, and key-value caches that grow inside it."""
+
+import numpy as np
+import pytest
+from harness import Case, Graph, assert_same, draw, ort, parse, session
+from onnx import TensorProto, helper
+
+import onnxrun
+
+
+def stateful(case, state):
+    options = onnxrun.SessionOptions()
+    options.state = state
+    return onnxrun.InferenceSession(case.model.SerializeToString(), options)
+
+
+TOTAL = """<ir_version: 10, opset_import: ["": 21]>
+    g (float[batch,2] x, float[batch,2] sum, int64[1] i) => (float[] y, float[batch,2] next) {
+      next = Add(x, sum)
+      y = Gather<axis = 1>(next, i)
+    }"""
+
+
+def test_state_starts_at_zero_and_can_be_set_and_reset():
+    ours = stateful(parse(TOTAL), {"next": "sum"})
+    feeds = {"x": np.ones([3, 2], "float32"), "i": np.int64([0])}
+
+    def step(**more):
+        y, kept = ours.run(None, feeds | more)
+        assert kept is None and y.shape == (3, 1)
+        return y[0, 0]
+
+    assert [step(), step(), step(sum=10 * feeds["x"]), step()] == [1, 2, 11, 12]
+    with pytest.raises(onnxrun.Error):
+        step(i=np.int64([2]))
+    assert step() == 13
+    ours.reset_state()
+    assert step() == 1
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [({"z": "sum"}, "no output"), ({"next": "z"}, "no input"), ({"next": "x", "y": "x"}, "twice")],
+)
+def test_bad_pairs(state, message):
+    with pytest.raises(onnxrun.Error, match=message):
+        stateful(parse(TOTAL), state)
+
+
+def decoder(style, reads_cache=False):
+    """One layer with 4 query heads on 2 key heads. It ends in a Gather, which can be made to fail."""
+    g = Graph(opset=23)
+    q, k, v = (g.input(np.zeros([2, 1, heads * 8], "float32")) for heads in (4, 2, 2))
+    declared = helper.make_tensor_type_proto(TensorProto.FLOAT, [2, 2, "past_length", 8])
+    pasts = [g.input(np.zeros([2, 2, 0, 8], "float32"), declared) for _ in range(2)]
+    lengths, total, index = (g.input(x) for x in (np.int32([0, 0]), np.int32(0), np.int64(0)))
+    if style == "Attention":
+        options = {"q_num_heads": 4, "kv_num_heads": 2, "is_causal": 1}
+        y, *presents = g.op(style, q, k, v, None, *pasts, outputs=3, **options)
+    elif style == "spelled out":
+        q, k, v = (g.op("Reshape", x, np.int64([0, 0, -1, 8])) for x in (q, k, v))
+        q, k, v = (g.op("Transpose", x, perm=[0, 2, 1, 3]) for x in (q, k, v))
+        presents = [g.op("Concat", *pair, axis=-2) for pair in zip(pasts, (k, v), strict=True)]
+        k, v = (
+            g.op("Expand", g.op("Unsqueeze", x, np.int64([2])), np.int64([2, 1, 1]))
+            for x in presents
+        )
+        k, v = (g.op("Reshape", x, np.int64([2, 4, -1, 8])) for x in (k, v))
+        scores = g.op("MatMul", q, g.op("Transpose", k, perm=[0, 1, 3, 2]))
+        y = g.op("MatMul", g.op("Softmax", scores), v)
+    else:
+        options = {"num_heads": 4, "kv_num_heads": 2}
+        y, *presents = g.op(style, q, k, v, *pasts, lengths, total, outputs=3, **options)
+    for cache in {"past": pasts, "present": presents}.get(reads_cache, []):
+        y = g.op("Add", y, g.op("ReduceSum", cache, keepdims=0))
+    return g.case(g.op("Gather", y, index), *presents), dict(zip(presents, pasts, strict=True))
+
+
+STYLES = ["Attention", "spelled out", "com.microsoft:GroupQueryAttention"]
+
+
+@pytest.mark.parametrize("reads_cache", [None, "past", "present"])
+@pytest.mark.parametrize("style", STYLES)
+def test_a_held_cache_equals_one_passed_by_hand(rng, style, reads_cache):
+    case, state = decoder(style, reads_cache)
+    held, by_hand = stateful(case, state), session(case)
+    names = [name for name in case.feeds if name not in state.values()]
+    for given in (0, 0, 3):
+        caches = {name: draw(rng, "float32", [2, 2, given, 8]) for name in state.values()}
+        length = given
+        held.reset_state()
+        for step, tokens in enumerate([1 if given else 6] + [1] * 130):
+            length += tokens
+            values = [draw(rng, "float32", [2, tokens, heads * 8]) for heads in (4, 2, 2)]
+            values += [np.int32([length - 1] * 2), np.array(length, "int32"), np.array(1)]
+            feeds = dict(zip(names, values, strict=True))
+            start = caches if given and step == 0 else {}
+            # A failed run, also one that moves the cache to more room, leaves it as it was.
+            with pytest.raises(onnxrun.Error):
+                held.run(None, feeds | start | {names[-1]: np.array(2)})
+            got = held.run(None, feeds | start)[0]
+            want, *presents = by_hand.run(None, feeds | caches)
+            assert_same(got, want, exact=True)
+            if step == 130:
+                assert_same(got, ort(Case(case.model, feeds | caches))[0], atol=1e-3)
+            caches = dict(zip(caches, presents, strict=True))
