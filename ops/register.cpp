@@ -1,3 +1,4 @@
+#include "ops/contrib/float_schemas.hpp"
 #include "ops/families.hpp"
 #include "ops/kernels/targets.hpp"
 #include "runtime/api/compiled_model.hpp"
@@ -9,6 +10,7 @@ void register_operators(Registry& registry) {
 #define ONNXRUN_FAMILY(name) registry.add(name());
 #include "ops/families.def"
 #undef ONNXRUN_FAMILY
+  registry.add_schemas(contrib_float_schemas());
 }
 
 }  // namespace onnxrun

@@ -6,6 +6,7 @@
 #include "ops/fusions/elementwise_chains.hpp"
 #include "ops/fusions/linear.hpp"
 #include "ops/fusions/movement.hpp"
+#include "ops/fusions/transformer.hpp"
 #include "ops/linear/fused.hpp"
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/passes/editor.hpp"
@@ -23,9 +24,17 @@ struct Stage {
 
 constexpr Stage kStages[] = {
     {simplify},
+    {lower_contrib_operators,
+     {"SimplifiedLayerNormalization", "com.microsoft:SkipLayerNormalization",
+      "com.microsoft:SkipSimplifiedLayerNormalization", "com.microsoft:Gelu",
+      "com.microsoft:BiasGelu", "com.microsoft:FastGelu", "com.microsoft:QuickGelu",
+      "com.microsoft:Attention", "com.microsoft:FusedMatMul"}},
+    {recognize_activations, {"Erf", "Tanh", "Sigmoid"}},
+    {recognize_attention, {"Softmax"}},
     {pack_weights, {"Conv", "ConvTranspose", "MatMul", "Gemm"}},
     {prefer_channels_last, {kFusedConv, "MaxPool", "AveragePool"}},
     {cancel_transposes, {"Transpose"}},
+    {recognize_normalizations, {"ReduceMean", "GlobalAveragePool"}},
     {fuse_epilogues, {kFusedConv, kFusedMatMul}},
     {fuse_moves, {"Transpose", "Reshape", "Slice", "Gather", "Expand", "Concat"}},
     {fuse_elementwise_chains},

@@ -1,0 +1,239 @@
+// Attention, FlexAttention and RotaryEmbedding.
+
+#include <optional>
+
+#include "ops/attention/cache.hpp"
+#include "ops/common/composite.hpp"
+#include "ops/common/converted.hpp"
+#include "ops/common/widened.hpp"
+#include "ops/families.hpp"
+
+namespace onnxrun {
+namespace {
+
+enum Input : size_t { kQ, kK, kV, kMask, kPastKey, kPastValue, kKeyCounts };
+enum Output : size_t { kY, kPresentKey, kPresentValue, kScores };
+
+int64_t window_size(const Attributes& attributes, std::string_view name) {
+  const int64_t size = attributes.integer_or(name, -1);
+  require(size >= -1, "{} must be at least -1, not {}", name, size);
+  return size < 0 ? AttentionPlan::kUnbounded : std::min(size, AttentionPlan::kUnbounded);
+}
+
+void read_options(const Attributes& attributes, AttentionPlan& plan) {
+  if (attributes.has("scale")) plan.scale = attributes.real("scale");
+  plan.softcap = attributes.real_or("softcap", 0);
+  plan.before = window_size(attributes, "left_window_size");
+  plan.after = window_size(attributes, "right_window_size");
+  if (attributes.integer_or("is_causal", 0) != 0) plan.after = 0;
+  const int64_t stage = attributes.integer_or("qk_matmul_output_mode", 0);
+  require(stage >= 0 && stage <= 3, "qk_matmul_output_mode must be 0 to 3, not {}", stage);
+  plan.stage = static_cast<AttentionPlan::Stage>(stage);
+}
+
+/// The keys or the values: an input as it is, or appended to a cache.
+class Memory {
+ public:
+  Memory(Prepare& op, Input input, Input past, Output present)
+      : input_(input),
+        fresh_(Heads::of(op.shape(input), op.attributes().integer_or("kv_num_heads", 0))),
+        past_(past_positions(op, past, fresh_)),
+        all_(fresh_) {
+    all_.positions += past_;
+    if (op.has_input(past) || op.has_output(present)) {
+      cache_.emplace(op, past, present, all_.shape());
+    }
+  }
+
+  const Heads& heads() const { return all_; }
+  int64_t past() const { return past_; }
+
+  /// Returns the tensor to read, and its strides.
+  Tensor gather(Run& run, HeadStrides& strides) const {
+    if (!cache_) return run.input(input_);
+    Tensor storage = cache_->extend(run);
+    for (int64_t b = 0; storage.size() > 0 && b < fresh_.batch; ++b) {
+      Cache::write(fresh_, run.in(input_), b, storage, past_);
+    }
+    strides = Heads::of(storage.shape()).strides;
+    return storage;
+  }
+
+ private:
+  Input input_;
+  Heads fresh_;
+  int64_t past_;
+  Heads all_;
+  std::optional<Cache> cache_;
+};
+
+template <class T>
+void run_attention(Run& run, AttentionPlan plan, const Memory& keys, const Memory& values,
+                   int64_t unmasked_keys) {
+  const Tensor k = keys.gather(run, plan.k);
+  const Tensor v = values.gather(run, plan.v);
+  if (run.output(kY).size() == 0 && !(run.has_output(kScores) && plan.keys > 0)) return;
+  const int64_t* counts = run.in<int64_t>(kKeyCounts);
+  const auto spans = [&](int64_t b) -> KeySpan {
+    if (!counts) return {unmasked_keys, keys.past()};
+    require(counts[b] >= 0 && counts[b] <= plan.keys,
+            "nonpad_kv_seqlen has {}, but there are {} keys", counts[b], plan.keys);
+    return {std::min(counts[b], unmasked_keys), counts[b] - plan.queries};
+  };
+  const AttentionScratch<T> scratch(run, plan, run.has_input(kMask) ? &run.input(kMask) : nullptr);
+  attend(plan,
+         AttentionData<T>{.q = run.in<T>(kQ),
+                          .k = k.data<T>().data(),
+                          .v = v.data<T>().data(),
+                          .y = run.out<T>(kY),
+                          .scratch = scratch.kernel,
+                          .mask = scratch.mask,
+                          .scores = run.out<T>(kScores),
+                          .spans = spans},
+         run.pool());
+}
+
+Kernel attention(Prepare& op) {
+  if (op.dtype(kV) != op.dtype(kQ)) {
+    return run_converted(op, DType::float64,
+                         {op.dtype(kQ), op.dtype(kQ), op.dtype(kV), op.dtype(kQ)});
+  }
+  require(op.rank(kK) == op.rank(kQ) && op.rank(kV) == op.rank(kQ),
+          "Q {}, K {} and V {} must have the same rank", op.shape(kQ), op.shape(kK), op.shape(kV));
+  const Heads queries = Heads::of(op.shape(kQ), op.attributes().integer_or("q_num_heads", 0));
+  require(op.has_input(kPastKey) == op.has_input(kPastValue),
+          "past_key and past_value go together");
+  const Memory keys(op, kK, kPastKey, kPresentKey);
+  const Memory values(op, kV, kPastValue, kPresentValue);
+  AttentionPlan plan = plan_attention(queries, keys.heads(), values.heads());
+  read_options(op.attributes(), plan);
+
+  int64_t unmasked_keys = plan.keys;
+  if (op.has_input(kMask)) {
+    // From version 24 on, a short mask hides the remaining keys, even when its length is 1.
+    const int64_t covered = plan_mask(plan, op.shape(kMask));
+    const bool broadcasts = covered == 1 && (op.version() < 24 || op.rank(kMask) == 0);
+    require(covered <= plan.keys || covered == 1, "the mask {} is longer than the {} keys",
+            op.shape(kMask), plan.keys);
+    if (!broadcasts) unmasked_keys = std::min(covered, plan.keys);
+  }
+  if (op.has_input(kKeyCounts)) {
+    require(!op.has_input(kPastKey), "nonpad_kv_seqlen does not go with past_key");
+    require(op.size(kKeyCounts) == plan.batch, "nonpad_kv_seqlen must be [{}], not {}", plan.batch,
+            op.shape(kKeyCounts));
+  }
+  declare_result(op, plan, op.rank(kQ));
+  op.output(kScores, op.dtype(kQ), {plan.batch, plan.heads, plan.queries, plan.keys});
+  return dispatch<float, double>(op.dtype(kQ), [&]<class T>(T) -> Kernel {
+    return [=](Run& run) { run_attention<T>(run, plan, keys, values, unmasked_keys); };
+  });
+}
+
+/// Adds the nodes of a modifier, if the node has it, and returns what they make of `value`.
+ValueId apply_modifier(const Prepare& op, Composite& graph, std::string_view name, ValueId value) {
+  if (!op.attributes().has(name)) return value;
+  const Graph& body = op.attributes().graph(name);
+  const size_t captures = op.node().captures;
+  require(body.inputs.size() == 1 + captures && body.outputs.size() == 1,
+          "{} must have one input and one output", name);
+  std::vector<ValueId> renamed(body.values.size(), kNoValue);
+  renamed[body.inputs[0]] = value;
+  for (size_t i = 0; i < captures; ++i) {
+    renamed[body.inputs[1 + i]] = graph.input(op.input_count() - captures + i);
+  }
+  const auto rename = [&](ValueId id) {
+    if (id == kNoValue) return id;
+    const Tensor* constant = body.peek(id);
+    return constant ? graph.constant(*constant) : renamed[id];
+  };
+  for (const Node& node : body.nodes) {
+    std::vector<ValueId> inputs(node.inputs.size());
+    std::ranges::transform(node.inputs, inputs.begin(), rename);
+    const std::vector<ValueId> outputs = graph.add_copy(node, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (node.outputs[i] != kNoValue) renamed[node.outputs[i]] = outputs[i];
+    }
+  }
+  return rename(body.outputs[0]);
+}
+
+/// Modifiers take all the scores at once, so this one holds them.
+Kernel flex_attention(Prepare& op) {
+  for (const size_t input : {kQ, kK, kV}) {
+    require(op.rank(input) == 4, "{} must have rank 4", op.shape(input));
+  }
+  AttentionPlan plan =
+      plan_attention(Heads::of(op.shape(kQ)), Heads::of(op.shape(kK)), Heads::of(op.shape(kV)));
+  const Attributes& attributes = op.attributes();
+  read_options(attributes, plan);
+  Composite graph(op);
+  if (!attributes.has("score_mod") && !attributes.has("prob_mod")) {
+    Attributes scale;
+    if (const Attribute* given = attributes.find("scale")) scale.set(*given);
+    return graph.finish(
+        {graph.add("Attention", {graph.input(kQ), graph.input(kK), graph.input(kV)}, scale)});
+  }
+
+  const DType compute = op.dtype(kQ) == DType::float64 ? DType::float64 : DType::float32;
+  const DType precision =
+      attributes.has("softmax_precision") ? attributes.element_type("softmax_precision") : compute;
+  const auto wide = [&](size_t input) { return graph.cast(graph.input(input), compute); };
+  // The heads of a group are stacked as one head with more queries.
+  const auto with_heads = [&](ValueId value, int64_t heads, int64_t columns) {
+    const int64_t rows = heads == 0 ? plan.queries : plan.heads / heads * plan.queries;
+    return graph.add("Reshape", {value, graph.integers({plan.batch, heads, rows, columns})},
+                     {{"allowzero", 1}});
+  };
+  const Shape swap_last{0, 1, 3, 2};
+  const ValueId keys =
+      graph.add("Transpose", {wide(kK)}, {{"perm", std::span<const int64_t>(swap_last)}});
+  ValueId x = graph.add("MatMul", {with_heads(wide(kQ), plan.key_heads, plan.depth), keys});
+  x = graph.add("Mul", {with_heads(x, plan.heads, plan.keys), graph.scalar(plan.scale, compute)});
+  x = apply_modifier(op, graph, "score_mod", graph.cast(x, precision));
+  x = apply_modifier(op, graph, "prob_mod", graph.add("Softmax", {x}));
+  x = graph.add("MatMul",
+                {with_heads(graph.cast(x, compute), plan.key_heads, plan.keys), wide(kV)});
+  return graph.finish({graph.cast(with_heads(x, plan.heads, plan.value_depth), op.dtype(kQ))});
+}
+
+Kernel rotary_embedding(Prepare& op) {
+  enum : size_t { kX, kCos, kSin, kPositions };
+  const Attributes& attributes = op.attributes();
+  const Heads x = Heads::of(op.shape(kX), attributes.integer_or("num_heads", 0));
+  const int64_t given = attributes.integer("rotary_embedding_dim");
+  const int64_t rotated = given == 0 ? x.depth : given;
+  const RotaryTables tables(op, kCos, x.depth, rotated, attributes.integer("interleaved") != 0);
+  const Shape& table = op.shape(kCos);
+  require(table.back() == rotated / 2 && table.size() == (op.has_input(kPositions) ? 2 : 3),
+          "the tables must be [{},{}], not {}",
+          op.has_input(kPositions) ? "positions" : "batch,sequence", rotated / 2, table);
+  const Shape strides = broadcast_strides(
+      op.has_input(kPositions) ? op.shape(kPositions) : table.slice(0, 2), {x.batch, x.positions});
+
+  op.output(0, op.dtype(kX), op.shape(kX));
+  op.allow_in_place(0, kX);
+  return [=](Run& run) {
+    const int64_t* positions = run.in<int64_t>(kPositions);
+    tables.apply(run, x, run.in<float>(kX), x.strides, run.out<float>(0),
+                 [&](int64_t b, int64_t token) {
+                   const int64_t index = b * strides[0] + token * strides[1];
+                   return positions ? positions[index] : index;
+                 });
+  };
+}
+
+constexpr OpRow kRows[] = {
+    {"Attention", {23, 24, 25}, widened<attention>},
+    {"ai.onnx.preview:FlexAttention",
+     {1},
+     flex_attention,
+     Purity::pure,
+     "Attention Reshape Transpose MatMul Mul Softmax"},
+    {"RotaryEmbedding", {23}, widened<rotary_embedding>},
+};
+
+}  // namespace
+
+std::span<const OpRow> attention_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun
