@@ -147,9 +147,8 @@ HWY_AFTER_NAMESPACE();
 #ifndef ONNXRUN_EXPORT_ROWS
 /// Ends a file of elementwise operators: defines the family's function from its `kRows`, for the
 /// instruction set that the CPU has.
-#define ONNXRUN_EXPORT_ROWS(family)                                          \
-  namespace onnxrun {                                                        \
-  HWY_EXPORT(family);                                                        \
-  std::span<const OpRow> family() { return HWY_DYNAMIC_DISPATCH(family)(); } \
+#define ONNXRUN_EXPORT_ROWS(family)                                      \
+  namespace onnxrun {                                                    \
+  std::span<const OpRow> family() { return ONNXRUN_DISPATCH(family)(); } \
   }
 #endif

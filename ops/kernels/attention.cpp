@@ -447,8 +447,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(attend_floats);
-
 size_t AttentionPlan::scratch_size() const {
   constexpr int64_t kWidestBlock = 64;
   const int64_t by_blocks =
@@ -459,7 +457,7 @@ size_t AttentionPlan::scratch_size() const {
 
 void attend(const AttentionPlan& plan, const AttentionData<float>& data, ThreadPool& pool) {
   if (plan.batch == 0 || plan.heads == 0 || plan.queries == 0) return;
-  HWY_DYNAMIC_DISPATCH(attend_floats)(plan, data, pool);
+  ONNXRUN_DISPATCH(attend_floats)(plan, data, pool);
 }
 
 // float64 is rare, so it is compiled for the baseline instruction set alone.

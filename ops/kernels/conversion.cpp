@@ -179,10 +179,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(plan);
-
 std::array<Conversion, 3> plan_conversion(DType from, DType to, Rounding rounding) {
-  return HWY_DYNAMIC_DISPATCH(plan)(from, to, rounding);
+  return ONNXRUN_DISPATCH(plan)(from, to, rounding);
 }
 
 }  // namespace onnxrun

@@ -241,19 +241,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(float_loops);
-HWY_EXPORT(double_extreme_loops);
-HWY_EXPORT(finish_vectors);
-HWY_EXPORT(search_rows);
-HWY_EXPORT(search_columns);
-
 // Few loops are worth a copy of the code for each instruction set.
 FoldLoops choose_fold(DType dtype, Fold fold) {
   using HWY_NAMESPACE::extreme_loops;
   using HWY_NAMESPACE::loops_for;
   if (fold == Fold::max || fold == Fold::min) {
     switch (dtype) {
-      case DType::float64: return HWY_DYNAMIC_DISPATCH(double_extreme_loops)(fold);
+      case DType::float64: return ONNXRUN_DISPATCH(double_extreme_loops)(fold);
       case DType::int8: return extreme_loops<int8_t>(fold);
       case DType::boolean:
       case DType::uint8: return extreme_loops<uint8_t>(fold);
@@ -264,7 +258,7 @@ FoldLoops choose_fold(DType dtype, Fold fold) {
   }
   if (fold == Fold::sum_magnitudes && is_unsigned_integer(dtype)) fold = Fold::sum;
   switch (dtype) {
-    case DType::float32: return HWY_DYNAMIC_DISPATCH(float_loops)(fold);
+    case DType::float32: return ONNXRUN_DISPATCH(float_loops)(fold);
     case DType::float64: return loops_for<double>(fold);
     case DType::int32:
     case DType::uint32: return loops_for<int32_t>(fold);
@@ -275,17 +269,17 @@ FoldLoops choose_fold(DType dtype, Fold fold) {
 }
 
 void finish_floats(float* values, size_t count, Finish finish) {
-  HWY_DYNAMIC_DISPATCH(finish_vectors)(values, count, finish);
+  ONNXRUN_DISPATCH(finish_vectors)(values, count, finish);
 }
 
 void find_in_rows(const float* source, const float* values, int64_t* positions, int64_t count,
                   int64_t length, bool last) {
-  HWY_DYNAMIC_DISPATCH(search_rows)(source, values, positions, count, length, last);
+  ONNXRUN_DISPATCH(search_rows)(source, values, positions, count, length, last);
 }
 
 void find_in_columns(const float* source, const float* values, int64_t* positions, int64_t count,
                      int64_t length, int64_t stride, bool last) {
-  HWY_DYNAMIC_DISPATCH(search_columns)(source, values, positions, count, length, stride, last);
+  ONNXRUN_DISPATCH(search_columns)(source, values, positions, count, length, stride, last);
 }
 
 }  // namespace onnxrun

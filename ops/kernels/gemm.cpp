@@ -234,8 +234,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(multiply_block);
-
 namespace {
 
 // Cuts C into blocks, in row-major order.
@@ -289,7 +287,7 @@ void multiply(const Product& product) {
   constexpr size_t kOneBlock = 8 << 10;
   const size_t results = product.rows * product.b.columns;
   if (results == 0) return;
-  const auto multiply_block = HWY_DYNAMIC_DISPATCH(multiply_block);
+  const auto multiply_block = ONNXRUN_DISPATCH(multiply_block);
   if (results <= kOneBlock)
     return multiply_block(product, {0, product.rows, 0, product.b.columns}, 0);
   const Blocks blocks(product, 1);
@@ -305,7 +303,7 @@ void multiply(const Product& product, ThreadPool& pool) {
   const size_t each = std::clamp<size_t>(work / kTask / pool.threads(), 1, kTasksPerThread);
   const Blocks blocks(product, each * pool.threads());
   pool.for_each(blocks.count(), [&](size_t index, size_t thread) {
-    HWY_DYNAMIC_DISPATCH(multiply_block)(product, blocks[index], thread);
+    ONNXRUN_DISPATCH(multiply_block)(product, blocks[index], thread);
   });
 }
 

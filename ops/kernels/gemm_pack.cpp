@@ -124,19 +124,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(pack_columns);
-HWY_EXPORT(lanes_of_target);
-HWY_EXPORT(panel_width_of_target);
-
-size_t float_lanes() { return HWY_DYNAMIC_DISPATCH(lanes_of_target)(); }
-size_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width_of_target)(); }
+size_t float_lanes() { return ONNXRUN_DISPATCH(lanes_of_target)(); }
+size_t panel_width() { return ONNXRUN_DISPATCH(panel_width_of_target)(); }
 
 size_t packed_size(size_t depth, size_t columns) {
   return depth * round_up(columns, float_lanes());
 }
 
 PackedMatrix pack(const MatrixSource& source, float* target) {
-  HWY_DYNAMIC_DISPATCH(pack_columns)(source, 0, source.columns, target);
+  ONNXRUN_DISPATCH(pack_columns)(source, 0, source.columns, target);
   return {target, source.depth, source.columns};
 }
 
@@ -146,7 +142,7 @@ PackedMatrix pack(const MatrixSource& source, float* target, ThreadPool& pool) {
   pool.for_ranges(ceil_div(source.columns, width), kNanosecondsPerFloat * source.depth * width,
                   [&](size_t first, size_t last, size_t) {
                     const size_t end = std::min(source.columns, last * width);
-                    HWY_DYNAMIC_DISPATCH(pack_columns)(source, first * width, end, target);
+                    ONNXRUN_DISPATCH(pack_columns)(source, first * width, end, target);
                   });
   return {target, source.depth, source.columns};
 }

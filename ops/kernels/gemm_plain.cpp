@@ -129,19 +129,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(multiply_doubles);
-HWY_EXPORT(multiply_words);
-HWY_EXPORT(multiply_longs);
-HWY_EXPORT(dot_rows);
-
 template <class T>
 void multiply_plain(size_t rows, size_t depth, size_t columns, const T* a, const T* b, T* c) {
   if constexpr (std::is_same_v<T, double>) {
-    HWY_DYNAMIC_DISPATCH(multiply_doubles)(rows, depth, columns, a, b, c);
+    ONNXRUN_DISPATCH(multiply_doubles)(rows, depth, columns, a, b, c);
   } else if constexpr (std::is_same_v<T, uint32_t>) {
-    HWY_DYNAMIC_DISPATCH(multiply_words)(rows, depth, columns, a, b, c);
+    ONNXRUN_DISPATCH(multiply_words)(rows, depth, columns, a, b, c);
   } else {
-    HWY_DYNAMIC_DISPATCH(multiply_longs)(rows, depth, columns, a, b, c);
+    ONNXRUN_DISPATCH(multiply_longs)(rows, depth, columns, a, b, c);
   }
 }
 
@@ -153,7 +148,7 @@ void multiply_by_vector(size_t rows, size_t depth, const float* matrix, const fl
                         float* result, ThreadPool& pool) {
   constexpr double kNanosecondsPerFloat = 0.04;
   pool.for_ranges(rows, 1 + kNanosecondsPerFloat * depth, [&](size_t first, size_t last, size_t) {
-    HWY_DYNAMIC_DISPATCH(dot_rows)
+    ONNXRUN_DISPATCH(dot_rows)
     (last - first, depth, matrix + first * depth, vector, result + first);
   });
 }

@@ -147,18 +147,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(normalize_floats);
-HWY_EXPORT(channel_affine_floats);
-
 // float64 is rare, so it is compiled for the baseline instruction set alone.
 void normalize(const Normalization<float>& task, ThreadPool& pool) {
-  HWY_DYNAMIC_DISPATCH(normalize_floats)(task, pool);
+  ONNXRUN_DISPATCH(normalize_floats)(task, pool);
 }
 void normalize(const Normalization<double>& task, ThreadPool& pool) {
   HWY_STATIC_DISPATCH(normalize_lines)(task, pool);
 }
 void normalize(const ChannelAffine<float>& task, ThreadPool& pool) {
-  HWY_DYNAMIC_DISPATCH(channel_affine_floats)(task, pool);
+  ONNXRUN_DISPATCH(channel_affine_floats)(task, pool);
 }
 void normalize(const ChannelAffine<double>& task, ThreadPool& pool) {
   HWY_STATIC_DISPATCH(channel_affine)(task, pool);

@@ -265,11 +265,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(choose_vector_copy);
-
 PlaneCopy choose_plane_copy(DType dtype, const Plane& plane) {
   if (dtype != DType::string && plane.columns.target == plane.bytes) {
-    if (const PlaneCopy copy = HWY_DYNAMIC_DISPATCH(choose_vector_copy)(plane)) return copy;
+    if (const PlaneCopy copy = ONNXRUN_DISPATCH(choose_vector_copy)(plane)) return copy;
   }
   return dispatch_run(dtype, plane.bytes, []<class Run>(Run) { return &copy_runs<Run>; });
 }

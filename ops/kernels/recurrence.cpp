@@ -347,13 +347,10 @@ HWY_AFTER_NAMESPACE();
 namespace onnxrun {
 namespace {
 
-HWY_EXPORT(recur_floats);
-HWY_EXPORT(float_lanes);
-
 // float64 is rare, so it is compiled for the baseline instruction set alone.
 template <class T>
 Blocking blocking(const RecurrentLayer& layer) {
-  return {layer, std::is_same_v<T, float> ? HWY_DYNAMIC_DISPATCH(float_lanes)()
+  return {layer, std::is_same_v<T, float> ? ONNXRUN_DISPATCH(float_lanes)()
                                           : HWY_STATIC_DISPATCH(kLanesOf) < double > };
 }
 
@@ -405,7 +402,7 @@ template <class T>
 void RecurrentKernel<T>::run(const RecurrentLayer& layer, const RecurrentData<T>& data,
                              ThreadPool& pool) {
   if constexpr (std::is_same_v<T, float>) {
-    HWY_DYNAMIC_DISPATCH(recur_floats)(layer, data, pool);
+    ONNXRUN_DISPATCH(recur_floats)(layer, data, pool);
   } else {
     HWY_STATIC_DISPATCH(Recurrence)<T>(layer, data, pool).run();
   }

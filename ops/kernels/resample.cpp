@@ -107,10 +107,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(gather_floats);
-HWY_EXPORT(blend_floats);
-HWY_EXPORT(blend_doubles);
-
 std::vector<int32_t> find_windows(const Taps<float>& taps) {
   const auto lanes = static_cast<int32_t>(float_lanes());
   const int32_t last_start = std::max(static_cast<int32_t>(taps.source_size) - lanes, 0);
@@ -129,7 +125,7 @@ std::vector<int32_t> find_windows(const Taps<float>& taps) {
 }
 
 void gather_taps(const float* source, const Taps<float>& taps, float* target) {
-  HWY_DYNAMIC_DISPATCH(gather_floats)(source, taps, target);
+  ONNXRUN_DISPATCH(gather_floats)(source, taps, target);
 }
 
 void gather_taps(const double* source, const Taps<double>& taps, double* target) {
@@ -143,11 +139,11 @@ void gather_taps(const double* source, const Taps<double>& taps, double* target)
 }
 
 void blend_rows(const float* rows, const RowBlend<float>& blend, size_t count, float* target) {
-  HWY_DYNAMIC_DISPATCH(blend_floats)(rows, blend, count, target);
+  ONNXRUN_DISPATCH(blend_floats)(rows, blend, count, target);
 }
 
 void blend_rows(const double* rows, const RowBlend<double>& blend, size_t count, double* target) {
-  HWY_DYNAMIC_DISPATCH(blend_doubles)(rows, blend, count, target);
+  ONNXRUN_DISPATCH(blend_doubles)(rows, blend, count, target);
 }
 
 }  // namespace onnxrun

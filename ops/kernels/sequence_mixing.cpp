@@ -78,22 +78,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(rotate);
-HWY_EXPORT(weighted_rows);
-HWY_EXPORT(outer_update);
-
 void Rotation::operator()(const float* x, const float* cos, const float* sin, float* y) const {
-  HWY_DYNAMIC_DISPATCH(rotate)(*this, x, cos, sin, y);
+  ONNXRUN_DISPATCH(rotate)(*this, x, cos, sin, y);
 }
 
 void add_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
                        float* out) {
-  HWY_DYNAMIC_DISPATCH(weighted_rows)(vector, matrix, rows, columns, out);
+  ONNXRUN_DISPATCH(weighted_rows)(vector, matrix, rows, columns, out);
 }
 
 void decay_and_add_outer(float* matrix, int64_t rows, int64_t columns, const float* keep,
                          const float* left, const float* right) {
-  HWY_DYNAMIC_DISPATCH(outer_update)(matrix, rows, columns, keep, left, right);
+  ONNXRUN_DISPATCH(outer_update)(matrix, rows, columns, keep, left, right);
 }
 
 }  // namespace onnxrun

@@ -10,6 +10,8 @@
 
 #include <cstring>
 
+#include "ops/kernels/targets.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 

@@ -1,8 +1,5 @@
-// Chooses the instruction set that kernels use.
-
 #include "ops/kernels/targets.hpp"
 
-#include <hwy/highway.h>
 #include <strings.h>
 
 #include <cstdlib>
@@ -13,35 +10,46 @@
 namespace onnxrun {
 namespace {
 
-const std::vector<int64_t>& usable_targets() {
-  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  return targets;
+#if defined(__x86_64__)
+constexpr const char* kNames[] = {"SSSE3", "AVX2", "AVX3"};
+
+int best_level() {
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return 0;
+  }
+  const bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq");
+  return avx512 ? 2 : 1;
+}
+#else
+constexpr const char* kNames[] = {"NEON"};
+
+int best_level() { return 0; }
+#endif
+
+int chosen_level() {
+  const char* wanted = std::getenv("ONNXRUN_SIMD");
+  if (wanted == nullptr || *wanted == '\0') return best_level();
+  for (int level = 0; level <= best_level(); ++level) {
+    if (strcasecmp(wanted, kNames[level]) == 0) return level;
+  }
+  fail("ONNXRUN_SIMD is \"{}\", which this CPU or this build does not have", wanted);
 }
 
 }  // namespace
 
-void choose_simd_target() {
-  [[maybe_unused]] static const bool chosen = [] {
-    const char* wanted = std::getenv("ONNXRUN_SIMD");
-    if (wanted == nullptr || *wanted == '\0') return false;
-    for (const int64_t target : usable_targets()) {
-      if (strcasecmp(wanted, hwy::TargetName(target)) != 0) continue;
-      // Better targets have lower bits.
-      hwy::DisableTargets(target - 1);
-      return true;
-    }
-    fail("ONNXRUN_SIMD is \"{}\", which this CPU or this build does not have", wanted);
-  }();
+SimdLevel simd_level() {
+  static const auto level = static_cast<SimdLevel>(chosen_level());
+  return level;
 }
 
-std::string_view simd_target() {
-  choose_simd_target();
-  return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
-}
+std::string_view simd_target() { return kNames[static_cast<int>(simd_level())]; }
 
 std::vector<std::string_view> simd_targets() {
   std::vector<std::string_view> names;
-  for (const int64_t target : usable_targets()) names.emplace_back(hwy::TargetName(target));
+  for (int level = best_level(); level >= 0; --level) names.emplace_back(kNames[level]);
   return names;
 }
 

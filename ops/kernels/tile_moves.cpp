@@ -71,22 +71,18 @@ uint8_t* raw(std::byte* bytes) { return reinterpret_cast<uint8_t*>(bytes); }
 
 }  // namespace
 
-HWY_EXPORT(copy_rows);
-HWY_EXPORT(splat_rows);
-HWY_EXPORT(stream_out);
-
 void copy_rows(const std::byte* source, size_t step, std::byte* target, size_t length,
                size_t rows) {
-  HWY_DYNAMIC_DISPATCH(copy_rows)(raw(source), step, raw(target), length, rows);
+  ONNXRUN_DISPATCH(copy_rows)(raw(source), step, raw(target), length, rows);
 }
 
 void splat_rows(const std::byte* source, size_t step, size_t width, std::byte* target,
                 size_t length, size_t rows) {
-  HWY_DYNAMIC_DISPATCH(splat_rows)(raw(source), step, width, raw(target), length, rows);
+  ONNXRUN_DISPATCH(splat_rows)(raw(source), step, width, raw(target), length, rows);
 }
 
 void stream_out(const std::byte* tile, std::byte* target, size_t length, const void* input) {
-  HWY_DYNAMIC_DISPATCH(stream_out)(raw(tile), raw(target), length, input);
+  ONNXRUN_DISPATCH(stream_out)(raw(tile), raw(target), length, input);
 }
 
 void finish_streaming() { hwy::FlushStream(); }

@@ -57,8 +57,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(normalize_pixels);
-
 namespace {
 
 // Squares are read a while after they are written, or the shifted loads would stall.
@@ -80,7 +78,7 @@ void ResponseNorm::run(const float* x, float* y, float* scratch, ThreadPool& poo
     float* squares = scratch + thread * scratch_floats(1);
     std::fill_n(squares, scratch_floats(1), 0.0F);
     for (size_t pixel = first; pixel < last; pixel += kPixelsAtOnce) {
-      HWY_DYNAMIC_DISPATCH(normalize_pixels)
+      ONNXRUN_DISPATCH(normalize_pixels)
       (*this, x + pixel * channels, y + pixel * channels, std::min(kPixelsAtOnce, last - pixel),
        squares, row_stride(*this));
     }

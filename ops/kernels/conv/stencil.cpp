@@ -200,8 +200,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(compute_tiles);
-
 Stencil::Stencil(Kind kind, size_t batch, size_t channels, const Window& window)
     : kind(kind),
       batch(batch),
@@ -222,7 +220,7 @@ void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& 
   const size_t share = scratch_bytes(1);
   pool.for_ranges(tiles, work * kNanosecondsPerTap, [&](size_t first, size_t last, size_t thread) {
     auto* list = reinterpret_cast<SourceLine*>(scratch + thread * share);
-    HWY_DYNAMIC_DISPATCH(compute_tiles)(*this, operands, first, last, list, thread);
+    ONNXRUN_DISPATCH(compute_tiles)(*this, operands, first, last, list, thread);
   });
 }
 

@@ -185,21 +185,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(transform_input);
-HWY_EXPORT(transform_output);
-HWY_EXPORT(mix_rows);
-
 void transform_input(size_t points, const InputTransform& transform) {
-  HWY_DYNAMIC_DISPATCH(transform_input)(points, transform);
+  ONNXRUN_DISPATCH(transform_input)(points, transform);
 }
 
 void transform_output(size_t points, const OutputTransform& transform) {
-  HWY_DYNAMIC_DISPATCH(transform_output)(points, transform);
+  ONNXRUN_DISPATCH(transform_output)(points, transform);
 }
 
 void mix_rows(const float* source, size_t stride, const float* factors, size_t count, size_t length,
               float* target) {
-  HWY_DYNAMIC_DISPATCH(mix_rows)(source, stride, factors, count, length, target);
+  ONNXRUN_DISPATCH(mix_rows)(source, stride, factors, count, length, target);
 }
 
 float filter_factor(size_t points, size_t point, size_t taps, size_t tap) {
