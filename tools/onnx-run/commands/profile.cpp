@@ -13,6 +13,16 @@ double gigaflops(const NodeProfile& entry) {
   return entry.seconds > 0 ? entry.flops / entry.seconds / 1e9 : 0;
 }
 
+// "f32[2] -> u8[2]" for "float32[2] -> uint8[2]", so that more rows fit on a line.
+std::string abbreviated(std::string shapes) {
+  for (const std::string_view word : {"float", "uint", "int"}) {
+    for (size_t at = 0; (at = shapes.find(word, at)) != shapes.npos;) {
+      shapes.erase(++at, word.size() - 1);
+    }
+  }
+  return shapes;
+}
+
 }  // namespace
 
 Profile::Profile(std::vector<NodeProfile> nodes, size_t runs)
@@ -52,7 +62,7 @@ void Profile::print(bool all_nodes) const {
   const size_t shown = all_nodes ? nodes_.size() : std::min(kSlowest, nodes_.size());
   for (const NodeProfile& node : std::span(nodes_).first(shown)) {
     auto& row = rows.emplace_back(figures(node));
-    row.insert(row.end(), {tail_of(node.name, 40), node.shapes});
+    row.insert(row.end(), {tail_of(node.name, 40), abbreviated(node.shapes)});
   }
   fmt::print("\n");
   print_table(">>>><<<", rows);

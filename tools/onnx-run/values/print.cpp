@@ -53,13 +53,19 @@ class TensorText {
   }
 
  private:
+  // Lines up the decimal points.
+  std::string aligned(const std::string& element) {
+    if (tensor_.dtype() == DType::string) return element;
+    const size_t whole = std::min(element.find('.'), element.size());
+    before_point_ = std::max(before_point_, whole);
+    from_point_ = std::max(from_point_, element.size() - whole);
+    return fmt::format("{:>{}}{:<{}}", element.substr(0, whole), before_point_,
+                       element.substr(whole), from_point_);
+  }
+
   std::string block(size_t axis, int64_t first) {
     const size_t rank = tensor_.rank();
-    if (axis == rank) {
-      const std::string element = element_text(tensor_, first);
-      if (tensor_.dtype() != DType::string) width_ = std::max(width_, element.size());
-      return fmt::format("{:>{}}", element, width_);
-    }
+    if (axis == rank) return aligned(element_text(tensor_, first));
     std::string text = "[";
     size_t column = axis + 1;
     const int64_t stride = tensor_.shape().elements(axis + 1);
@@ -80,7 +86,8 @@ class TensorText {
 
   const Tensor& tensor_;
   Shape edges_;
-  size_t width_ = 0;
+  size_t before_point_ = 0;
+  size_t from_point_ = 0;
 };
 
 std::string statistics(const Tensor& tensor) {
