@@ -58,14 +58,14 @@ void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
   Graph& graph = editor.graph();
   const Tensor* matrix = graph.peek(node.inputs[1]);
   if (matrix == nullptr || matrix->rank() != 2 || matrix->size() == 0) return;
-  const bool is_gemm = node.op == "Gemm";
+  const bool takes_matrix = node.op == "Gemm" && node.version < 29;
   const bool transposed = node.attributes.integer_or("transB", 0) != 0;
   const size_t depth = matrix->shape()[transposed ? 1 : 0];
   const size_t columns = matrix->shape()[transposed ? 0 : 1];
   // A single column would fill one lane of each vector.
   if (columns == 1 || node.attributes.integer_or("transA", 0) != 0) return;
 
-  ChannelAffine affine(editor, node.outputs[0], columns, 0, is_gemm ? 2 : 0);
+  ChannelAffine affine(editor, node.outputs[0], columns, 0, takes_matrix ? 2 : 0);
   const float alpha = node.attributes.real_or("alpha", 1);
   if (!std::isnormal(alpha)) return;
   affine.multiply(alpha);
@@ -93,7 +93,7 @@ void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
   Attributes attributes{{"depth", static_cast<int64_t>(depth)},
                         {"columns", static_cast<int64_t>(columns)}};
   attributes.set(
-      {is_gemm ? "rank" : "least_rank", static_cast<int64_t>(is_gemm ? 2 : affine.least_rank)});
+      {takes_matrix ? "rank" : "least_rank", static_cast<int64_t>(takes_matrix ? 2 : affine.least_rank)});
   replace_in_float(editor, node, affine.value, kFusedMatMul,
                    {node.inputs[0], packed, add_bias(editor, affine)}, std::move(attributes));
 }

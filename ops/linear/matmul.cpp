@@ -56,70 +56,61 @@ T scaled_sum(float alpha, T product, float beta, T addend) {
   }
 }
 
-// Y = alpha * Y + beta * C.
+// Y = alpha * Y + beta * C, a row at a time.
 struct GemmTail {
   template <class T>
   void apply(Run& run) const {
     static constexpr T kZero{};
-    const T* c = uses_c ? run.in<T>(2) : &kZero;
-    T* y = run.out<T>(0);
-    run.pool().for_ranges(rows, 0.5 * columns, [&](size_t first, size_t last, size_t) {
-      for (size_t i = first; i < last; ++i) {
-        for (size_t j = 0; j < columns; ++j) {
-          T& result = y[i * columns + j];
-          result = scaled_sum(alpha, result, beta, c[i * c_strides[0] + j * c_strides[1]]);
-        }
+    run.pool().for_ranges(rows.elements(), 0.5 * columns, [&](size_t first, size_t last, size_t) {
+      for (size_t row = first; row < last; ++row) {
+        const T* c = beta != 0 ? run.in<T>(2) + offset_of(row, rows, c_strides) : &kZero;
+        T* y = run.out<T>(0) + row * columns;
+        const int64_t step = c_strides.back();
+        for (int64_t j = 0; j < columns; ++j) y[j] = scaled_sum(alpha, y[j], beta, c[j * step]);
       }
     });
   }
 
-  size_t rows;
-  size_t columns;
+  Shape rows;
+  int64_t columns;
   float alpha;
-  float beta;
-  bool uses_c;
-  Shape c_strides;
+  float beta = 0;
+  Shape c_strides = {0};
 };
 
 Kernel gemm(Prepare& op) {
   const Attributes& attributes = op.attributes();
   const DType dtype = op.dtype(0);
-  require(op.rank(0) == 2 && op.rank(1) == 2, "needs two matrices, not {} and {}", op.shape(0),
-          op.shape(1));
   Shape a = op.shape(0);
+  const size_t rank = a.size();
+  require((op.version() < 29 ? rank == 2 : rank > 0) && op.rank(1) == 2,
+          "cannot multiply {} by {}: the ranks do not fit", a, op.shape(1));
   StridedCopy transpose;
   size_t a_bytes = 0;
-  if (attributes.integer("transA") != 0) {
-    transpose = StridedCopy::transpose(dtype, a, Shape{1, 0});
+  if (rank == 1) {
+    a.insert(0, 1);
+  } else if (attributes.integer("transA") != 0) {
+    transpose = StridedCopy::transpose(dtype, {a.elements(0, rank - 2), a[rank - 2], a[rank - 1]}, Shape{0, 2, 1});
     a_bytes = round_up(op.size(0) * size_of(dtype), kAlignment);
-    std::swap(a[0], a[1]);
+    std::swap(a[rank - 2], a[rank - 1]);
   }
-  const BatchedProduct product =
-      plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
-  const Shape& shape = product.shape();
+  const BatchedProduct product = plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
+  const Shape shape = product.shape().slice(rank == 1 ? 1 : 0);
   op.output(0, dtype, shape);
 
-  GemmTail tail{static_cast<size_t>(shape[0]),
-                static_cast<size_t>(shape[1]),
-                attributes.real("alpha"),
-                0,
-                false,
-                {0, 0}};
+  GemmTail tail{shape.slice(0, rank - 1), shape.back(), attributes.real("alpha")};
   if (op.has_input(2)) {
-    require(broadcasts_to(op.shape(2), shape), "C is {}, which does not broadcast to {}",
-            op.shape(2), shape);
+    require(broadcasts_to(op.shape(2), shape), "C is {}, which does not broadcast to {}", op.shape(2), shape);
     tail.beta = attributes.real("beta");
-    tail.uses_c = tail.beta != 0;
-    if (tail.uses_c) tail.c_strides = broadcast_strides(op.shape(2), shape);
+    if (tail.beta != 0) tail.c_strides = broadcast_strides(op.shape(2), shape);
   }
   const auto apply_tail = dispatch<float, double, int32_t, int64_t, uint32_t, uint64_t>(
       dtype, []<class T>(T) { return &GemmTail::apply<T>; });
   return [=, bytes = a_bytes + product.scratch_bytes(op.threads())](Run& run) {
     std::byte* scratch = run.scratch(bytes);
     if (a_bytes > 0) transpose(run.in(0), scratch, run.pool());
-    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes,
-            run.pool());
-    if (tail.uses_c || tail.alpha != 1) (tail.*apply_tail)(run);
+    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes, run.pool());
+    if (tail.beta != 0 || tail.alpha != 1) (tail.*apply_tail)(run);
   };
 }
 

@@ -14,6 +14,7 @@ from harness import (
     draw_broadcast,
     draw_shape,
     node,
+    reference,
     run,
 )
 
@@ -50,6 +51,13 @@ def test_gemm(rng, dtype):
         operands = (a.T.copy() if trans_a else a, b.T.copy() if trans_b else b, c)
         case = node("Gemm", *operands, transA=trans_a, transB=trans_b, alpha=alpha, beta=beta)
         check(case, want.astype(a.dtype))
+
+
+@pytest.mark.parametrize("a", [[5], [2, 5, 5], [0, 3, 5, 5]])
+@pytest.mark.parametrize("trans_a", [0, 1])
+def test_gemm_takes_any_rank_from_opset_29(rng, a, trans_a):
+    operands = whole(rng, *a), whole(rng, 5, 3), whole(rng, *a[:-1], 1)
+    check(node("Gemm", *operands, transA=trans_a), oracles=[reference])
 
 
 def test_gemm_keeps_large_integers_exact():
@@ -112,7 +120,7 @@ def test_bad_input(rng):
     check_error(node("MatMul", whole(rng, 2, 3), whole(rng, 4, 2)), "cannot multiply")
     check_error(node("MatMul", whole(rng), whole(rng, 1, 2)), "cannot multiply")
     check_error(node("MatMul", whole(rng, 2, 1, 1), whole(rng, 3, 1, 1)), "broadcast")
-    check_error(node("Gemm", whole(rng, 1, 2, 3), whole(rng, 3, 2)), "matrices|cannot multiply")
+    check_error(node("Gemm", whole(rng, 1, 2, 3), whole(rng, 3, 2), opset=13), "cannot multiply")
     check_error(node("Gemm", whole(rng, 2, 3), whole(rng, 3, 2), whole(rng, 3)), "broadcast")
     for group in (-1, 2):
         groups = np.array([[group]])
