@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 
-HEADER = '<ir_version: 10, opset_import: ["": 21]>'
+HEADER = '<ir_version: 10, opset_import: ["": 21{}]>'
 
 MODELS = {
     "neg": "neg (float[2, 3] x) => (float[2, 3] y) { y = Neg(x) }",
@@ -23,11 +23,21 @@ MODELS = {
             scores = Add(product, bias)
             probabilities = Softmax(scores)
         }""",
+    "level_meter": """
+        level_meter (float[512] frame, float[1] state) => (float[1] level, float[1] next_state) {
+            magnitudes = Abs(frame)
+            current = ReduceMean(magnitudes)
+            level = Mean(current, state)
+            next_state = Identity(level)
+        }""",
+    "custom_scale": """
+        custom_scale (float[n] x) => (float[n] y) { y = com.example.Scale <factor = 2.5> (x) }""",
 }
 
 
 def serialized(name: str) -> bytes:
-    model = onnx.parser.parse_model(HEADER + MODELS[name])
+    custom = ', "com.example": 1' if "com.example" in MODELS[name] else ""
+    model = onnx.parser.parse_model(HEADER.format(custom) + MODELS[name])
     onnx.checker.check_model(model, full_check=True)
     return model.SerializeToString()
 

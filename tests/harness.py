@@ -228,6 +228,20 @@ def parse(text, /, **feeds):
     return Case(onnx.parser.parse_model(text), feeds)
 
 
+def endless_loop():
+    """A Case that never ends, unless its input is set to False."""
+    return parse(
+        """<ir_version: 10, opset_import: ["": 18]>
+        main (bool go) => (bool last) {
+            last = Loop("", go, go) <body = body (int64 i, bool more, bool a) => (bool on, bool b) {
+                on = Identity(more)
+                b = Not(a)
+            }>
+        }""",
+        go=np.array(True),
+    )
+
+
 # Running
 
 

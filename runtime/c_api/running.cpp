@@ -1,0 +1,203 @@
+// Options, models and sessions.
+
+#include <list>
+
+#include "onnxrun/session.hpp"
+#include "runtime/c_api/boundary.hpp"
+
+using namespace onnxrun;
+
+struct onnxrun_options {
+  LoadOptions load;
+  SessionOptions session;
+};
+
+struct onnxrun_model {
+  explicit onnxrun_model(Model loaded) : model(std::move(loaded)) {
+    for (const ValueInfo& input : model.inputs()) inputs.push_back(describe_for_c(input));
+    for (const ValueInfo& output : model.outputs()) outputs.push_back(describe_for_c(output));
+  }
+
+  onnxrun_info describe_for_c(const ValueInfo& value) {
+    auto& [type, shape] = lent.emplace_back(describe(value.type), std::vector<int64_t>());
+    if (value.type.shape) {
+      for (const Dimension& axis : *value.type.shape) {
+        shape.push_back(std::max<int64_t>(axis.size, -1));
+      }
+    }
+    const bool is_tensor = value.type.kind == ValueType::Kind::tensor;
+    return {.name = value.name.c_str(),
+            .type = type.c_str(),
+            .dtype = is_tensor ? static_cast<onnxrun_dtype>(value.type.dtype) : 0,
+            .rank = value.type.shape ? static_cast<int>(shape.size()) : -1,
+            .shape = shape.data(),
+            .has_default = value.has_default};
+  }
+
+  Model model;
+  std::vector<onnxrun_info> inputs;
+  std::vector<onnxrun_info> outputs;
+  // What those point to; a list, so that it never moves.
+  std::list<std::pair<std::string, std::vector<int64_t>>> lent;
+};
+
+struct onnxrun_session {
+  Session session;
+  std::unique_ptr<std::atomic<bool>> cancelled;
+  // Kept between runs, so that a steady run does not allocate.
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+};
+
+namespace {
+
+const onnxrun_options& or_defaults(const onnxrun_options* options) {
+  static const onnxrun_options kDefaults;
+  return options != nullptr ? *options : kDefaults;
+}
+
+void load_values(onnxrun_value* const* handles, size_t count, std::vector<Value>& values) {
+  values.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (handles[i] != nullptr) values[i] = handles[i]->value;
+  }
+}
+
+}  // namespace
+
+const char* onnxrun_version() { return version().data(); }
+
+onnxrun_status onnxrun_options_create(onnxrun_options** options) {
+  return hand_out(options, [] { return LoadOptions(); });
+}
+
+void onnxrun_options_free(onnxrun_options* options) { delete options; }
+
+void onnxrun_options_set_optimize(onnxrun_options* options, bool optimize) {
+  if (options != nullptr) options->load.optimize = optimize;
+}
+
+onnxrun_status onnxrun_options_add_output(onnxrun_options* options, const char* name) {
+  return guarded(
+      [&] { non_null(options, "options")->load.outputs.emplace_back(non_null(name, "name")); });
+}
+
+onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options,
+                                                        const char* path) {
+  return guarded(
+      [&] { non_null(options, "options")->load.external_data_folder = non_null(path, "path"); });
+}
+
+onnxrun_status onnxrun_options_set_log(onnxrun_options* options, onnxrun_log_callback callback,
+                                       void* context) {
+  return guarded([&] {
+    LogCallback& log = non_null(options, "options")->load.log;
+    log = nullptr;
+    if (callback == nullptr) return;
+    log = [callback, context](LogLevel level, std::string_view message) {
+      callback(context, static_cast<onnxrun_log_level>(level), std::string(message).c_str());
+    };
+  });
+}
+
+void onnxrun_options_set_max_memory(onnxrun_options* options, size_t bytes) {
+  if (options != nullptr) options->load.max_memory = options->session.max_memory = bytes;
+}
+
+void onnxrun_options_set_timeout(onnxrun_options* options, double seconds) {
+  if (options != nullptr) options->session.timeout = std::chrono::duration<double>(seconds);
+}
+
+void onnxrun_options_set_threads(onnxrun_options* options, int threads) {
+  if (options != nullptr) options->session.threads = threads;
+}
+
+onnxrun_status onnxrun_options_add_state(onnxrun_options* options, const char* output,
+                                         const char* input) {
+  return guarded([&] {
+    non_null(options, "options")
+        ->session.state.push_back({non_null(output, "output"), non_null(input, "input")});
+  });
+}
+
+onnxrun_status onnxrun_model_load(const char* path, const onnxrun_options* options,
+                                  onnxrun_model** model) {
+  return hand_out(model,
+                  [&] { return Model::load(non_null(path, "path"), or_defaults(options).load); });
+}
+
+onnxrun_status onnxrun_model_load_memory(const void* bytes, size_t size,
+                                         const onnxrun_options* options, onnxrun_model** model) {
+  return hand_out(model, [&] {
+    const std::span view(static_cast<const std::byte*>(non_null(bytes, "bytes")), size);
+    return Model::load(view, or_defaults(options).load);
+  });
+}
+
+void onnxrun_model_free(onnxrun_model* model) { delete model; }
+
+size_t onnxrun_model_input_count(const onnxrun_model* model) {
+  return model != nullptr ? model->inputs.size() : 0;
+}
+
+size_t onnxrun_model_output_count(const onnxrun_model* model) {
+  return model != nullptr ? model->outputs.size() : 0;
+}
+
+const onnxrun_info* onnxrun_model_input(const onnxrun_model* model, size_t index) {
+  return index < onnxrun_model_input_count(model) ? &model->inputs[index] : nullptr;
+}
+
+const onnxrun_info* onnxrun_model_output(const onnxrun_model* model, size_t index) {
+  return index < onnxrun_model_output_count(model) ? &model->outputs[index] : nullptr;
+}
+
+const char* onnxrun_model_property(const onnxrun_model* model, const char* key) {
+  if (model == nullptr || key == nullptr) return nullptr;
+  for (const auto& [name, value] : model->model.metadata().properties) {
+    if (name == key) return value.c_str();
+  }
+  return nullptr;
+}
+
+onnxrun_status onnxrun_session_create(const onnxrun_model* model, const onnxrun_options* options,
+                                      onnxrun_session** session) {
+  return hand_out(session, [&] {
+    auto cancelled = std::make_unique<std::atomic<bool>>(false);
+    SessionOptions chosen = or_defaults(options).session;
+    chosen.cancel = cancelled.get();
+    return onnxrun_session{Session(non_null(model, "model")->model, chosen), std::move(cancelled)};
+  });
+}
+
+void onnxrun_session_free(onnxrun_session* session) { delete session; }
+
+onnxrun_status onnxrun_session_run(onnxrun_session* session, onnxrun_value* const* inputs,
+                                   size_t input_count, onnxrun_value** outputs,
+                                   size_t output_count) {
+  const onnxrun_status status = guarded([&] {
+    non_null(session, "session");
+    require(inputs != nullptr || input_count == 0, "inputs is NULL");
+    require(outputs != nullptr || output_count == 0, "outputs is NULL");
+    load_values(inputs, input_count, session->inputs);
+    load_values(outputs, output_count, session->outputs);
+    session->session.run(session->inputs, session->outputs);
+    for (size_t i = 0; i < output_count; ++i) {
+      if (outputs[i] == nullptr) outputs[i] = new onnxrun_value;
+      outputs[i]->value = std::move(session->outputs[i]);
+    }
+  });
+  if (session != nullptr) {
+    session->inputs.clear();
+    session->outputs.clear();
+  }
+  return status;
+}
+
+void onnxrun_session_set_cancelled(onnxrun_session* session, bool cancelled) {
+  if (session != nullptr) *session->cancelled = cancelled;
+}
+
+onnxrun_status onnxrun_session_reset_state(onnxrun_session* session) {
+  return guarded([&] { non_null(session, "session")->session.reset_state(); });
+}
