@@ -1,11 +1,28 @@
-set(onnxrun_parts onnxrun_runtime onnxrun_proto onnxrun_ops)
+include(GNUInstallDirs)
 
 add_library(onnxrun SHARED)
 add_library(onnxrun_static STATIC)
 foreach(library onnxrun onnxrun_static)
   add_library(onnxrun::${library} ALIAS ${library})
-  target_link_libraries(${library} PRIVATE ${onnxrun_parts})
-  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/runtime/include)
+  foreach(part onnxrun_runtime onnxrun_proto onnxrun_ops)
+    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${part}>)
+  endforeach()
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_features(${library} PUBLIC cxx_std_20)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME onnxrun)
 endforeach()
+
+foreach(dependency protobuf::libprotobuf-lite spdlog::spdlog fmt::fmt hwy::hwy Threads::Threads)
+  target_link_libraries(onnxrun_static INTERFACE $<INSTALL_INTERFACE:$<LINK_ONLY:${dependency}>>)
+endforeach()
+
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports})
+set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
+# A wheel cannot hold the links that versions need. Before 1.0, each minor version may break the ABI.
+if(NOT SKBUILD)
+  set_target_properties(onnxrun PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()

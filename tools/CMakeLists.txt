@@ -1,3 +1,6 @@
 if(ONNXRUN_BUILD_TOOLS)
   add_subdirectory(onnx-run)
 endif()
+if(ONNXRUN_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()

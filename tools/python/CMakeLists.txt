@@ -16,3 +16,11 @@ foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# The wheel holds all the binaries in the package's folder.
+if(SKBUILD)
+  set(binaries onnxrun_python onnxrun onnxrun_extras_module onnx-run)
+  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS ${binaries} DESTINATION onnxrun)
+  install(PROGRAMS onnx-run.in DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME onnx-run)
+endif()
