@@ -1,6 +1,7 @@
 // onnxrun._core: the C++ interface as Python objects. The package adds ONNX Runtime's on top.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/chrono.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -72,11 +73,12 @@ nb::dict describe_metadata(const Metadata& metadata) {
 }
 
 Model load(nb::handle source, bool optimize, std::vector<std::string> outputs,
-           nb::handle external_data_folder, int log_level) {
+           nb::handle external_data_folder, int log_level, size_t max_memory) {
   LoadOptions options{.optimize = optimize,
                       .outputs = std::move(outputs),
                       .external_data_folder = text_from_python(external_data_folder),
-                      .custom_operators = extra_operators()};
+                      .custom_operators = extra_operators(),
+                      .max_memory = max_memory};
   if (log_level <= static_cast<int>(LogLevel::warning)) {
     options.log = log_to_stderr(static_cast<LogLevel>(std::max(log_level, 0)));
   }
@@ -103,7 +105,7 @@ void translate_error(const std::exception_ptr& thrown, void* python_type) {
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load", load, "source"_a, "optimize"_a, "outputs"_a, "external_data_folder"_a,
-                  "log_level"_a)
+                  "log_level"_a, "max_memory"_a)
       .def("inputs", [](const Model& model) { return describe_values(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe_values(model.outputs()); })
       .def("metadata", [](const Model& model) { return describe_metadata(model.metadata()); });
@@ -129,12 +131,23 @@ void bind_runner(nb::module_& module) {
   nb::class_<SessionOptions>(module, "RunnerOptions")
       .def(nb::init<>())
       .def_rw("threads", &SessionOptions::threads)
-      .def_rw("profile", &SessionOptions::profile);
+      .def_rw("profile", &SessionOptions::profile)
+      .def_rw("max_memory", &SessionOptions::max_memory)
+      .def_rw("timeout", &SessionOptions::timeout)
+      .def("add_state", [](SessionOptions& options, std::string output, std::string input) {
+        options.state.push_back({std::move(output), std::move(input)});
+      });
+
+  nb::class_<Terminator>(module, "Terminator")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const Terminator& self) { return self.is_set; }, &Terminator::set);
 
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<Model, const SessionOptions&>())
       .def("run", &Runner::run, "output_names"_a.none(), "input_feed"_a,
            "run_options"_a = nb::none())
+      .def("reset_state", &Runner::reset_state)
       .def("profile", &Runner::profile);
 }
 

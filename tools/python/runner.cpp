@@ -20,14 +20,24 @@ size_t position_of(nb::handle name, const nb::dict& positions, const std::string
               "s are " + text_from_python(positions.keys()));
 }
 
+SessionOptions with_cancel(SessionOptions options, const std::atomic<bool>& flag) {
+  options.cancel = &flag;
+  return options;
+}
+
 }  // namespace
 
 class Runner::Lease {
  public:
-  explicit Lease(Lane& lane) : lane_(lane) { lane.busy = true; }
+  Lease(Lane& lane, Terminator* terminator) : lane_(lane), terminator_(terminator) {
+    if (terminator != nullptr) terminator->running.push_back(&lane.cancel);
+    lane.cancel.store(terminator != nullptr && terminator->is_set, std::memory_order_relaxed);
+    lane.busy = true;
+  }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
+    if (terminator_ != nullptr) std::erase(terminator_->running, &lane_.cancel);
     for (Value& input : lane_.inputs) input = {};
     lane_.keep_alive.clear();
     lane_.busy = false;
@@ -35,31 +45,31 @@ class Runner::Lease {
 
  private:
   Lane& lane_;
+  Terminator* terminator_;
 };
+
+Runner::Lane::Lane(const Model& model, SessionOptions options)
+    : session(model, with_cancel(std::move(options), cancel)),
+      inputs(model.inputs().size()),
+      outputs(model.outputs().size()) {}
 
 Runner::Runner(Model model, const SessionOptions& options)
     : model_(std::move(model)),
       options_(options),
       input_positions_(positions_of(model_.inputs())),
       output_positions_(positions_of(model_.outputs())) {
-  add_lane(options_);
-}
-
-Runner::Lane& Runner::add_lane(const SessionOptions& options) {
-  auto lane = std::make_unique<Lane>(Lane{Session(model_, options)});
-  lane->inputs.resize(model_.inputs().size());
-  lane->outputs.resize(model_.outputs().size());
-  return *lanes_.emplace_back(std::move(lane));
+  lanes_.push_back(std::make_unique<Lane>(model_, options_));
 }
 
 Runner::Lane& Runner::idle_lane() {
   for (const auto& lane : lanes_) {
     if (!lane->busy) return *lane;
   }
+  if (!options_.state.empty()) throw Error("a session with state takes one caller at a time");
   // Concurrent callers fill the cores already; more workers would only contend with them.
   SessionOptions options = options_;
   options.threads = 1;
-  return add_lane(options);
+  return *lanes_.emplace_back(std::make_unique<Lane>(model_, options));
 }
 
 void Runner::read_inputs(nb::handle input_feed, Lane& lane) const {
@@ -96,9 +106,9 @@ nb::list Runner::collect(nb::handle output_names, Lane& lane) const {
   return results;
 }
 
-nb::list Runner::run(nb::handle output_names, nb::handle input_feed, nb::handle /*run_options*/) {
+nb::list Runner::run(nb::handle output_names, nb::handle input_feed, Terminator* terminator) {
   Lane& lane = idle_lane();
-  const Lease lease(lane);
+  const Lease lease(lane, terminator);
   read_inputs(input_feed, lane);
   {
     const nb::gil_scoped_release release;
@@ -106,6 +116,8 @@ nb::list Runner::run(nb::handle output_names, nb::handle input_feed, nb::handle 
   }
   return collect(output_names, lane);
 }
+
+void Runner::reset_state() { idle_lane().session.reset_state(); }
 
 std::vector<NodeProfile> Runner::profile() {
   std::vector<NodeProfile> nodes;

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,18 @@ namespace onnxrun::python {
 
 namespace nb = nanobind;
 
+/// Stops the runs that it is passed to. The GIL guards it.
+struct Terminator {
+  void set(bool value) {
+    is_set = value;
+    for (std::atomic<bool>* flag : running) *flag = value;
+  }
+
+  bool is_set = false;
+  /// The cancellation flags of the runs in progress.
+  std::vector<std::atomic<bool>*> running;
+};
+
 /// Runs a model for any number of Python threads. A Session takes one caller at a time, so each
 /// call borrows an idle one, or makes another. The GIL guards this object.
 class Runner {
@@ -19,11 +32,15 @@ class Runner {
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
-  nb::list run(nb::handle output_names, nb::handle input_feed, nb::handle run_options);
+  nb::list run(nb::handle output_names, nb::handle input_feed, Terminator* terminator);
+  void reset_state();
   std::vector<NodeProfile> profile();
 
  private:
   struct Lane {
+    Lane(const Model& model, SessionOptions options);
+
+    std::atomic<bool> cancel = false;
     Session session;
     bool busy = false;
     std::vector<Value> inputs;
@@ -32,7 +49,6 @@ class Runner {
   };
   class Lease;
 
-  Lane& add_lane(const SessionOptions& options);
   Lane& idle_lane();
   void read_inputs(nb::handle input_feed, Lane& lane) const;
   nb::list collect(nb::handle output_names, Lane& lane) const;

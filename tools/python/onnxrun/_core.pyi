@@ -14,6 +14,7 @@ class Model:
         outputs: Sequence[str],
         external_data_folder: str,
         log_level: int,
+        max_memory: int,
     ) -> Model: ...
     def inputs(self) -> list[_Declared]: ...
     def outputs(self) -> list[_Declared]: ...
@@ -30,6 +31,12 @@ class NodeProfile:
 class RunnerOptions:
     threads: int
     profile: bool
+    max_memory: int
+    timeout: float
+    def add_state(self, output: str, input: str, /) -> None: ...
+
+class Terminator:
+    terminate: bool
 
 class Runner:
     def __init__(self, model: Model, options: RunnerOptions, /) -> None: ...
@@ -37,8 +44,9 @@ class Runner:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: object = None,
+        run_options: Terminator | None = None,
     ) -> list[Any]: ...
+    def reset_state(self) -> None: ...
     def profile(self) -> list[NodeProfile]: ...
 
 def simd_target() -> str: ...

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from ._core import Terminator
+
 
 class GraphOptimizationLevel(IntEnum):
     """Every level but ORT_DISABLE_ALL turns on all the optimisations."""
@@ -39,6 +41,12 @@ class SessionOptions:
     # Beyond ONNX Runtime.
     #: The values to compute, intermediates included. Empty means the model's own outputs.
     outputs: list[str] = field(default_factory=list)
+    #: Outputs that stay in the session, each with the input that it feeds on the next run.
+    state: dict[str, str] = field(default_factory=dict)
+    #: The most bytes that tensors may take, loading or running. 0 means the machine's memory.
+    max_memory: int = 0
+    #: A run that takes more seconds fails. 0 means no limit.
+    timeout: float = 0
 
     # Ignored.
     inter_op_num_threads: int = 0
@@ -69,8 +77,9 @@ class SessionOptions:
         """Not needed: a session specialises itself to the shapes that it is given."""
 
 
-@dataclass(slots=True)
-class RunOptions:
+class RunOptions(Terminator):
+    """While `terminate` is true, the runs that were given these options fail."""
+
     # Ignored.
     log_severity_level: int = -1
     log_verbosity_level: int = 0

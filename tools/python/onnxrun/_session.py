@@ -73,10 +73,15 @@ class InferenceSession(_core.Runner):
             options.outputs,
             options._entries.get(_EXTERNAL_DATA_KEY, ""),
             _default_severity if severity < 0 else severity,
+            options.max_memory,
         )
         running = _core.RunnerOptions()
         running.threads = max(options.intra_op_num_threads, 0)
         running.profile = options.enable_profiling
+        running.max_memory = options.max_memory
+        running.timeout = float(options.timeout)
+        for output, fed in options.state.items():
+            running.add_state(output, fed)
         super().__init__(self._model, running)
 
     def __reduce__(self) -> tuple[Any, ...]:
