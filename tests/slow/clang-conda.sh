@@ -1,0 +1,15 @@
+#!/bin/bash
+# Builds with Clang against conda-forge's newest protobuf, spdlog and Highway. Needs micromamba.
+source "$(dirname "$0")/common.bash"
+# The newest Abseil needs std::source_location, which Clang 14 lacks.
+need_packages clang-16
+
+# RE2 comes along because it must share protobuf's Abseil. Unbounded, the solver takes an old spdlog.
+prefix=$root/build-clang-conda/conda
+conda_environment "$prefix" libprotobuf "spdlog>=1.17" libhwy re2
+micromamba list -p "$prefix" | grep -E 'protobuf|spdlog|hwy'
+
+# Those libraries need the newer libstdc++ that lies beside them.
+export LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib"
+CC=clang-16 CXX=clang++-16 build_onnx_run build-clang-conda -DCMAKE_PREFIX_PATH="$prefix"
+official_suite "" "$root/build-clang-conda/bin/onnx-run"
