@@ -149,6 +149,12 @@ def test_inspect(cli):
     assert "  x  float32[n,2]\n" in cli("inspect", model).stdout
 
 
+def test_a_fusion_counts_as_one_node(cli, chain):
+    assert cli.json("inspect", chain, "--optimized")["operators"] == {"onnxrun:Elementwise": 1}
+    assert ">Neg Abs Add <" in cli("inspect", chain, "--optimized", "--dot").stdout
+    assert cli("ops", chain).stdout == "Abs;Add;Neg;onnxrun:Elementwise\n"
+
+
 def test_inspect_names_everything_unsupported(cli):
     model = cli.model("g (float x) => (float y) { a = Frob(x) b = Neg(a) y = vendor.Twirl(b) }")
     for options in [], ["--optimized"]:

@@ -44,6 +44,9 @@ struct BodyOutline {
 };
 
 struct NodeOutline {
+  /// Whether optimising made it. Its bodies then hold the nodes that it stands for.
+  bool is_fusion() const { return op.starts_with("onnxrun:"); }
+
   std::string name;
   /// "Neg" in the default domain, otherwise qualified, as in "ai.onnx.ml:Scaler".
   std::string op;

@@ -16,7 +16,7 @@ using Rows = std::vector<std::vector<std::string>>;
 struct Census {
   explicit Census(const GraphOutline& graph) { add(graph); }
 
-  void add(const GraphOutline& graph) {
+  void add(const GraphOutline& graph, bool runs = true) {
     for (const ValueOutline& value : graph.values) {
       if (!value.shape || value.repeated) continue;
       const int64_t elements = value.shape->elements();
@@ -24,9 +24,9 @@ struct Census {
       if (value.dtype != DType::string) bytes += (elements * bits_of(value.dtype) + 7) / 8;
     }
     for (const NodeOutline& node : graph.nodes) {
-      ++nodes;
-      ++operators[node.op];
-      for (const BodyOutline& body : node.bodies) add(body.graph);
+      nodes += runs;
+      if (runs) ++operators[node.op];
+      for (const BodyOutline& body : node.bodies) add(body.graph, runs && !node.is_fusion());
     }
   }
 

@@ -19,6 +19,14 @@ std::string label_text(std::string_view text) {
   return result;
 }
 
+// The operators that a fusion stands for.
+void list_fused(const NodeOutline& node, std::vector<std::string>& ops) {
+  if (!node.is_fusion() && std::ranges::count(ops, node.op) == 0) ops.push_back(node.op);
+  for (const BodyOutline& body : node.bodies) {
+    for (const NodeOutline& inner : body.graph.nodes) list_fused(inner, ops);
+  }
+}
+
 class DotWriter {
  public:
   std::string write(const ModelOutline& model) {
@@ -46,11 +54,14 @@ class DotWriter {
   using Sources = std::vector<int>;
 
   int box(std::string_view title, std::span<const std::string> details, std::string_view colour) {
-    std::string label = fmt::format("<b>{} </b>", label_text(title));
+    std::string rows = fmt::format("<tr><td><b>{} </b></td></tr>", label_text(title));
     for (const std::string& detail : details) {
       if (detail.empty()) continue;
-      label += fmt::format(R"(<br/><font point-size="8">{} </font>)", label_text(detail));
+      rows +=
+          fmt::format(R"(<tr><td><font point-size="8">{} </font></td></tr>)", label_text(detail));
     }
+    const auto label =
+        fmt::format(R"(<table border="0" cellspacing="0" cellpadding="1">{}</table>)", rows);
     dot_ += fmt::format("  n{} [label=<{}>, fillcolor=\"{}\"]\n", ++boxes_, label, colour);
     return boxes_;
   }
@@ -70,7 +81,9 @@ class DotWriter {
     constexpr size_t kMostDetails = 7;
     for (const NodeOutline& node : graph.nodes) {
       const auto operands = std::span(node.inputs).first(node.inputs.size() - node.captures);
-      std::vector<std::string> details{node.name};
+      std::vector<std::string> fused;
+      if (node.is_fusion()) list_fused(node, fused);
+      std::vector<std::string> details{node.name, joined(fused, " ")};
       for (const int input : operands) {
         if (input == GraphOutline::kLeftOut || !graph.values[input].shape) continue;
         const ValueOutline& constant = graph.values[input];
@@ -84,7 +97,9 @@ class DotWriter {
       for (const int input : operands) {
         if (input != GraphOutline::kLeftOut) edge(sources[input], self);
       }
-      for (const BodyOutline& inner : node.bodies) body(inner, node, sources, self);
+      for (const BodyOutline& inner : node.bodies) {
+        if (!node.is_fusion()) body(inner, node, sources, self);
+      }
       for (const int output : node.outputs) {
         if (output != GraphOutline::kLeftOut) sources[output] = self;
       }
