@@ -13,7 +13,11 @@ Move transpose(const Operands& op) {
   Shape order = all_axes(from.size());
   std::ranges::reverse(order);
   if (const auto perm = op.attributes().integers("perm"); !perm.empty()) {
-    require(perm.size() == from.size(), "perm {} does not fit an input of shape {}", perm, from);
+    const auto is_axis = [&](int64_t axis) {
+      return axis >= -std::ssize(from) && axis < std::ssize(from);
+    };
+    require(perm.size() == from.size() && std::ranges::all_of(perm, is_axis),
+            "perm {} does not fit an input of shape {}", perm, from);
     order = resolve_axes(perm, from.size());
   }
   return Move::transposing(from, order);

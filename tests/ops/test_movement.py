@@ -254,6 +254,7 @@ X = np.zeros((2, 3), np.float32)
         (node("Flatten", X, axis=3), "axis"),
         (node("Transpose", X, perm=[0, 0]), "twice|repeat"),
         (node("Transpose", X, perm=[0, 2, 1]), "does not fit"),
+        (node("Transpose", X, perm=[0, 2]), "perm .* does not fit"),
         (node("Slice", X, ints(0), ints(1), ints(0), ints(0)), "steps"),
         (node("Slice", X, ints(0, 0), ints(1)), "differ in length"),
         (node("Expand", X, ints(4)), "broadcast"),
