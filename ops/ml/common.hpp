@@ -1,0 +1,62 @@
+#pragma once
+
+// What the operators of ai.onnx.ml share: rows of features, class labels and scores.
+
+#include <initializer_list>
+
+#include "ops/common/operator.hpp"
+
+namespace onnxrun {
+
+/// The value of whichever of these attributes the node has, unless it is empty; otherwise null.
+const Tensor* find_any(const Attributes& attributes, std::initializer_list<std::string_view> names);
+/// The same, but throws if there is none.
+const Tensor& one_of(const Attributes& attributes, std::initializer_list<std::string_view> names);
+
+/// An input of shape [N,F], or [F] for one row.
+struct FeatureRows {
+  explicit FeatureRows(const Shape& shape);
+  int64_t rows;
+  int64_t features;
+};
+
+/// Elements [first, first + count) of the first input: where they are if it is of type T, otherwise
+/// converted into `room`.
+template <class T>
+const T* input_as(const Run& run, size_t first, size_t count, T* room) {
+  if (run.dtype(0) == kDTypeOf<T>) return run.in<T>(0) + first;
+  convert(run.dtype(0), run.in(0) + first * size_of(run.dtype(0)), kDTypeOf<T>, room, count);
+  return room;
+}
+
+/// A classifier's first output.
+class ClassLabels {
+ public:
+  /// Declares that output.
+  ClassLabels(Prepare& op, int64_t rows);
+
+  size_t size() const { return labels_->size(); }
+  void write(const Run& run, size_t row, size_t label) const;
+  /// Writes the label of the highest of size() scores, the first if there is a tie.
+  template <class T>
+  void write_best(const Run& run, size_t row, const T* scores) const {
+    size_t best = 0;
+    T highest = scores[0];
+    for (size_t i = 1; i < size(); ++i) {
+      best += (scores[i] > highest) * (i - best);  // A branch here could not be predicted.
+      highest = std::max(highest, scores[i]);
+    }
+    write(run, row, best);
+  }
+
+ private:
+  const Tensor* labels_;
+};
+
+/// Numbered as in TreeEnsemble.
+enum class PostTransform : uint8_t { none, softmax, logistic, softmax_zero, probit };
+PostTransform post_transform_of(const Attributes& attributes);
+/// Transforms an output of shape [N,E] in place, unless the node leaves it out.
+void apply(PostTransform transform, const Run& run, size_t output);
+
+}  // namespace onnxrun
