@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/selection.hpp"
+#include "ops/fusions/dropout.hpp"
 #include "ops/fusions/elementwise_chains.hpp"
 #include "ops/fusions/linear.hpp"
 #include "ops/fusions/movement.hpp"
@@ -24,6 +25,7 @@ struct Stage {
 
 constexpr Stage kStages[] = {
     {simplify},
+    {remove_idle_dropouts, {"Dropout"}},
     {lower_contrib_operators,
      {"SimplifiedLayerNormalization", "com.microsoft:SkipLayerNormalization",
       "com.microsoft:SkipSimplifiedLayerNormalization", "com.microsoft:Gelu",
