@@ -102,6 +102,13 @@ int64_t entries_per_axis(const Node& node, const AxisRule& rule, size_t input) {
   return is_roi ? 2 : 1;
 }
 
+// Whether an operator is one of those on images, which need their layout but keep their rank.
+bool keeps_rank(std::string_view op) {
+  return op == "BatchNormalization" || op == "InstanceNormalization" || op.ends_with("LRN") ||
+         op.ends_with("Conv") || (op.ends_with("Pool") && op != "MaxRoiPool") ||
+         op == "onnxrun:Shuffle";
+}
+
 int forward_rank(const Node& node, const AxisRule* rule, const std::vector<int>& ranks,
                  Graph& graph) {
   const auto rank = [&](size_t input) {
@@ -112,9 +119,7 @@ int forward_rank(const Node& node, const AxisRule* rule, const std::vector<int>&
     return static_cast<int>(std::min<int64_t>(constant_size(node, 1, graph), kMaxRank));
   }
   if (node.op == "Flatten" || node.op == "Gemm") return 2;
-  if (node.op == "BatchNormalization" || node.op == "LRN" || node.op.starts_with("Global")) {
-    return rank(0);
-  }
+  if (keeps_rank(node.op)) return rank(0);
   if (rule == nullptr || rule->drops_axes) return kUnknownRank;
   int highest = kUnknownRank;
   for (size_t input = 0; input < rule->operands(node); ++input) {

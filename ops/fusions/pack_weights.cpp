@@ -92,8 +92,8 @@ void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
   }
   Attributes attributes{{"depth", static_cast<int64_t>(depth)},
                         {"columns", static_cast<int64_t>(columns)}};
-  attributes.set(
-      {takes_matrix ? "rank" : "least_rank", static_cast<int64_t>(takes_matrix ? 2 : affine.least_rank)});
+  attributes.set({takes_matrix ? "rank" : "least_rank",
+                  static_cast<int64_t>(takes_matrix ? 2 : affine.least_rank)});
   replace_in_float(editor, node, affine.value, kFusedMatMul,
                    {node.inputs[0], packed, add_bias(editor, affine)}, std::move(attributes));
 }

@@ -123,7 +123,7 @@ void Regions::weigh_node(int index) {
   if (!rule) return;
   const Node& node = graph_.nodes[index];
   Region& region = regions_[root(anchor(index))];
-  region.is_elementwise = region.is_elementwise && rule->is_elementwise();
+  region.is_elementwise = region.is_elementwise && (rule->is_elementwise() || node.op == "Concat");
   if (rule->drops_axes) region.cost += values_[node.outputs[0]].size * kMayVanish;
   for (const ValueId value : std::span(node.inputs).first(rule->operands(node))) {
     if (graph_.peek(value) != nullptr || ranks_[value] == ranks_[anchor(index)]) continue;
@@ -148,7 +148,7 @@ void Regions::weigh_value(ValueId value, Region& region) {
   if (info.inside) {
     if (needed_as_is) region.cost += info.size;
   } else if (const auto order = transpose_order(values_[value].producer)) {
-    // On a draw a Transpose moves down past elementwise nodes, which can then join their
+    // On a draw a Transpose moves down past elementwise nodes and Concat, which can then join their
     // producer.
     region.save(*order, info.size * (region.is_elementwise ? 1.01f : 1));
     if (needed_as_is || absorbed) region.cost += info.size;

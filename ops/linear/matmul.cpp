@@ -90,17 +90,20 @@ Kernel gemm(Prepare& op) {
   if (rank == 1) {
     a.insert(0, 1);
   } else if (attributes.integer("transA") != 0) {
-    transpose = StridedCopy::transpose(dtype, {a.elements(0, rank - 2), a[rank - 2], a[rank - 1]}, Shape{0, 2, 1});
+    transpose = StridedCopy::transpose(dtype, {a.elements(0, rank - 2), a[rank - 2], a[rank - 1]},
+                                       Shape{0, 2, 1});
     a_bytes = round_up(op.size(0) * size_of(dtype), kAlignment);
     std::swap(a[rank - 2], a[rank - 1]);
   }
-  const BatchedProduct product = plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
+  const BatchedProduct product =
+      plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
   const Shape shape = product.shape().slice(rank == 1 ? 1 : 0);
   op.output(0, dtype, shape);
 
   GemmTail tail{shape.slice(0, rank - 1), shape.back(), attributes.real("alpha")};
   if (op.has_input(2)) {
-    require(broadcasts_to(op.shape(2), shape), "C is {}, which does not broadcast to {}", op.shape(2), shape);
+    require(broadcasts_to(op.shape(2), shape), "C is {}, which does not broadcast to {}",
+            op.shape(2), shape);
     tail.beta = attributes.real("beta");
     if (tail.beta != 0) tail.c_strides = broadcast_strides(op.shape(2), shape);
   }
@@ -109,7 +112,8 @@ Kernel gemm(Prepare& op) {
   return [=, bytes = a_bytes + product.scratch_bytes(op.threads())](Run& run) {
     std::byte* scratch = run.scratch(bytes);
     if (a_bytes > 0) transpose(run.in(0), scratch, run.pool());
-    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes, run.pool());
+    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes,
+            run.pool());
     if (tail.beta != 0 || tail.alpha != 1) (tail.*apply_tail)(run);
   };
 }

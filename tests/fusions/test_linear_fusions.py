@@ -42,7 +42,14 @@ class Net(Graph):
 
 
 # Direct, Winograd, pointwise, grouped and depthwise kernels each have an epilogue of their own.
-KINDS = [(6, 6, {}), (40, 30, {}), (40, 30, {"size": 1}), (40, 30, {"size": 1, "group": 2}), (40, 30, {"group": 40}), (4, 60, {"size": 5})]
+KINDS = [
+    (6, 6, {}),
+    (40, 30, {}),
+    (40, 30, {"size": 1}),
+    (40, 30, {"size": 1, "group": 2}),
+    (40, 30, {"group": 40}),
+    (4, 60, {"size": 5}),
+]
 each_kind = pytest.mark.parametrize(("channels", "size", "kind"), KINDS)
 
 
@@ -72,15 +79,17 @@ def test_chain_with_other_operands(rng, channels, size, kind):
 
 def test_conv_transpose_takes_all_but_a_residual(rng):
     g = Net(rng)
-    x = g.op("LeakyRelu", g.x, alpha=0.2)
+    x = g.op("LeakyRelu", g.conv(g.x), alpha=0.2)
     parts = [g.normalize(g.conv(x, 4, group, "ConvTranspose", strides=[2, 2])) for group in (1, 2)]
     joined = g.op("Concat", g.op("Relu", parts[0]), g.op("Sigmoid", parts[1]), axis=1)
-    g.expect(joined, runs=[CONV, CONV])
+    g.expect(joined, runs=[CONV] * 3)
     g.expect(g.op("Add", *parts))
 
 
 @pytest.mark.parametrize("op", ["Mul", "Add"])
-@pytest.mark.parametrize("shape", [[6], [6, 1], [2, 1, 1, 1], [1, 6, 1, 1, 1], [1, 1, 1, 1, 1], [6, 6, 1]])
+@pytest.mark.parametrize(
+    "shape", [[6], [6, 1], [2, 1, 1, 1], [1, 6, 1, 1, 1], [1, 1, 1, 1, 1], [6, 6, 1]]
+)
 def test_constants_along_other_axes(rng, op, shape):
     g = Net(rng)
     g.expect(g.op(op, g.conv(g.x), g.draw(*shape)))
@@ -172,7 +181,11 @@ def test_a_network_stays_channels_last(rng):
 
 @pytest.mark.parametrize(
     ("split", "merged"),
-    [([1, 4, 3, 3, 6], [1, 6, 6, 6]), ([1, 2, 3, 6, 6], [1, 6, 4, 9]), ([2, 3, 6, 6, 1], [1, 6, 6, 6])],
+    [
+        ([1, 4, 3, 3, 6], [1, 6, 6, 6]),
+        ([1, 2, 3, 6, 6], [1, 6, 4, 9]),
+        ([2, 3, 6, 6, 1], [1, 6, 6, 6]),
+    ],
 )
 def test_reshapes_that_are_no_shuffle(rng, split, merged):
     g = Net(rng)

@@ -68,7 +68,9 @@ def make_small(rng, op, dtype):
     if op == "Conv":
         sizes = np.maximum(extent - pads.sum(0), 1) + rng.integers(0, 12 // rank, rank)
     else:
-        sizes = np.maximum(pads.sum(0) // strides + 2 - extent // strides, 1) + rng.integers(1, 3, rank)
+        sizes = np.maximum(pads.sum(0) // strides + 2 - extent // strides, 1) + rng.integers(
+            1, 3, rank
+        )
         attributes["output_padding"] = rng.integers(0, strides)
     attributes = {name: values.tolist() for name, values in attributes.items()}
     inputs, outputs = rng.choice([0, 1, 1, 1, 1, 1, 2, 3, 5, 17], 2)
@@ -105,7 +107,13 @@ LAYERS = [
     ([90, 1], 100, 100, [5, 1], {}),
     ([6, 12, 20], 16, 24, [3, 3, 3], {"pads": [1, 1, 1, 1, 1, 1]}),
     *(
-        ([19, 29], 1, 1, [size, size], {"group": 85, "strides": [step] * 2, "pads": [size // 2] * 4})
+        (
+            [19, 29],
+            1,
+            1,
+            [size, size],
+            {"group": 85, "strides": [step] * 2, "pads": [size // 2] * 4},
+        )
         for size in (3, 5, 7)
         for step in (1, 2)
     ),
@@ -132,7 +140,8 @@ def test_changing_shapes_change_the_method(rng):
 
 
 @pytest.mark.parametrize(
-    ("auto_pad", "pads"), [("SAME_UPPER", [1, 2, 2, 2]), ("SAME_LOWER", [2, 2, 1, 2]), ("VALID", None)]
+    ("auto_pad", "pads"),
+    [("SAME_UPPER", [1, 2, 2, 2]), ("SAME_LOWER", [2, 2, 1, 2]), ("VALID", None)],
 )
 def test_auto_pad_uses_the_dilated_extent(rng, auto_pad, pads):
     x, w = draw(rng, "float32", [1, 4, 8, 7]), draw(rng, "float32", [6, 2, 3, 3])

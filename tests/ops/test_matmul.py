@@ -73,7 +73,12 @@ def test_gemm_ignores_c_when_beta_is_zero():
 def test_every_tile_shape_on_each_simd_target(rng):
     cases, expected = [], []
     for rows in [*range(1, 19), 50, 131]:
-        for columns in [1, *rng.integers(2, 65, 3), 16 * rng.integers(1, 20), rng.integers(65, 300)]:
+        for columns in [
+            1,
+            *rng.integers(2, 65, 3),
+            16 * rng.integers(1, 20),
+            rng.integers(65, 300),
+        ]:
             depth = rng.choice([1, 7, 40, 600])
             a, b = whole(rng, rows, depth), whole(rng, depth, columns)
             if rng.random() < 0.2:
@@ -87,7 +92,12 @@ def test_every_tile_shape_on_each_simd_target(rng):
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [([1, 900], [900, 700]), ([301, 530], [530, 270]), ([2000, 20], [20, 30]), ([9, 40, 64], [9, 64, 50])],
+    [
+        ([1, 900], [900, 700]),
+        ([301, 530], [530, 270]),
+        ([2000, 20], [20, 30]),
+        ([9, 40, 64], [9, 64, 50]),
+    ],
 )
 def test_threads_change_no_bit(rng, a, b):
     case = node("MatMul", draw(rng, "float32", a), draw(rng, "float32", b))
@@ -124,4 +134,6 @@ def test_bad_input(rng):
     check_error(node("Gemm", whole(rng, 2, 3), whole(rng, 3, 2), whole(rng, 3)), "broadcast")
     for group in (-1, 2):
         groups = np.array([[group]])
-        check_error(node("GroupedMatMul", whole(rng, 1, 3), whole(rng, 2, 3, 4), groups), "no group")
+        check_error(
+            node("GroupedMatMul", whole(rng, 1, 3), whole(rng, 2, 3, 4), groups), "no group"
+        )

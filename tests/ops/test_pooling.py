@@ -63,7 +63,8 @@ def draw_pool(rng, op, dtype):
 
 
 @pytest.mark.parametrize(
-    ("op", "dtype"), [(op, t) for op in ("MaxPool", "AveragePool", "LpPool") for t in allowed_types(op)]
+    ("op", "dtype"),
+    [(op, t) for op in ("MaxPool", "AveragePool", "LpPool") for t in allowed_types(op)],
 )
 def test_drawn_attributes(rng, op, dtype):
     for _ in range(40 if dtype == "float32" else 8):
@@ -129,7 +130,10 @@ def test_global_pools(rng, dtype):
 
 def naive_lrn(x, size, alpha, beta, bias):
     squares = x.astype(float) ** 2
-    sums = [squares[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1].sum(1) for c in range(x.shape[1])]
+    sums = [
+        squares[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1].sum(1)
+        for c in range(x.shape[1])
+    ]
     return (x.astype(float) / (bias + alpha / size * np.stack(sums, 1)) ** beta).astype(x.dtype)
 
 
@@ -137,7 +141,9 @@ def naive_lrn(x, size, alpha, beta, bias):
 @pytest.mark.parametrize("size", [1, 2, 5, 40])
 def test_lrn(rng, dtype, size):
     x = draw(rng, dtype, draw_shape(rng, (2, 5), min_size=1))
-    check(node("LRN", x, size=size, alpha=0.5, beta=0.75, bias=2.0), naive_lrn(x, size, 0.5, 0.75, 2))
+    check(
+        node("LRN", x, size=size, alpha=0.5, beta=0.75, bias=2.0), naive_lrn(x, size, 0.5, 0.75, 2)
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
