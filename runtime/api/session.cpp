@@ -39,12 +39,39 @@ bool matches(const Value& value, const ValueType& type) {
          });
 }
 
-bool overlaps(const Value& a, const Value& b) {
-  if (!a.is_tensor() || !b.is_tensor()) return false;
-  const Tensor& first = a.tensor().bytes() < b.tensor().bytes() ? a.tensor() : b.tensor();
-  const Tensor& second = &first == &a.tensor() ? b.tensor() : a.tensor();
-  return second.bytes() < first.bytes() + first.byte_size();
-}
+// The memory of some tensors, sorted so that a model with many inputs need not try every pair.
+class Footprint {
+ public:
+  explicit Footprint(size_t tensors) { ranges_.reserve(tensors); }
+
+  void assign(std::span<const Value> values) {
+    ranges_.clear();
+    for (const Value& value : values) {
+      if (value.is_tensor()) ranges_.push_back(range_of(value.tensor()));
+    }
+    std::ranges::sort(ranges_, {}, &Range::begin);
+    for (size_t i = 1; i < ranges_.size(); ++i) {
+      ranges_[i].end = std::max(ranges_[i].end, ranges_[i - 1].end);
+    }
+  }
+
+  bool overlaps(const Tensor& tensor) const {
+    const Range range = range_of(tensor);
+    const auto after = std::ranges::lower_bound(ranges_, range.end, {}, &Range::begin);
+    return after != ranges_.begin() && after[-1].end > range.begin;
+  }
+
+ private:
+  struct Range {
+    const std::byte* begin;
+    const std::byte* end;
+  };
+  static Range range_of(const Tensor& tensor) {
+    return {tensor.bytes(), tensor.bytes() + tensor.byte_size()};
+  }
+
+  std::vector<Range> ranges_;
+};
 
 }  // namespace
 
@@ -60,6 +87,7 @@ struct Session::State {
         budget(MemoryBudget::of(options.max_memory)),
         frame(model->graph, environment),
         carried(*model, options.state, environment),
+        output_memory(model->outputs.size()),
         input_copies(model->inputs.size()) {}
 
   Frame& frame_for(std::span<const Value> inputs) {
@@ -70,9 +98,8 @@ struct Session::State {
   }
 
   // An input that shares memory with an output is copied, or the run would overwrite it early.
-  const Value& kept_apart(size_t position, const Value& input, std::span<const Value> outputs) {
-    const auto shares_memory = [&](const Value& output) { return overlaps(input, output); };
-    if (std::ranges::none_of(outputs, shares_memory)) return input;
+  const Value& kept_apart(size_t position, const Value& input) {
+    if (!input.is_tensor() || !output_memory.overlaps(input.tensor())) return input;
     Value& copy = input_copies[position];
     const Tensor& source = input.tensor();
     if (!copy.is_tensor() || copy.dtype() != source.dtype() || copy.shape() != source.shape()) {
@@ -89,6 +116,7 @@ struct Session::State {
             "the model has {} outputs, but got room for {}", model->outputs.size(), outputs.size());
     inputs = carried.complete(inputs);
     Frame& chosen = frame_for(inputs);
+    output_memory.assign(outputs);
     for (size_t position = 0; position < chosen.graph().inputs.size(); ++position) {
       const ValueInfo& info = model->inputs[position];
       const Value& given = position < inputs.size() ? inputs[position] : nothing;
@@ -102,7 +130,7 @@ struct Session::State {
         fail("input \"{}\" is {}, but the model takes {}", info.name, describe(given),
              describe(info.type));
       }
-      chosen.bind(position, kept_apart(position, given, outputs));
+      chosen.bind(position, kept_apart(position, given));
     }
     for (size_t position = 0; position < outputs.size(); ++position) {
       if (carried.claim(chosen, position)) {
@@ -121,6 +149,7 @@ struct Session::State {
   Frame frame;
   std::optional<Frame> overridable_frame;
   CarriedState carried;
+  Footprint output_memory;
   std::vector<Value> input_copies;
   const Value nothing;
 };

@@ -154,6 +154,20 @@ TEST(Endurance, SessionRunsOnAfterABadShape) {
   }
 }
 
+TEST(Endurance, AnyOutputMayOverwriteAnyInput) {
+  std::string graph;
+  for (const std::string name : {"a", "b", "c"}) {
+    graph += input(name) + node("Neg", {name}, "-" + name) + output("-" + name);
+  }
+  Session session(load(graph));
+  std::vector<float> memory{1, 2, 3, 4, 5, 6};
+  const auto pair = [&](int first) { return Tensor::view(DType::float32, {2}, &memory[first]); };
+  const Value inputs[] = {pair(0), pair(3), pair(1)};
+  Value outputs[] = {pair(4), pair(0), pair(2)};
+  session.run(inputs, outputs);
+  EXPECT_EQ(memory, std::vector<float>({-4, -5, -2, -3, -1, -2}));
+}
+
 TEST(Endurance, EightThreadsShareOneModel) {
   constexpr int kThreads = 8;
   constexpr int64_t kRows[] = {1, 7, 300};
