@@ -8,6 +8,7 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE
     $<TARGET_PROPERTY:onnxrun_ops,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${name} PRIVATE ONNXRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_link_libraries(${name} PRIVATE onnxrun_static onnxrun_simd fmt::fmt GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name})
