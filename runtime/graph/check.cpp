@@ -109,8 +109,8 @@ void check_bodies(Node& node, Graph& graph, const Registry& registry) {
     if (!attribute.graph) continue;
     Graph& body = attribute.edit_body();
     const bool carries = node.schema != nullptr && is_mixed_variadic(node.schema->inputs);
-    const size_t shared =
-        carries ? std::min(node.inputs.size(), body.inputs.size()) : node.captures;
+    const bool aligned = carries && node.inputs.size() == body.inputs.size();
+    const size_t shared = aligned ? node.inputs.size() : node.captures;
     for (size_t back = 1; back <= shared; ++back) {
       if (node.inputs.end()[-back] == kNoValue) continue;
       body.values[body.inputs.end()[-back]].dtype = graph.values[node.inputs.end()[-back]].dtype;

@@ -61,8 +61,6 @@ void Duplicates::merge(Editor& editor, Node& node) {
     merge_constant(editor, input);
     hash = mix(hash, input);
   }
-  if (node.input(0) == kNoValue) return;
-  if (editor.only_reader(node.inputs[0]) != nullptr && !editor.graph().peek(node.inputs[0])) return;
   for (const Attribute& attribute : node.attributes) hash += hash_of(attribute.value);
 
   const Node*& earlier = nodes_[hash];

@@ -76,7 +76,8 @@ def test_functions_are_accurate_over_the_whole_range(rng, target):
 def test_gelu_is_accurate_in_its_tail():
     x = np.linspace(-12, 12, 4001, dtype=np.float32)
     want = (x * erfc(-x.astype(float) / math.sqrt(2)) / 2).astype(np.float32)
-    check_on_each_simd_target([node("Gelu", x)], [want], rtol=2e-5, atol=2e-8)
+    # The definition itself, in float32, is off by up to half a unit of 1 + erf.
+    check_on_each_simd_target([node("Gelu", x)], [want], rtol=2e-5, atol=2.0**-24)
 
 
 @pytest.mark.parametrize("op", [*FUNCTIONS, *ACTIVATIONS.split(), "Neg", "Abs"])
@@ -88,10 +89,10 @@ def test_unary_in_every_type(rng, op):
         if op in FUNCTIONS and "float" in dtype and x.size:
             check(node(op, x), np.asarray(FUNCTIONS[op][0](x.astype(float))).astype(dtype))
         elif "float" in dtype and x.size:
-            (want,) = reference(node(op, x.astype(np.float32)))
+            (want,) = reference(node(op, x.astype(np.float32).ravel()))
             check(
                 node(op, x),
-                np.asarray(want).astype(dtype),
+                want.reshape(x.shape).astype(dtype),
                 **{"rtol": 1e-5, "atol": 1e-6} if dtype == "float64" else {},
             )
         else:
