@@ -20,10 +20,17 @@ HWY_INLINE void softmax(Line<T> line, const T* x, T* y, bool logarithm) {
     const auto shifted = at.pad(hn::Sub(at.load(x), top), 0);
     const auto power = exp(d, shifted);
     at.store(logarithm ? shifted : power, y);
-    return power;
+    return logarithm ? hn::IfThenZeroElse(hn::Eq(shifted, hn::Zero(d)), power) : power;
   });
-  const auto factor = logarithm ? splat<T>(1) : hn::Div(splat<T>(1), total);
-  const auto shift = logarithm ? log(d, total) : splat<T>(0);
+  const auto one = splat<T>(1);
+  const auto factor = logarithm ? one : hn::Div(one, total);
+  auto shift = hn::Zero(d);
+  if (logarithm) {
+    // The maximum's own 1 stays out of the sum, so that a near certainty keeps its precision.
+    const auto maxima = line.template sum<1>(
+        [=](auto at) { return hn::IfThenElseZero(hn::Eq(at.load(y), hn::Zero(d)), one); });
+    shift = log1p(d, hn::Add(total, hn::Sub(maxima, one)));
+  }
   line.each([=](auto at) { at.store(hn::MulSub(at.load(y), factor, shift), y); });
 }
 

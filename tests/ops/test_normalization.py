@@ -58,6 +58,10 @@ def test_softmax_of_extreme_values():
             check(node(op, x), softmax(x, -1, op == "LogSoftmax"))
 
 
+def test_log_softmax_of_a_near_certainty():
+    check(node("LogSoftmax", np.float32([0, -30])), np.float32([-np.exp(-30), -30]), atol=0)
+
+
 def test_every_tail_on_each_target(rng):
     cases, expected = [], []
     for length in [*range(1, 36), 64, 67, 130]:
