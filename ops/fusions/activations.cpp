@@ -76,9 +76,21 @@ class GatedInput : Spelling {
     return sum && sum->first == 1 && is_term(sum->second, kCubic, 2);
   }
 
+  /// What a bias or a filter shows of the input's rank.
+  size_t least_rank_of_input() const {
+    const Node* node = editor_.producer(x_);
+    if (!node || (node->op != "Add" && node->op != "Conv")) return 0;
+    size_t least = 0;
+    for (const ValueId input : {node->inputs[0], node->inputs[1]}) {
+      if (const Tensor* constant = editor_.graph().peek(input))
+        least = std::max(least, constant->rank());
+    }
+    return least;
+  }
+
   bool replace(const Node& node, std::string_view op, Attributes attributes) {
     if (!editor_.registry().has(op)) return false;
-    if (rank() == 0) {
+    if (rank() <= least_rank_of_input()) {
       editor_.replace(node.outputs, op, {x_}, std::move(attributes));
       return true;
     }

@@ -31,6 +31,7 @@ constexpr Stage kStages[] = {
       "com.microsoft:SkipSimplifiedLayerNormalization", "com.microsoft:Gelu",
       "com.microsoft:BiasGelu", "com.microsoft:FastGelu", "com.microsoft:QuickGelu",
       "com.microsoft:Attention", "com.microsoft:FusedMatMul"}},
+    {recognize_embeddings, {"Equal"}},
     {recognize_activations, {"Erf", "Tanh", "Sigmoid"}},
     {recognize_attention, {"Softmax"}},
     {pack_weights, {"Conv", "ConvTranspose", "MatMul", "Gemm"}},

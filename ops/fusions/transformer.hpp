@@ -9,6 +9,8 @@ namespace onnxrun {
 
 /// Spells com.microsoft operators in standard ones.
 void lower_contrib_operators(Graph& graph, const Registry& registry);
+/// Looks rows up where a table is multiplied by one-hot vectors, as JAX spells an embedding.
+void recognize_embeddings(Graph& graph, const Registry& registry);
 /// Makes one node of GELU, in its exact and its tanh form, and of SiLU.
 void recognize_activations(Graph& graph, const Registry& registry);
 /// Makes one node of layer and RMS normalisation.

@@ -76,6 +76,31 @@ def test_a_constant_of_gelu_raises_the_rank(rng):
     check(g.case(exact_gelu(g, g.input(draw(rng, "float32", [5])), one=[[[1.0]]])))
 
 
+# Embeddings
+
+
+def spelled_embedding(rng, shape=(2, 6, 1), classes=((range(5),),), poisoned=False):
+    g = Graph(opset=17)
+    table = draw(rng, "float32", [5, 3])
+    table[0, 0] = np.inf if poisoned else 1
+    matches = g.op("Equal", g.input(draw(rng, "int32", shape, -1, 5)), np.int32(classes))
+    return g.case(g.op("MatMul", g.op("Cast", matches, to=1), table))
+
+
+def test_embedding(rng):
+    case = spelled_embedding(rng)
+    check(case)
+    assert operators(case) == {"onnxrun:OneHotProduct"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"shape": (2, 6, 5)}, {"shape": (6, 1)}, {"classes": [0, 1, 1, 3, 4]}, {"poisoned": True}],
+)
+def test_lookalikes_of_embeddings(rng, change):
+    check(spelled_embedding(rng, **change))
+
+
 # Normalisations
 
 

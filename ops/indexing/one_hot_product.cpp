@@ -1,0 +1,35 @@
+#include "ops/common/composite.hpp"
+#include "ops/common/operator.hpp"
+#include "ops/families.hpp"
+
+namespace onnxrun {
+namespace {
+
+/// The product of one-hot rows and a table, from the rows' indices [..., 1]. An index outside the
+/// table matches no row, and yields zeros.
+Kernel one_hot_product(Prepare& op) {
+  const int64_t rank = std::max<int64_t>(1, op.attributes().integer("least_rank"));
+  if (std::ssize(op.shape(0)) < rank || op.shape(0).back() != 1) return run_unfused(op);
+  const int64_t rows = op.shape(1)[0];
+  const int64_t width = op.shape(1)[1];
+  Shape shape = op.shape(0);
+  shape.back() = width;
+  op.output(0, DType::float32, shape);
+  return dispatch<int32_t, int64_t>(op.dtype(0), [&]<class Index>(Index) -> Kernel {
+    return [rows, width](Run& run) {
+      float* out = run.out<float>(0);
+      for (const Index index : run.input(0).data<Index>()) {
+        out = index >= 0 && index < rows ? std::copy_n(run.in<float>(1) + index * width, width, out)
+                                         : std::fill_n(out, width, 0.0F);
+      }
+    };
+  });
+}
+
+constexpr OpRow kRows[] = {{"onnxrun:OneHotProduct", {1}, one_hot_product}};
+
+}  // namespace
+
+std::span<const OpRow> one_hot_product_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun
