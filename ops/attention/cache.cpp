@@ -11,6 +11,7 @@ constexpr size_t kPositions = 2;
 int64_t room_for(int64_t positions) { return positions + std::max<int64_t>(positions / 2, 64); }
 
 void copy_past(const Shape& past, const Tensor& source, Tensor& storage, ThreadPool& pool) {
+  if (past.elements() == 0) return;
   const StridedCopy copy(source.dtype(), past, strides_of(source.shape()),
                          strides_of(storage.shape()));
   copy(source.bytes(), storage.bytes(), pool);
@@ -21,6 +22,8 @@ void copy_past(const Shape& past, const Tensor& source, Tensor& storage, ThreadP
 int64_t past_positions(const Prepare& op, size_t past_input, const Heads& fresh) {
   if (!op.has_input(past_input)) return 0;
   const Shape& past = op.shape(past_input);
+  // Some exporters leave the depth free, so a Session's first, empty cache cannot have it.
+  if (past.size() == 4 && past[kPositions] == 0) return 0;
   require(
       past.size() == 4 && past == Shape{fresh.batch, fresh.heads, past[kPositions], fresh.depth},
       "the cache {} does not fit the new entries {}", past, fresh.shape());

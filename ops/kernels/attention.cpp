@@ -284,6 +284,19 @@ class QueryRow {
   static constexpr hn::ScalableTag<T> d{};
   static constexpr int64_t kLanes = kLanesOf<T>;
 
+  /// Fetches what is read well after `step`, where the values follow the keys as steps. The
+  /// arithmetic between loads would otherwise leave too few of them in flight.
+  HWY_INLINE void prefetch(int64_t step) const {
+    constexpr int64_t kAhead = 24;
+    const bool is_key = step + kAhead < last_;
+    const int64_t key = is_key ? step + kAhead : step + kAhead - last_ + first_;
+    if (key >= last_) return;
+    const T* row = is_key ? data_.k + plan_.k.at(b_, key_head_, key)
+                          : data_.v + plan_.v.at(b_, key_head_, key);
+    const int64_t depth = is_key ? plan_.depth : plan_.value_depth;
+    for (int64_t i = 0; i < depth; i += kAlignment / sizeof(T)) __builtin_prefetch(row + i);
+  }
+
   template <int kRows>
   [[gnu::flatten]] HWY_NOINLINE void score() const {
     const T* q = data_.q + plan_.q.at(b_, first_head_, query_);
@@ -292,6 +305,7 @@ class QueryRow {
     const int64_t last = data_.scores ? plan_.keys : last_;
     for (int64_t key = data_.scores ? 0 : first_; key < last; ++key) {
       const T* k = data_.k + plan_.k.at(b_, key_head_, key);
+      prefetch(key);
       RegisterTile<T, kRows, 1> tile;
       tile.each([&](auto& sum, int, int64_t) { sum = hn::Zero(d); });
       line.each([&](auto at) {
@@ -371,9 +385,10 @@ class QueryRow {
 
   template <int kRows>
   [[gnu::flatten]] HWY_NOINLINE void weigh() const {
-    constexpr int64_t kKeysAtOnce = 16;
+    constexpr int64_t kKeysAtOnce = 8;
     for (int64_t key = first_; key < last_; key += kKeysAtOnce) {
       const int64_t keys = std::min(kKeysAtOnce, last_ - key);
+      for (int64_t i = key; i < key + keys; ++i) prefetch(last_ + i - first_);
       int64_t done = weigh_columns < kRows, kHas32Registers ? 4 : 2 > (key, keys, 0);
       done = weigh_columns<kRows, 1>(key, keys, done);
       const Place<T, false> rest{0, done, plan_.value_depth - done};
