@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 
 #include "libraries.hpp"
@@ -15,7 +16,38 @@ struct DestroyPix {
 };
 using Pix = std::unique_ptr<PIX, DestroyPix>;
 
+/// A BMP file of 32 bits a pixel, whose channels Leptonica 1.82 mixes up or refuses. Nothing for
+/// any other file.
+std::optional<RgbImage> decode_wide_bitmap(std::span<const uint8_t> bytes) {
+  const auto word = [&](size_t at) -> uint32_t {
+    if (at + 4 > bytes.size()) return 0;
+    return bytes[at] | bytes[at + 1] << 8 | bytes[at + 2] << 16 | uint32_t{bytes[at + 3]} << 24;
+  };
+  constexpr uint32_t kPlain = 0;
+  constexpr uint32_t kMasked = 3;
+  const uint32_t encoding = word(30);
+  const bool bgr = encoding == kPlain || (encoding == kMasked && word(54) == 0xFF0000 &&
+                                          word(58) == 0xFF00 && word(62) == 0xFF);
+  if ((word(0) & 0xFFFF) != ('B' | 'M' << 8) || word(26) >> 16 != 32 || !bgr) return std::nullopt;
+
+  // Rows run from the bottom up, unless the height is negative.
+  const int64_t height = static_cast<int32_t>(word(22));
+  RgbImage image{std::abs(height), word(18)};
+  const size_t start = word(10);
+  const size_t pixels = image.height * image.width;
+  if (pixels == 0 || start > bytes.size() || pixels > (bytes.size() - start) / 4) return RgbImage();
+  image.pixels.reserve(pixels * 3);
+  for (int64_t row = 0; row < image.height; ++row) {
+    const uint8_t* source = &bytes[start + (height < 0 ? row : height - 1 - row) * image.width * 4];
+    for (int64_t column = 0; column < image.width; ++column, source += 4) {
+      for (const int channel : {2, 1, 0}) image.pixels.push_back(source[channel]);
+    }
+  }
+  return image;
+}
+
 RgbImage decode_image(std::span<const uint8_t> bytes) {
+  if (auto bitmap = decode_wide_bitmap(bytes)) return *std::move(bitmap);
   [[maybe_unused]] static const int kSilenced = setMsgSeverity(L_SEVERITY_NONE);
   // Leptonica tells the format from twelve bytes; a valid PNM file can be shorter.
   constexpr size_t kHeader = 12;

@@ -6,20 +6,22 @@
 namespace onnxrun {
 
 /// Unlike std::complex, it multiplies without a check for infinities.
+template <class T>
 struct Complex {
-  double re = 0;
-  double im = 0;
+  T re = 0;
+  T im = 0;
 
   Complex operator+(Complex b) const { return {re + b.re, im + b.im}; }
   Complex operator-(Complex b) const { return {re - b.re, im - b.im}; }
   Complex operator*(Complex b) const { return {re * b.re - im * b.im, re * b.im + im * b.re}; }
-  Complex operator*(double b) const { return {re * b, im * b}; }
+  Complex operator*(T b) const { return {re * b, im * b}; }
   Complex conjugate() const { return {re, -im}; }
   Complex times_minus_i() const { return {im, -re}; }
 };
 
 /// The forward discrete Fourier transform of any positive length, in O(n log n): Stockham's
 /// algorithm for lengths with small factors, and Bluestein's convolution for the rest.
+template <class T>
 class Fft {
  public:
   explicit Fft(size_t length);
@@ -27,19 +29,22 @@ class Fft {
   /// The elements that forward() needs.
   size_t room() const { return 2 * roots_.size(); }
   /// Transforms the elements at the start of `room`, and returns where in it the result lies.
-  Complex* forward(Complex* room) const;
+  Complex<T>* forward(Complex<T>* room) const;
 
  private:
-  Complex* stockham(Complex* x, Complex* y) const;
+  Complex<T>* stockham(Complex<T>* x, Complex<T>* y) const;
 
   size_t length_;
   /// The roots of unity of the length that stockham() transforms, and that length's factors.
-  std::vector<Complex> roots_;
+  std::vector<Complex<T>> roots_;
   std::vector<size_t> radices_;
   /// For Bluestein's algorithm: the chirp, and the spectrum of what it is convolved with.
-  std::vector<Complex> chirp_;
-  std::vector<Complex> filter_;
+  std::vector<Complex<T>> chirp_;
+  std::vector<Complex<T>> filter_;
 };
+
+extern template class Fft<float>;
+extern template class Fft<double>;
 
 /// The transform of an even number of reals, through a complex one of half the length.
 class RealFft {
@@ -48,11 +53,11 @@ class RealFft {
 
   size_t room() const { return half_.room() + roots_.size(); }
   /// `room` starts with the reals, two to an element. Returns the first length / 2 + 1 bins.
-  Complex* forward(Complex* room) const;
+  Complex<double>* forward(Complex<double>* room) const;
 
  private:
-  Fft half_;
-  std::vector<Complex> roots_;
+  Fft<double> half_;
+  std::vector<Complex<double>> roots_;
 };
 
 }  // namespace onnxrun
