@@ -121,6 +121,14 @@ T to_scalar(const Tensor& tensor) {
 void convert(DType from, const void* source, DType to, void* target, size_t count,
              Rounding rounding) {
   if (from == to) return copy_elements(from, source, target, count);
+  if (from == DType::float32 && to == DType::float64) {
+    std::copy_n(static_cast<const float*>(source), count, static_cast<double*>(target));
+    return;
+  }
+  if (from == DType::float64 && to == DType::float32) {
+    std::copy_n(static_cast<const double*>(source), count, static_cast<float*>(target));
+    return;
+  }
   require(is_real(from) && is_real(to), "cannot convert {} to {}", from, to);
   if (is_float(from)) return convert_through<double>(from, source, to, target, count, rounding);
   if (from == DType::uint64) {
