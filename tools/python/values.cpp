@@ -146,6 +146,18 @@ nb::object copy_to_python(const Tensor& tensor) {
   return array;
 }
 
+// The types of ZipMap's many small maps skip NumPy.
+nb::object element_to_python(const Tensor& tensor, size_t index) {
+  switch (tensor.dtype()) {
+    case DType::string: return to_python(tensor.data<std::string>()[index]);
+    case DType::int64: return nb::int_(tensor.data<int64_t>()[index]);
+    case DType::float32: return nb::float_(tensor.data<float>()[index]);
+    default: break;
+  }
+  const std::byte* element = tensor.bytes() + index * size_of(tensor.dtype());
+  return copy_to_python(Tensor::view(tensor.dtype(), {}, element)).attr("item")();
+}
+
 nb::object copy_to_python(const Value& value) {
   switch (value.kind()) {
     case Value::Kind::none: return nb::none();
@@ -157,10 +169,10 @@ nb::object copy_to_python(const Value& value) {
     }
     case Value::Kind::map: break;
   }
-  const nb::object keys = checked(PyArray_ToList(as_array(copy_to_python(value.keys()))));
-  const nb::object values = checked(PyArray_ToList(as_array(copy_to_python(value.values()))));
   nb::dict map;
-  for (size_t i = 0; i < value.keys().size(); ++i) map[keys[i]] = values[i];
+  for (size_t i = 0; i < value.keys().size(); ++i) {
+    map[element_to_python(value.keys(), i)] = element_to_python(value.values(), i);
+  }
   return map;
 }
 
@@ -176,6 +188,10 @@ nb::object to_python(std::string_view text) {
 }
 
 std::string text_from_python(nb::handle object) {
+  if (PyUnicode_CheckExact(object.ptr()) && PyUnicode_IS_ASCII(object.ptr())) {
+    return {static_cast<const char*>(PyUnicode_DATA(object.ptr())),
+            static_cast<size_t>(PyUnicode_GET_LENGTH(object.ptr()))};
+  }
   nb::object bytes = nb::borrow(object);
   if (!nb::isinstance<nb::bytes>(object)) {
     // Like ONNX Runtime, this takes any other object, such as pandas's missing value, as its str().
