@@ -39,7 +39,8 @@ inline size_t KeyIndex::slot_of(uint64_t code, const std::string* text) const {
 
 KeyIndex::KeyIndex(Tensor keys) : keys_(std::move(keys)) {
   require(size() <= INT32_MAX, "{} keys are too many", size());
-  slots_.resize(std::bit_ceil(3 * size() + 16));
+  // A probe that meets another key is a mispredicted branch, so small tables are kept sparse.
+  slots_.resize(std::bit_ceil((size() < 8192 ? 8 : 2) * size() + 16));
   shift_ = 64 - std::countr_zero(slots_.size());
   for_each_code(keys_.dtype(), keys_.bytes(), size(),
                 [this](size_t i, uint64_t code, const std::string* text) {
@@ -52,6 +53,8 @@ void KeyIndex::check_type(DType dtype) const {
   require(is_float(dtype) == is_float(own) && is_integer(dtype) == is_integer(own),
           "the input is {}, but the attributes list {}", dtype, own);
 }
+
+int32_t KeyIndex::find(int64_t integer) const { return slots_[slot_of(integer, nullptr)].position; }
 
 void KeyIndex::find(DType dtype, const void* elements, size_t count, int32_t* positions) const {
   for_each_code(dtype, elements, count, [&](size_t i, uint64_t code, const std::string* text) {

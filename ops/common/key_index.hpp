@@ -21,6 +21,7 @@ class KeyIndex {
   void check_type(DType dtype) const;
   /// Writes the position of each element among the keys, or kAbsent.
   void find(DType dtype, const void* elements, size_t count, int32_t* positions) const;
+  int32_t find(int64_t integer) const;
 
  private:
   struct Slot {

@@ -35,18 +35,28 @@ void gather_floats(const float* source, const Taps<float>& table, float* target)
   const hn::RebindToSigned<Floats> di;
   const Taps<float> taps = table;  // Stores could alias the original.
   for (size_t i = 0; i < taps.count; i += kFloatLanes) {
-    const int32_t start = taps.windows == nullptr ? -1 : taps.windows[i / kFloatLanes];
+    const SourceWindow window =
+        taps.windows == nullptr ? SourceWindow() : taps.windows[i / kFloatLanes];
+    const auto start = hn::Set(di, window.start);
     FloatVector result;
-    if (start < 0) {
+    if (window.vectors == 0) {
       result =
           sum_taps(taps, i, [&](auto index) HWY_ATTR { return hn::GatherIndex(d, source, index); });
-    } else {
-      const FloatVector window = taps.source_size >= kFloatLanes
-                                     ? hn::LoadU(d, source + start)
-                                     : load_n(d, source, taps.source_size);
+    } else if (window.vectors == 1) {
+      const FloatVector all = taps.source_size >= kFloatLanes ? hn::LoadU(d, source + window.start)
+                                                              : load_n(d, source, taps.source_size);
       result = sum_taps(taps, i, [&](auto index) HWY_ATTR {
-        return hn::TableLookupLanes(window,
-                                    hn::IndicesFromVec(d, hn::Sub(index, hn::Set(di, start))));
+        return hn::TableLookupLanes(all, hn::IndicesFromVec(d, hn::Sub(index, start)));
+      });
+    } else {
+      const FloatVector low = hn::LoadU(d, source + window.start);
+      const FloatVector high = hn::LoadU(d, source + window.start + kFloatLanes);
+      const auto last_lane = hn::Set(di, kFloatLanes - 1);
+      result = sum_taps(taps, i, [&](auto index) HWY_ATTR {
+        const auto offset = hn::Sub(index, start);
+        const auto lanes = hn::IndicesFromVec(d, hn::And(offset, last_lane));
+        return hn::IfThenElse(hn::RebindMask(d, hn::Gt(offset, last_lane)),
+                              hn::TableLookupLanes(high, lanes), hn::TableLookupLanes(low, lanes));
       });
     }
     if (i + kFloatLanes <= taps.count) {
@@ -57,38 +67,44 @@ void gather_floats(const float* source, const Taps<float>& table, float* target)
   }
 }
 
+/// Sums kVectors vectors' worth of the rows, which load(pointer) reads.
+template <size_t kVectors, class T, class Load, class Store>
+HWY_INLINE void sum_rows(const T* rows, const RowBlend<T>& table, const Load& load,
+                         const Store& store, T* target) {
+  const hn::ScalableTag<T> d;
+  hn::Vec<decltype(d)> sums[kVectors];
+#pragma GCC unroll 4
+  for (size_t v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
+  for (size_t tap = 0, at = 0; tap < table.taps; ++tap, at += table.stride) {
+    if (table.weight[at] == 0) continue;
+    const T* row = rows + table.index[at] * table.pitch;
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) {
+      sums[v] = hn::MulAdd(hn::Set(d, table.weight[at]), load(row + v * hn::Lanes(d)), sums[v]);
+    }
+  }
+#pragma GCC unroll 4
+  for (size_t v = 0; v < kVectors; ++v) store(sums[v], target + v * hn::Lanes(d));
+}
+
 template <class T>
 HWY_INLINE void blend(const T* rows, RowBlend<T> table, size_t count, T* target) {
   const hn::ScalableTag<T> d;
   constexpr size_t kLanes = hn::MaxLanes(d);
-  const size_t length = table.length;
-  for (size_t row = 0; row < count; ++row, target += length) {
+  const size_t rest = table.length % kLanes;
+  const auto load = [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); };
+  const auto store = [&](auto sum, T* at) HWY_ATTR { hn::StoreU(sum, d, at); };
+  const auto load_rest = [&](const T* at) HWY_ATTR { return load_n(d, at, rest); };
+  const auto store_rest = [&](auto sum, T* at) HWY_ATTR { store_n(sum, d, at, rest); };
+  for (; count > 0; --count, ++table.index, ++table.weight, target += table.pitch) {
     size_t i = 0;
-    if (table.taps == 2) {
-      const T* a = rows + table.index[row] * length;
-      const T* b = rows + table.index[row + table.stride] * length;
-      const auto a_weight = hn::Set(d, table.weight[row]);
-      const auto b_weight = hn::Set(d, table.weight[row + table.stride]);
-      for (; i + kLanes <= length; i += kLanes) {
-        const auto part = hn::Mul(a_weight, hn::LoadU(d, a + i));
-        hn::StoreU(hn::MulAdd(b_weight, hn::LoadU(d, b + i), part), d, target + i);
-      }
+    for (; i + 4 * kLanes <= table.length; i += 4 * kLanes) {
+      sum_rows<4>(rows + i, table, load, store, target + i);
     }
-    const auto sum_rows = [&](const auto& load) HWY_ATTR {
-      auto sum = hn::Zero(d);
-      for (size_t tap = 0, at = row; tap < table.taps; ++tap, at += table.stride) {
-        sum = hn::MulAdd(hn::Set(d, table.weight[at]), load(rows + table.index[at] * length + i),
-                         sum);
-      }
-      return sum;
-    };
-    for (; i + kLanes <= length; i += kLanes) {
-      hn::StoreU(sum_rows([&](const T* at) HWY_ATTR { return hn::LoadU(d, at); }), d, target + i);
+    for (; i + kLanes <= table.length; i += kLanes) {
+      sum_rows<1>(rows + i, table, load, store, target + i);
     }
-    if (const size_t rest = length - i; rest > 0) {
-      store_n(sum_rows([&](const T* at) HWY_ATTR { return load_n(d, at, rest); }), d, target + i,
-              rest);
-    }
+    if (rest > 0) sum_rows<1>(rows + i, table, load_rest, store_rest, target + i);
   }
 }
 
@@ -107,10 +123,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-std::vector<int32_t> find_windows(const Taps<float>& taps) {
+std::vector<SourceWindow> find_windows(const Taps<float>& taps) {
   const auto lanes = static_cast<int32_t>(float_lanes());
-  const int32_t last_start = std::max(static_cast<int32_t>(taps.source_size) - lanes, 0);
-  std::vector<int32_t> windows;
+  const auto size = static_cast<int32_t>(taps.source_size);
+  std::vector<SourceWindow> windows;
   for (size_t first = 0; first < taps.count; first += lanes) {
     int32_t low = INT32_MAX;
     int32_t high = 0;
@@ -119,7 +135,11 @@ std::vector<int32_t> find_windows(const Taps<float>& taps) {
       low = std::min(low, *std::min_element(index, index + lanes));
       high = std::max(high, *std::max_element(index, index + lanes));
     }
-    windows.push_back(high - low < lanes ? std::min(low, last_start) : -1);
+    const int32_t vectors = (high - low) / lanes + 1;
+    const bool fits = vectors == 1 || (vectors == 2 && size >= 2 * lanes);
+    windows.push_back(
+        fits ? SourceWindow{std::max(std::min(low, size - vectors * lanes), 0), vectors}
+             : SourceWindow());
   }
   return windows;
 }

@@ -11,6 +11,11 @@ namespace onnxrun {
 /// A table's stride is a multiple of this, and its padding holds valid indices.
 inline constexpr size_t kTapAlignment = 16;
 
+struct SourceWindow {
+  int32_t start = 0;
+  int32_t vectors = 0;
+};
+
 /// For each of `count` results, the `taps` elements that it is made from. Tap t of result i is at
 /// [t * stride + i].
 template <class T>
@@ -23,19 +28,19 @@ struct Taps {
   /// floats, whose bits are moved.
   const T* weight = nullptr;
   /// Optional, from find_windows(), with the number of elements in the source.
-  const int32_t* windows = nullptr;
+  const SourceWindow* windows = nullptr;
   size_t source_size = 0;
 };
 
-/// For each vector of results, the start of one vector of the source that holds all its taps, or
-/// -1. Shuffling that vector is several times faster than gathering.
-std::vector<int32_t> find_windows(const Taps<float>& taps);
+/// For each vector of results, the one or two vectors of the source that hold all its taps, if
+/// there are such. Shuffling those is several times faster than gathering.
+std::vector<SourceWindow> find_windows(const Taps<float>& taps);
 
 void gather_taps(const float* source, const Taps<float>& taps, float* target);
 void gather_taps(const double* source, const Taps<double>& taps, double* target);
 
 /// Rows of `length` elements, of which `taps` are summed: row index[t * stride] with weight
-/// weight[t * stride].
+/// weight[t * stride]. As in Taps, a row of weight 0 adds nothing.
 template <class T>
 struct RowBlend {
   size_t taps;
@@ -43,6 +48,8 @@ struct RowBlend {
   const int32_t* index;
   const T* weight;
   size_t length;
+  /// The distance between rows, in the source and the target.
+  size_t pitch = length;
 };
 
 /// Makes `count` rows, each with the next column of the table.

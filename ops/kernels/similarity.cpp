@@ -101,15 +101,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-HWY_EXPORT(compare);
-HWY_EXPORT(squash);
-
 void similarities(const Similarity& similarity, const float* x, size_t rows,
                   const PackedMatrix& vectors, float* y) {
-  HWY_DYNAMIC_DISPATCH(compare)(similarity, x, rows, vectors, y);
+  ONNXRUN_DISPATCH(compare)(similarity, x, rows, vectors, y);
 }
 
-void logistic_in_place(std::span<float> values) { HWY_DYNAMIC_DISPATCH(squash)(values); }
+void logistic_in_place(std::span<float> values) { ONNXRUN_DISPATCH(squash)(values); }
 
 }  // namespace onnxrun
 #endif

@@ -60,24 +60,50 @@ Kernel scaler(Prepare& op) {
   });
 }
 
+enum class Norm : uint8_t { max, l1, l2 };
+
+// Rows of features are short, too short for the kernels behind LpNormalization.
+template <class T>
+void normalize_row(Norm norm, const T* x, T* y, int64_t length) {
+  // Four partial results at a time, which the compiler keeps in a vector.
+  const auto fold = [&](T start, const auto& term, const auto& join) {
+    T parts[4] = {start, start, start, start};
+    int64_t i = 0;
+    for (; i + 4 <= length; i += 4) {
+      for (int64_t k = 0; k < 4; ++k) parts[k] = join(parts[k], term(x[i + k]));
+    }
+    if (i > 0) start = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
+    for (; i < length; ++i) start = join(start, term(x[i]));
+    return start;
+  };
+  T divisor = 0;
+  if (norm == Norm::max) {
+    divisor = fold(x[0], std::identity(), [](T a, T b) { return a > b ? a : b; });
+  } else if (norm == Norm::l1) {
+    divisor = fold(
+        0, [](T v) { return std::abs(v); }, std::plus<T>());
+  } else {
+    divisor = std::sqrt(fold(
+        0, [](T v) { return v * v; }, std::plus<T>()));
+  }
+  if (divisor == 0) divisor = 1;
+#pragma omp simd
+  for (int64_t i = 0; i < length; ++i) y[i] = x[i] / divisor;
+}
+
 Kernel normalizer(Prepare& op) {
   const FeatureRows shape(op.shape(0));
-  const size_t norm = op.attributes().choice("norm", {"MAX", "L1", "L2"});
+  const auto norm = static_cast<Norm>(op.attributes().choice("norm", {"MAX", "L1", "L2"}));
   op.output(0, DType::float32, op.shape(0));
   return dispatch<float, double>(working_type(op.dtype(0)), [&]<class T>(T) -> Kernel {
     return [shape, norm](Run& run) {
       compute_to_floats<T>(run, [&](const T* x, T* y) {
-        using Kind = typename Normalization<T>::Kind;
-        if (norm > 0) {
-          const Kind kind = norm == 1 ? Kind::l1 : Kind::l2;
-          return normalize(Normalization<T>{kind, shape.rows, shape.features, 1, x, y}, run.pool());
-        }
-        for (int64_t row = 0; row < shape.rows; ++row, x += shape.features, y += shape.features) {
-          T highest = x[0];
-          for (int64_t i = 1; i < shape.features; ++i) highest = std::max(highest, x[i]);
-          const T divisor = highest == 0 ? 1 : highest;
-          for (int64_t i = 0; i < shape.features; ++i) y[i] = x[i] / divisor;
-        }
+        const int64_t length = shape.features;
+        run.pool().for_ranges(shape.rows, 2 + length / 2.0, [&](size_t first, size_t last, size_t) {
+          for (size_t row = first; row < last; ++row) {
+            normalize_row(norm, x + row * length, y + row * length, length);
+          }
+        });
       });
     };
   });
@@ -112,12 +138,16 @@ Kernel imputer(Prepare& op) {
     return [missing, imputed = per_feature<T>(values, last_axis(op))](Run& run) {
       const T* x = run.in<T>(0);
       T* y = run.out<T>(0);
-      const bool nan_is_missing = std::isnan(missing);
-      for (const T* end = x + run.size(0); x != end;) {
-        for (const T replacement : imputed) {
-          const T value = *x++;
-          const T choices[] = {value, replacement};  // Gaps are too erratic for a branch.
-          *y++ = choices[nan_is_missing ? std::isnan(value) : value == missing];
+      const T* replacements = imputed.data();
+      const size_t length = imputed.size();
+      const T wanted = missing;
+      const bool wants_nan = std::isnan(wanted);
+      for (const T* end = x + run.size(0); x != end; x += length, y += length) {
+#pragma omp simd
+        for (size_t i = 0; i < length; ++i) {
+          const T value = x[i];
+          const T replacement = replacements[i];
+          y[i] = (value == wanted) | (wants_nan & std::isnan(value)) ? replacement : value;
         }
       }
     };

@@ -171,6 +171,45 @@ Kernel multinomial(Prepare& op) {
   };
 }
 
+/// MT19937 with NumPy's doubles. std::mt19937 is five times slower, for a branch on a random bit.
+class Twister {
+ public:
+  explicit Twister(uint32_t seed) {
+    for (uint32_t i = 0; i < kSize; ++i, seed = 1812433253 * (seed ^ seed >> 30) + i) {
+      state_[i] = seed;
+    }
+  }
+
+  double uniform() {
+    if (used_ == kSize) refill();
+    used_ += 2;
+    return (int64_t{words_[used_ - 2] >> 5} << 26 | words_[used_ - 1] >> 6) * 0x1p-53;
+  }
+
+ private:
+  static constexpr size_t kSize = 624;
+
+  // The next state is made right after this one, so that no index wraps.
+  void refill() {
+#pragma omp simd safelen(64)
+    for (size_t i = 0; i < kSize; ++i) {
+      const uint32_t joined = (state_[i] & 0x80000000) | (state_[i + 1] & 0x7FFFFFFF);
+      uint32_t word = state_[i + 397] ^ joined >> 1 ^ (-(joined & 1) & 0x9908B0DF);
+      state_[kSize + i] = word;
+      word ^= word >> 11;
+      word ^= word << 7 & 0x9D2C5680;
+      word ^= word << 15 & 0xEFC60000;
+      words_[i] = word ^ word >> 18;
+    }
+    std::copy_n(state_ + kSize, kSize, state_);
+    used_ = 0;
+  }
+
+  uint32_t state_[2 * kSize]{};
+  uint32_t words_[kSize]{};
+  size_t used_ = kSize;
+};
+
 /// Decides what Dropout keeps. With a seed it follows NumPy's legacy generator, as the official
 /// cases do; that one is serial and slower.
 class Keeper {
@@ -185,16 +224,12 @@ class Keeper {
       for (size_t i = 0; i < keep.size(); ++i) keep[i] = stream.uniform<double>(i) >= ratio;
       return;
     }
-    for (bool& kept : keep) {
-      const int64_t high = (*seeded_)() >> 5;
-      const int64_t low = (*seeded_)() >> 6;
-      kept = (high << 26 | low) * 0x1p-53 >= ratio;
-    }
+    for (bool& kept : keep) kept = seeded_->uniform() >= ratio;
   }
 
  private:
   Stream unseeded_{fresh_seed()};
-  std::optional<std::mt19937> seeded_;
+  std::optional<Twister> seeded_;
 };
 
 Kernel dropout(Prepare& op) {

@@ -1,3 +1,4 @@
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -43,6 +44,7 @@ class Grams {
       require(column >= 0 && column < INT32_MAX, "ngram_indexes holds {}", column);
       width = std::max(width, column + 1);
     }
+    std::unordered_map<int64_t, int32_t> edges;
     size_t gram = 0;
     for (size_t length = 1; length <= starts.size(); ++length) {
       const int64_t first = starts[length - 1];
@@ -51,11 +53,14 @@ class Grams {
               "ngram_counts {} does not fit a pool of {}", starts, tokens.size());
       for (int64_t at = first; at < last; at += length, ++gram) {
         require(gram < columns.size(), "ngram_indexes has fewer values than the pool has n-grams");
-        Node& node = nodes_[insert({&tokens[at], length})];
+        Node& node = nodes_[insert({&tokens[at], length}, edges)];
         node.column = columns[gram];
         node.weight = weights.empty() || mode_ == Mode::tf ? 1 : weights[gram];
       }
     }
+    Tensor keys(DType::int64, {std::ssize(edges)});
+    for (const auto& [key, node] : edges) keys.data<int64_t>()[node - words.size()] = key;
+    edges_.emplace(keys);
   }
 
   /// Writes one row of the result. `hits` is all zeros, before and after, with a place for each of
@@ -74,9 +79,9 @@ class Grams {
         int32_t node = tokens[first];
         for (int64_t length = 2, at = first + skip + 1; length <= longest_ && at < size;
              ++length, at += skip + 1) {
-          const auto edge = edges_.find(edge_key(node, tokens[at]));
-          if (edge == edges_.end()) break;
-          node = edge->second;
+          const int32_t edge = edges_->find(edge_key(node, tokens[at]));
+          if (edge == KeyIndex::kAbsent) break;
+          node = words.size() + edge;
           if (length >= shortest_) hit(node);
           if (!nodes_[node].continues) break;
         }
@@ -103,13 +108,13 @@ class Grams {
     bool continues = false;
   };
 
-  static uint64_t edge_key(uint32_t node, uint32_t token) { return uint64_t{node} << 32 | token; }
+  static int64_t edge_key(uint32_t node, uint32_t token) { return int64_t{node} << 32 | token; }
 
-  int32_t insert(std::span<const int32_t> gram) {
+  int32_t insert(std::span<const int32_t> gram, std::unordered_map<int64_t, int32_t>& edges) {
     int32_t node = gram[0];
     for (const int32_t token : gram.subspan(1)) {
       nodes_[node].continues = true;
-      const auto [edge, is_new] = edges_.try_emplace(edge_key(node, token), nodes_.size());
+      const auto [edge, is_new] = edges.try_emplace(edge_key(node, token), nodes_.size());
       if (is_new) nodes_.emplace_back();
       node = edge->second;
     }
@@ -121,7 +126,8 @@ class Grams {
   int64_t skips_;
   Mode mode_;
   std::vector<Node> nodes_;
-  std::unordered_map<uint64_t, int32_t> edges_;
+  /// Edge i leads to the i-th node after the tokens.
+  std::optional<KeyIndex> edges_;
 };
 
 Kernel tfidf_vectorizer(Prepare& op) {

@@ -8,37 +8,50 @@
 namespace onnxrun {
 namespace {
 
+/// Columns are eliminated this many at a time, so that the rest is updated once for all of them.
+constexpr size_t kPanel = 8;
+
+/// Subtracts the pivot rows [first, last) from the rest of each row below the first, by the factors
+/// that the panel's columns hold.
+void update_rest(double* a, size_t n, size_t first, size_t last) {
+  for (size_t i = first + 1; i < n; ++i) {
+    int32_t rows[kPanel + 1] = {static_cast<int32_t>(i)};
+    double weights[kPanel + 1] = {1};
+    size_t taps = 1;
+    for (size_t k = first; k < std::min(i, last); ++k, ++taps) {
+      rows[taps] = static_cast<int32_t>(k);
+      weights[taps] = -a[i * n + k];
+    }
+    blend_rows(a + last, {taps, 1, rows, weights, n - last, n}, 1, a + i * n + last);
+  }
+}
+
 /// Gaussian elimination with partial pivoting, which destroys `a`.
 double determinant(double* a, size_t n) {
   // The exponent is kept apart when it grows, so that only the result can overflow.
   double product = 1;
   int64_t exponent = 0;
   for (size_t k = 0; k < n; ++k) {
+    const size_t first = k / kPanel * kPanel;
+    const size_t last = std::min(first + kPanel, n);
     double* top = a + k * n;
     double* best = top;
     for (double* row = top + n; row < a + n * n; row += n) {
       best = std::abs(row[k]) > std::abs(best[k]) || std::isnan(row[k]) ? row : best;
     }
     if (best[k] == 0) return 0;
-    if (best != top) std::swap_ranges(top + k, top + n, best + k);
+    if (best != top) std::swap_ranges(top + first, top + n, best + first);
     product *= best == top ? top[k] : -top[k];
     if (std::abs(product) > 0x1p64 || std::abs(product) < 0x1p-64) {
       int shift = 0;
       product = std::frexp(product, &shift);
       exponent += shift;
     }
-    for (size_t i = k + 1; i < n; ++i) {
-      double* row = a + i * n;
-      const double factor = row[k] / top[k];
-      // Vectors pay even though they also work on the columns that are done with.
-      if (n - k > 8 + n / 8) {
-        const int32_t rows[] = {static_cast<int32_t>(k), static_cast<int32_t>(i)};
-        const double weights[] = {-factor, 1};
-        blend_rows(a, {2, 1, rows, weights, n}, 1, row);
-      } else {
-        for (size_t j = k + 1; j < n; ++j) row[j] -= factor * top[j];
-      }
+    for (double* row = top + n; row < a + n * n; row += n) {
+      const double factor = row[k] /= top[k];
+      for (size_t j = k + 1; j < last; ++j) row[j] -= factor * top[j];
     }
+    if (k + 1 == last && last < n) update_rest(a, n, first, last);
   }
   return exponent == 0 ? product : std::scalbln(product, exponent);
 }

@@ -59,6 +59,13 @@ Kernel add_stretches(const Window& window) {
         for (const Stretch& stretch : stretches) {
           const T* x = run.in<T>(0) + plane * column + stretch.source * kParts;
           T* y = image + stretch.target * kParts;
+          if constexpr (std::is_arithmetic_v<T> && kParts == 1) {
+            if (const int64_t count = stretch.count; stride == 1) {
+#pragma omp simd
+              for (int64_t i = 0; i < count; ++i) y[i] += x[i];
+              continue;
+            }
+          }
           const int64_t step = stride * kParts;
           for (const T* end = x + stretch.count * kParts; x != end; x += kParts, y += step) {
             for (int64_t part = 0; part < kParts; ++part) y[part] += x[part];

@@ -1,12 +1,13 @@
 // The operators on regions of interest, which detectors use.
 
 #include <cmath>
+#include <optional>
 
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/resample.hpp"
 #include "ops/kernels/window.hpp"
+#include "ops/vision/channel_sampler.hpp"
 
 namespace onnxrun {
 namespace {
@@ -103,12 +104,17 @@ class RoiAlign {
     declare_pooled(op, 4, height_, width_);
     require(op.shape(2) == op.shape(1).slice(0, 1), "batch_indices {} does not fit rois {}",
             op.shape(2), op.shape(1));
+    const Shape& x = op.shape(0);
+    const double taps = average_ ? 9.0 * op.size(2) * height_ * width_ : 0;
+    planes_.emplace(x[0], x[1], x.elements(2), taps, height_ * width_);
   }
 
   void operator()(Run& run) const {
-    const double cost = 4.0 * height_ * width_ * (run.shape(0)[1] + 4);
+    T* scratch = run.scratch<T>(planes_->scratch_size(run.pool().threads()));
+    planes_->start(run.in<T>(0), scratch, run.pool());
+    const double cost = 2.0 * height_ * width_ * (run.shape(0)[1] + 4);
     run.pool().for_ranges(run.size(2), cost, [&](size_t first, size_t last, size_t thread) {
-      for (size_t region = first; region < last; ++region) pool(run, region, (*rooms_)[thread]);
+      for (size_t region = first; region < last; ++region) pool(run, region, scratch, thread);
     });
   }
 
@@ -120,7 +126,8 @@ class RoiAlign {
     Buffer weight;
   };
 
-  void pool(const Run& run, size_t region, Room& room) const {
+  void pool(const Run& run, size_t region, T* scratch, size_t thread) const {
+    Room& room = (*rooms_)[thread];
     const Shape& shape = run.shape(0);
     const int64_t image = run.in<int64_t>(2)[region];
     require(image >= 0 && image < shape[0], "batch index {} is outside {}", image, shape);
@@ -133,10 +140,11 @@ class RoiAlign {
                              axis == 0 ? width_ : height_, ratio_, shape[3 - axis], average_);
     }
     const Taps<T> taps = combine(room, shape[3]);
-    const T* x = run.in<T>(0) + image * shape.elements(1);
     T* y = run.out<T>(0) + region * shape[1] * taps.count;
-    for (int64_t c = 0; c < shape[1]; ++c, x += shape[2] * shape[3], y += taps.count) {
-      average_ ? gather_taps(x, taps, y) : largest_tap(x, taps, y);
+    if (average_) return planes_->sample(run.in<T>(0), image, taps, y, taps.count, scratch, thread);
+    for (int64_t c = 0; c < shape[1]; ++c) {
+      largest_tap(run.in<T>(0) + (image * shape[1] + c) * shape[2] * shape[3], taps,
+                  y + c * taps.count);
     }
   }
 
@@ -172,6 +180,7 @@ class RoiAlign {
   bool average_;
   bool half_pixel_;
   std::shared_ptr<std::vector<Room>> rooms_;
+  std::optional<ChannelSampler<T>> planes_;
 };
 
 Kernel roi_align(Prepare& op) {

@@ -66,7 +66,7 @@ class RowResizer {
   size_t inner_;
   AxisMap map_;
   std::vector<T> weight_;
-  std::vector<int32_t> windows_;
+  std::vector<SourceWindow> windows_;
 };
 
 /// The nearest mode, in one pass over the rows that lie along the last changed axis.

@@ -5,24 +5,41 @@
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families.hpp"
+#include "ops/vision/channel_sampler.hpp"
 #include "ops/vision/point_sampler.hpp"
 
 namespace onnxrun {
 namespace {
 
-/// Calls body(image, first, count, scratch) for each tile of each image's points.
+/// Some consecutive points of one set, and what a thread needs to sample them.
 template <class T>
-void for_each_tile(const Run& run, const PointSampler<T>& sampler, size_t images, size_t points,
-                   size_t channels, FunctionRef<void(size_t, size_t, size_t, std::byte*)> body) {
+struct Tile {
+  size_t set;
+  size_t first;
+  size_t count;
+  std::byte* tap_scratch;
+  T* channel_scratch;
+  size_t thread;
+};
+
+/// Calls `body` on each tile of `sets` sets of points in the first input.
+template <class T>
+void for_each_tile(const Run& run, const PointSampler<T>& sampler,
+                   const ChannelSampler<T>& channels, size_t sets, size_t points,
+                   FunctionRef<void(const Tile<T>&)> body) {
   constexpr size_t kTile = PointSampler<T>::kTile;
   const size_t tiles = ceil_div(points, kTile);
-  std::byte* scratch = run.scratch(sampler.scratch_bytes() * run.pool().threads());
-  const double cost = 0.5 * kTile * sampler.taps() * (channels + 2);
-  run.pool().for_ranges(images * tiles, cost, [&](size_t first, size_t last, size_t thread) {
+  const size_t threads = run.pool().threads();
+  const size_t tap_bytes = sampler.scratch_bytes() * threads;
+  std::byte* scratch = run.scratch(tap_bytes + channels.scratch_size(threads) * sizeof(T));
+  T* channel_scratch = reinterpret_cast<T*>(scratch + tap_bytes);
+  channels.start(run.in<T>(0), channel_scratch, run.pool());
+  const double cost = 0.2 * kTile * sampler.taps() * (run.shape(0)[1] + 8);
+  run.pool().for_ranges(sets * tiles, cost, [&](size_t first, size_t last, size_t thread) {
     for (size_t tile = first; tile < last; ++tile) {
       const size_t point = tile % tiles * kTile;
-      body(tile / tiles, point, std::min(kTile, points - point),
-           scratch + thread * sampler.scratch_bytes());
+      body({tile / tiles, point, std::min(kTile, points - point),
+            scratch + thread * sampler.scratch_bytes(), channel_scratch, thread});
     }
   });
 }
@@ -45,12 +62,18 @@ Kernel sample_grid(Prepare& op, Interpolation mode, size_t points) {
   const auto padding = static_cast<Padding>(
       op.attributes().choice("padding_mode", {"zeros", "border", "reflection"}));
   const PointSampler<T> sampler(image, mode, padding, corners);
-  return [=, pixels = image.elements(), width = size_of(op.dtype(0))](Run& run) {
+  const int64_t images = op.shape(0)[0];
+  const int64_t channels = op.shape(0)[1];
+  const int64_t pixels = image.elements();
+  const double all_taps =
+      mode == Interpolation::nearest ? 0 : 1.0 * images * points * sampler.taps();
+  const ChannelSampler<T> planes(images, channels, pixels, all_taps, sampler.kTile);
+  return [=, width = size_of(op.dtype(0))](Run& run) {
     const size_t rank = image.size();
-    const size_t channels = run.shape(0)[1];
-    const auto sample = [&](size_t n, size_t first, size_t count, std::byte* scratch) {
+    const auto sample = [&](const Tile<T>& tile) {
+      const size_t count = tile.count;
       T room[PointSampler<T>::kTile * kMaxRank];
-      const size_t start = (n * points + first) * rank;
+      const size_t start = (tile.set * points + tile.first) * rank;
       const T* grid = room;
       if (run.dtype(1) == kDTypeOf<T>) {
         grid = run.in<T>(1) + start;
@@ -64,18 +87,20 @@ Kernel sample_grid(Prepare& op, Interpolation mode, size_t points) {
         const T shift = corners ? 0 : 0.5;
         for (size_t i = 0; i < count; ++i) x[i] = (normalized[i * rank] + 1) * scale - shift;
       };
-      const Taps<T> taps = sampler.locate(count, coordinates, nullptr, scratch);
-      for (size_t plane = n * channels; plane < (n + 1) * channels; ++plane) {
-        const std::byte* x = run.in(0) + plane * pixels * width;
-        std::byte* y = run.out(0) + (plane * points + first) * width;
-        if (mode == Interpolation::nearest) {
-          pick_elements(run.dtype(0), x, taps, y);
-        } else {
-          gather_taps(reinterpret_cast<const T*>(x), taps, reinterpret_cast<T*>(y));
-        }
+      const Taps<T> taps = sampler.locate(count, coordinates, nullptr, tile.tap_scratch);
+      const size_t first_plane = tile.set * channels;
+      if (mode != Interpolation::nearest) {
+        planes.sample(run.in<T>(0), tile.set, taps,
+                      run.out<T>(0) + first_plane * points + tile.first, points,
+                      tile.channel_scratch, tile.thread);
+        return;
+      }
+      for (size_t plane = first_plane; plane < first_plane + channels; ++plane) {
+        pick_elements(run.dtype(0), run.in(0) + plane * pixels * width, taps,
+                      run.out(0) + (plane * points + tile.first) * width);
       }
     };
-    for_each_tile(run, sampler, run.shape(0)[0], points, channels, sample);
+    for_each_tile<T>(run, sampler, planes, images, points, sample);
   };
 }
 
@@ -129,12 +154,21 @@ Kernel affine_grid(Prepare& op) {
           across[i] = theta[i % rank * (rank + 1)] * position(rank - 1, i / rank);
         }
         for (int64_t row = 0; row < rows; ++row, y += length) {
+          // Twelve numbers are whole points and whole vectors.
+          T start[12];
+          const T down = position(rank - 2, row % image[rank - 2]);
+          const T deep = rank == 3 ? position(0, row / image[1]) : 0;
           for (int64_t k = 0; k < rank; ++k) {
             const T* factors = theta + k * (rank + 1);
-            T start = factors[1] * position(rank - 2, row % image[rank - 2]) + factors[rank];
-            if (rank == 3) start += factors[2] * position(0, row / image[1]);
-            for (int64_t i = k; i < length; i += rank) y[i] = across[i] + start;
+            start[k] = factors[1] * down + factors[rank] + (rank == 3 ? factors[2] * deep : 0);
           }
+          for (int64_t k = rank; k < 12; ++k) start[k] = start[k - rank];
+          int64_t i = 0;
+          for (; i + 12 <= length; i += 12) {
+#pragma omp simd
+            for (int64_t k = 0; k < 12; ++k) y[i + k] = across[i + k] + start[k];
+          }
+          std::transform(across + i, across + length, start, y + i, std::plus<T>());
         }
       }
     };
@@ -163,30 +197,35 @@ Kernel deformed_columns(Prepare& op) {
 
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
     const PointSampler<T> sampler(window.input, Interpolation::linear, Padding::zeros, false);
-    return [=, channels = x[1] / groups, pixels = x.elements(2)](Run& run) {
-      // An "image" here is one tap of one group of one item of the batch.
-      const auto sample = [&](size_t image, size_t first, size_t count, std::byte* scratch) {
-        const int64_t tap = image % taps;
+    const int64_t images = x[0] * groups;
+    const int64_t channels = x[1] / groups;
+    const ChannelSampler<T> planes(images, channels, x.elements(2),
+                                   1.0 * images * taps * points * sampler.taps(), sampler.kTile);
+    return [=](Run& run) {
+      // Each tap of each group of channels has a set of points.
+      const auto sample = [&](const Tile<T>& tile) {
+        const size_t first = tile.first;
+        const size_t image = tile.set / taps;
+        const int64_t tap = tile.set % taps;
         const auto coordinates = [&](size_t axis, T* at) {
-          const T* offset = run.in<T>(1) + (image * rank + axis) * points + first;
+          const T* offset = run.in<T>(1) + (tile.set * rank + axis) * points + first;
           const int64_t axis_tap = tap / kernel.elements(axis + 1) % kernel[axis];
           const int64_t repeats = window.output.elements(axis + 1);
           int64_t position = first / repeats % window.output[axis];
-          for (size_t i = 0, left = repeats - first % repeats; i < count; ++i) {
+          for (size_t i = 0, left = repeats - first % repeats; i < tile.count; ++i) {
             at[i] = window.source(axis, position, axis_tap) + offset[i];
             if (--left > 0) continue;
             left = repeats;
             if (++position == window.output[axis]) position = 0;
           }
         };
-        const T* mask = run.has_input(2) ? run.in<T>(2) + image * points + first : nullptr;
-        const Taps<T> located = sampler.locate(count, coordinates, mask, scratch);
-        for (size_t c = 0, plane = image / taps * channels; c < channels; ++c, ++plane) {
-          gather_taps(run.in<T>(0) + plane * pixels, located,
-                      run.out<T>(0) + (plane * taps + tap) * points + first);
-        }
+        const T* mask = run.has_input(2) ? run.in<T>(2) + tile.set * points + first : nullptr;
+        planes.sample(run.in<T>(0), image,
+                      sampler.locate(tile.count, coordinates, mask, tile.tap_scratch),
+                      run.out<T>(0) + (image * channels * taps + tap) * points + first,
+                      taps * points, tile.channel_scratch, tile.thread);
       };
-      for_each_tile(run, sampler, run.shape(0)[0] * groups * taps, points, channels, sample);
+      for_each_tile<T>(run, sampler, planes, images * taps, points, sample);
     };
   });
 }

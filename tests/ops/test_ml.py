@@ -156,6 +156,8 @@ def test_bad_input(rng):
     check_error(ml("LinearRegressor", x, coefficients=[1.0]), "do not fit")
     check_error(ml("LinearRegressor", x, coefficients=[1.0] * 3, targets=0), "do not fit")
     check_error(ml("LinearClassifier", x, coefficients=[1.0] * 3, outputs=2), "labels")
-    check_error(ml("SVMRegressor", x, n_supports=2, support_vectors=[0.0] * 4, rho=[0.0]), "do not fit")
+    check_error(
+        ml("SVMRegressor", x, n_supports=2, support_vectors=[0.0] * 4, rho=[0.0]), "do not fit"
+    )
     svm = {"classlabels_ints": [0, 1], "vectors_per_class": [1, -1], "rho": [0.0]}
     check_error(ml("SVMClassifier", x, support_vectors=[0.0] * 3, outputs=2, **svm), "-1")

@@ -134,7 +134,9 @@ def test_early_versions(rng, mode):
 def test_half_pixel_symmetric(rng, mode):
     attributes = {"mode": mode, "coordinate_transformation_mode": "half_pixel_symmetric"}
     for scales in [f32(0.5, 1.7), f32(2.5, 0.6)]:
-        check(node("Resize", draw(rng, "float32", [3, 9]), None, scales, **attributes), oracles=[ort])
+        check(
+            node("Resize", draw(rng, "float32", [3, 9]), None, scales, **attributes), oracles=[ort]
+        )
 
 
 def test_tf_half_pixel_for_nn():

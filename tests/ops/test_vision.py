@@ -38,6 +38,8 @@ def test_grid_sample_on_each_simd_target(rng):
         for mode in ["nearest", "bilinear", "bicubic"]
         for padding in ["zeros", "border", "reflection"]
     ]
+    many_channels = draw(rng, "float32", [2, 83, 9, 11])
+    cases += [case.with_feeds(many_channels, grid) for case in cases[3::3]]
     check_on_each_simd_target(cases, oracles=[ort], atol=1e-4)
 
 
@@ -88,7 +90,7 @@ def test_roi_align(rng, mode, coordinates):
     for ratio, dtype in itertools.product([0, 1, 3], ["float32", "float64"]):
         case = node(
             "RoiAlign",
-            draw(rng, dtype, [2, 3, 11, 13]),
+            draw(rng, dtype, [2, 3 + 16 * (ratio < 2), 11, 13]),
             draw_regions(rng, 6).astype(dtype),
             rng.integers(0, 2, 6),
             opset=16 if coordinates else 10,
@@ -146,7 +148,13 @@ def test_deform_conv(rng):
         image, kernel = rng.integers(9, 20, 2), rng.integers(1, 4, 2)
         output, window = draw_window(rng, image, kernel)
         taps = offset_groups * kernel.prod()
-        shapes = [[2, 4, *image], [6, 2, *kernel], [2, 2 * taps, *output], [6], [2, taps, *output]]
+        shapes = [
+            [2, 36, *image],
+            [6, 18, *kernel],
+            [2, 2 * taps, *output],
+            [6],
+            [2, taps, *output],
+        ]
         inputs = [draw(rng, "float32", shape) for shape in shapes]
         case = node("DeformConv", *inputs, group=2, offset_group=offset_groups, **window)
         check(case, oracles=[ort], atol=1e-4)
