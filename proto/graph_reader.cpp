@@ -261,7 +261,8 @@ ValueInfo read_info(const pb::ValueInfoProto& proto) {
 
 void describe_inputs(const pb::GraphProto& proto, ParsedModel& model) {
   Graph& graph = model.graph;
-  std::ranges::stable_partition(graph.inputs, [&](ValueId input) { return !graph.peek(input); });
+  std::stable_partition(graph.inputs.begin(), graph.inputs.end(),
+                        [&](ValueId input) { return !graph.peek(input); });
   for (const ValueId input : graph.inputs) {
     // The inputs were the first values to be made, so an id is also a position.
     ValueInfo info = read_info(proto.input(input));
