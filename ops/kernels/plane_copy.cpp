@@ -165,9 +165,12 @@ void interleave(const Plane& plane, const std::byte* source, std::byte* target) 
     T* to = reinterpret_cast<T*>(target) + row * kCount;
     if constexpr (kCount == 2) {
       hn::StoreInterleaved2(load(d, from), load(d, from + stride), d, to);
-    } else {
+    } else if constexpr (kCount == 3) {
       hn::StoreInterleaved3(load(d, from), load(d, from + stride), load(d, from + 2 * stride), d,
                             to);
+    } else {
+      hn::StoreInterleaved4(load(d, from), load(d, from + stride), load(d, from + 2 * stride),
+                            load(d, from + 3 * stride), d, to);
     }
   });
 }
@@ -234,6 +237,9 @@ PlaneCopy choose_for(const Plane& plane) {
   if (rows.source == kWidth) {
     if constexpr (kWidth == 1 || kWidth == 4) {
       if (columns.count == 3 && rows.target == 3 * kWidth) return interleave<T, 3>;
+      if (columns.count == 4 && rows.target == 4 * kWidth &&
+          rows.count >= hn::Lanes(hn::ScalableTag<T>()))
+        return interleave<T, 4>;
       if (rows.count == 3 && columns.source == 3 * kWidth) return deinterleave<T, 3>;
     }
     if (columns.count == 2 && rows.target == 2 * kWidth) return interleave<T, 2>;

@@ -51,7 +51,14 @@ HWY_INLINE void store_up_to(FloatVector vector, float* target, size_t count) {
 }
 
 struct AllLanes {
-  HWY_INLINE FloatVector load(const float* source) const { return hn::LoadU(Floats(), source); }
+  HWY_INLINE FloatVector load(const float* source) const {
+    FloatVector x = hn::LoadU(Floats(), source);
+#if HWY_ARCH_X86 && !HWY_COMPILER_CLANG
+    // GCC would rather load it again for each use.
+    asm("" : "+v"(x.raw));
+#endif
+    return x;
+  }
   HWY_INLINE void store(FloatVector x, float* target) const { hn::StoreU(x, Floats(), target); }
 };
 

@@ -34,7 +34,7 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
 
 int64_t Convolution::weights_format() const {
   const ConvMethod& method = plan_.method;
-  if (method.is_direct()) return 0;
+  if (method.is_direct() || plan_.transforms_in_cache()) return 0;
   // Squeezing decides which axis is the inner one.
   size_t format = window_.kernel.back() * (kMaxPanelWidth + 1) + method.widening;
   if (method.widening > 1) format += window_.strides.back() << 40;

@@ -10,8 +10,16 @@ namespace {
 
 constexpr size_t kLineFloats = kAlignment / sizeof(float);
 
+// The rows of a panel whose weights are transformed at a time.
+constexpr size_t kTransformedDepth = 64;
+
 // An odd number of cache lines, so that arrays this far apart do not compete for the same sets.
 size_t odd_lines(size_t floats) { return (ceil_div(floats, kLineFloats) | 1) * kLineFloats; }
+
+size_t unit_point(const ConvMethod& method) {
+  return (method.outer_points > 1 ? kUnitPoint * method.inner_points : 0) +
+         (method.inner_points > 1 ? kUnitPoint : 0);
+}
 
 }  // namespace
 
@@ -51,6 +59,7 @@ ConvPipeline::ConvPipeline(const ConvPlan& plan, const Window& window, size_t th
   require(static_cast<double>(plan.span + plan.advance) * plan.staged_lines * channels_ <
               kMaxStagedFloats,
           "the window is too large");
+  if (plan.transforms_in_cache()) filter_points_.emplace(plan, window);
   divide_work();
   lay_out_scratch();
   // The taps of a line are one piece if nothing lies between them.
@@ -90,6 +99,10 @@ void ConvPipeline::divide_work() {
   shared_ = threads_ > 1 && rows / threads_ < (weights > kFarWeights    ? least_rows
                                                : weights > kNearWeights ? 16
                                                                         : 6);
+  if (filter_points_) {
+    blocks_ = 1;
+    shared_ = threads_ > 1;
+  }
   if (!shared_) blocks_ = round_up(blocks_, threads_);
 
   size_t chunk_units = ceil_div(plan_.strips * plan_.units, std::max(blocks_, threads_));
@@ -115,6 +128,10 @@ void ConvPipeline::lay_out_scratch() {
     temporary_size_ =
         std::max(plan_.staged_lines * line_size_,
                  method.outer_points * odd_lines(chunk_units_ * plan_.unit_outputs * results_));
+  }
+  if (filter_points_) {
+    temporary_size_ = std::max(temporary_size_,
+                               method.inner_points * odd_lines(kTransformedDepth * panel_width()));
   }
   const size_t floats =
       plan_.staged_lines * method.inner_points * staged_stride_ + plan_.points() * product_stride_;
@@ -218,8 +235,7 @@ void ConvPipeline::multiply_point(const Job& job, size_t index, size_t thread,
   const size_t groups = plan_.filters.groups;
   const size_t point = index / groups;
   const size_t column = index % groups * plan_.columns;
-  const size_t unit_point = (method.outer_points > 1 ? kUnitPoint * method.inner_points : 0) +
-                            (method.inner_points > 1 ? kUnitPoint : 0);
+
   const size_t matrix_size = plan_.matrix_size();
   const float* matrix = operands.weights + index * matrix_size;
   Product product{
@@ -229,7 +245,7 @@ void ConvPipeline::multiply_point(const Job& job, size_t index, size_t thread,
       .b = {matrix, plan_.depth, plan_.columns},
       .c = job.products + point * product_stride_ + column,
       .c_stride = groups * plan_.columns,
-      .bias = job.bias && point == unit_point ? job.bias + column : nullptr,
+      .bias = job.bias && point == unit_point(method) ? job.bias + column : nullptr,
       .row_offsets = method.inner_points == 1 ? job.row_offsets : nullptr,
       .pieces = pieces_,
   };
@@ -249,6 +265,45 @@ void ConvPipeline::multiply_point(const Job& job, size_t index, size_t thread,
     if (operands.finish) product.finish = finish;
   }
   pool ? multiply(product, *pool) : multiply(product);
+}
+
+// Computes one panel of every point's product, making its weights from the filters on the way.
+void ConvPipeline::multiply_panel(const Job& job, size_t panel, size_t thread) const {
+  const size_t column = panel * panel_width();
+  const size_t columns = std::min(panel_width(), results_ - column);
+  const size_t width = round_up(columns, float_lanes());
+  const size_t taps = plan_.filters.taps;
+  const size_t tap_size = channels_ * width;
+  const float* filters = job.operands.weights + column * taps * channels_;
+  const size_t next_width =
+      std::min(panel_width(), round_up(results_, float_lanes()) - column - width);
+  auto* weights = reinterpret_cast<float*>(job.thread_memory + thread * thread_bytes_);
+  const size_t stride = odd_lines(kTransformedDepth * width);
+  for (size_t first = 0; first < channels_; first += kTransformedDepth) {
+    const size_t depth = std::min(kTransformedDepth, channels_ - first);
+    filter_points_->transform(0, filters + first * width, tap_size, depth * width, weights, stride);
+    for (size_t point = 0; point < plan_.points(); ++point) {
+      float* c = job.products + point * product_stride_ + column;
+      Product product{
+          .rows = job.rows,
+          .a = job.staged + point * staged_stride_ + first,
+          .a_stride = channels_,
+          .b = {weights + point * stride, depth, columns},
+          .c = c,
+          .c_stride = results_,
+          .bias = job.bias && first == 0 && point == kUnitPoint ? job.bias + column : nullptr,
+          .addend = first > 0 ? c : nullptr,
+          .addend_stride = results_};
+      // Each product fetches one tap of the next stretch, or else of the next panel.
+      if (point < taps && first + depth < channels_) {
+        product.upcoming = {filters + point * tap_size + (first + depth) * width, depth * width};
+      } else if (point < taps) {
+        product.upcoming = {filters + taps * tap_size + point * channels_ * next_width,
+                            depth * next_width};
+      }
+      multiply(product);
+    }
+  }
 }
 
 // Turns a chunk's rows of the products into pixels of the output.
@@ -320,7 +375,10 @@ void ConvPipeline::run_block(const Job& job, size_t thread, ThreadPool* pool) co
   };
   each(job.chunks, [&](size_t index, size_t on) { stage(job, index, on); });
   const size_t products = plan_.points() * plan_.filters.groups;
-  if (pool && products < 2 * threads_) {
+  if (filter_points_) {
+    each(ceil_div(results_, panel_width()),
+         [&](size_t panel, size_t on) { multiply_panel(job, panel, on); });
+  } else if (pool && products < 2 * threads_) {
     for (size_t index = 0; index < products; ++index) multiply_point(job, index, thread, pool);
   } else {
     each(products, [&](size_t index, size_t on) { multiply_point(job, index, on, nullptr); });

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
+#include "ops/kernels/conv/filters.hpp"
 #include "ops/kernels/conv/lines.hpp"
 #include "ops/kernels/conv/operands.hpp"
 #include "ops/kernels/conv/plan.hpp"
@@ -20,7 +22,7 @@ class ConvPipeline {
   size_t scratch_bytes() const {
     return (shared_ ? 1 : threads_) * block_bytes_ + threads_ * thread_bytes_ + zero_bytes_;
   }
-  /// `operands.weights` are the plan's derived weights.
+  /// `operands.weights` are the plan's derived weights, or the packed filters if it needs none.
   void run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const;
 
  private:
@@ -35,6 +37,7 @@ class ConvPipeline {
   void stage_lines(const Job& job, const Chunk& chunk, float* target, size_t stride,
                    size_t thread) const;
   void multiply_point(const Job& job, size_t index, size_t thread, ThreadPool* pool) const;
+  void multiply_panel(const Job& job, size_t panel, size_t thread) const;
   void emit(const Job& job, size_t index, size_t thread) const;
 
   ConvPlan plan_;
@@ -43,6 +46,8 @@ class ConvPipeline {
   size_t channels_;
   size_t results_;
   std::vector<size_t> pieces_;
+  /// Set if the plan transforms the weights in cache.
+  std::optional<FilterPoints> filter_points_;
 
   size_t chunk_units_ = 0;
   size_t chunks_per_strip_ = 0;

@@ -70,6 +70,14 @@ ConvPlan::ConvPlan(const Filters& filters, size_t batch, const Window& window, C
 
 size_t ConvPlan::matrix_size() const { return packed_size(depth, columns); }
 
+bool ConvPlan::transforms_in_cache() const {
+  constexpr size_t kLeastFloats = 256 << 10;
+  constexpr size_t kMostRows = 96;
+  // With two axes the transform takes half as long as the products themselves.
+  return method.inner_points > 1 && staged_lines == 1 && filters.groups == 1 &&
+         weights_size() > kLeastFloats && rows() <= kMostRows;
+}
+
 double ConvPlan::cost(bool constant) const {
   // In cycles, measured on recent x86 cores.
   constexpr double kMultiplyAdd = 0.5;
@@ -79,7 +87,8 @@ double ConvPlan::cost(bool constant) const {
   constexpr double kStreamedFloat = 0.35;
   // Transformed weights also crowd the caches, and take memory and time at the first run.
   constexpr double kDerivedFloat = 0.22;
-  constexpr double kDerivingFloat = 1;
+  constexpr double kDerivingFloat = 0.5;
+  constexpr double kTransformedVector = 4.5;
 
   const double lanes = float_lanes();
   const double vectors = ceil_div(columns, float_lanes());
@@ -90,7 +99,9 @@ double ConvPlan::cost(bool constant) const {
   const double arithmetic =
       products *
       (kCall + all_rows * vectors * depth * (vectors == 1 ? kNarrowMultiplyAdd : kMultiplyAdd));
-  const double streaming = weights * kStreamedFloat;
+  const double packed =
+      static_cast<double>(filters.groups) * filters.taps * filters.inputs * vectors * lanes;
+  const double streaming = (transforms_in_cache() ? packed : weights) * kStreamedFloat;
 
   const double channels = static_cast<double>(filters.groups) * filters.inputs;
   const double results = static_cast<double>(filters.groups) * filters.outputs;
@@ -105,7 +116,9 @@ double ConvPlan::cost(bool constant) const {
   double deriving = 0;
   if (!method.is_direct()) {
     stored += all_units * strip_lines * unit_outputs * results / lanes;
-    deriving = weights * (constant ? kDerivedFloat : kDerivingFloat);
+    deriving = weights * (transforms_in_cache() ? kTransformedVector / lanes
+                          : constant            ? kDerivedFloat
+                                                : kDerivingFloat);
   }
   const double calls =
       static_cast<double>(strips) * staged_lines * (method.inner_points > 1 ? 3 : 1);

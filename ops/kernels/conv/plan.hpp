@@ -47,6 +47,9 @@ struct ConvPlan {
   /// The floats in the packed matrix of one point and group, and in them all.
   size_t matrix_size() const;
   size_t weights_size() const { return points() * filters.groups * matrix_size(); }
+  /// Whether the weights are transformed during each run, a cache-sized piece at a time. Kept, they
+  /// would take several times the memory of the filters, and as long to fetch as to make.
+  bool transforms_in_cache() const;
   /// The estimated time in cycles.
   double cost(bool constant) const;
 

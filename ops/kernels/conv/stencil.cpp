@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "ops/kernels/conv/lines.hpp"
 
@@ -21,7 +22,7 @@ using Kind = Stencil::Kind;
 
 constexpr int64_t kPixels = Stencil::kPixels;
 
-// Up to kPixels pixels of an output line.
+// A stretch of an output line: up to kPixels pixels, unless it is swept.
 struct Tile {
   const Stencil& stencil;
   const ConvOperands& operands;
@@ -34,84 +35,73 @@ struct Tile {
   float divisors[kPixels];
 };
 
-// Folds kTaps adjacent taps of a line into the sums. `column` may lie outside it if kChecked.
-template <Kind kKind, int64_t kTaps, int64_t kStride, bool kChecked>
-HWY_INLINE void fold_taps(const float* line, int64_t column, int64_t width, int64_t stride,
-                          int64_t channels, size_t lanes, const FloatVector* weights,
-                          FloatVector* sums) {
-  const FloatVector padding =
-      hn::Set(Floats(), kKind == Kind::maximum ? -std::numeric_limits<float>::infinity() : 0);
-  const int64_t step = kTaps == 1 ? stride : 1;
-  int64_t at = column * channels;
+template <Kind kKind, class Lanes>
+HWY_INLINE FloatVector start_of(const ConvOperands& operands, size_t channel, Lanes lanes) {
+  if (kKind == Kind::maximum) return hn::Set(Floats(), -std::numeric_limits<float>::infinity());
+  return operands.bias ? lanes.load(operands.bias + channel) : hn::Zero(Floats());
+}
+
+template <Kind kKind>
+HWY_INLINE FloatVector fold(FloatVector x, const FloatVector* weight, FloatVector sum) {
+  if constexpr (kKind == Kind::weighted) return hn::MulAdd(x, *weight, sum);
+  return kKind == Kind::maximum ? hn::Max(x, sum) : hn::Add(x, sum);
+}
+
+template <size_t kTaps>
+HWY_INLINE void load_weights(const Tile& tile, size_t channel, size_t tap, FloatVector* weights) {
+  const size_t panel = channel / kPanelWidth * kPanelWidth;
+  const size_t width = std::min(kPanelWidth, round_up(tile.stencil.channels - panel, kFloatLanes));
+  const float* filter = tile.operands.weights + panel * tile.stencil.taps + (channel - panel);
   ONNXRUN_UNROLLED
-  for (int64_t i = 0; i < (kPixels - 1) * kStride + kTaps; ++i, at += step * channels) {
-    const bool inside = !kChecked || static_cast<uint64_t>(at) < width * channels;
-    const FloatVector x = inside ? load_up_to(line + at, lanes) : padding;
+  for (size_t i = 0; i < kTaps; ++i) weights[i] = hn::LoadU(Floats(), filter + (tap + i) * width);
+}
+
+// Folds kTaps adjacent taps of a line into the sums. What lies outside the line is padding.
+template <Kind kKind, int64_t kTaps, class Lanes>
+HWY_INLINE void fold_taps(const float* line, uint64_t line_size, int64_t at, int64_t step,
+                          Lanes lanes, const FloatVector* weights, FloatVector* sums) {
+  ONNXRUN_UNROLLED
+  for (int64_t i = 0; i < kPixels - 1 + kTaps; ++i, at += step) {
+    if (HWY_UNLIKELY(static_cast<uint64_t>(at) >= line_size)) continue;
+    const FloatVector x = lanes.load(line + at);
     ONNXRUN_UNROLLED
     for (int64_t tap = 0; tap < kTaps; ++tap) {
-      const int64_t pixel = (i - tap) / kStride;
-      if (i < tap || (i - tap) % kStride != 0 || pixel >= kPixels) continue;
-      FloatVector& sum = sums[pixel];
-      if constexpr (kKind == Kind::weighted) {
-        sum = hn::MulAdd(x, weights[tap], sum);
-      } else {
-        sum = kKind == Kind::maximum ? hn::Max(x, sum) : hn::Add(x, sum);
-      }
+      if (i >= tap && i - tap < kPixels)
+        sums[i - tap] = fold<kKind>(x, weights + tap, sums[i - tap]);
     }
   }
 }
 
 // With one tap, this serves any kernel, stride and dilation by repeating that tap.
-template <Kind kKind, int64_t kTaps, int64_t kStride>
-void compute_tile(const Tile& tile) {
+template <Kind kKind, int64_t kTaps>
+HWY_FLATTEN void compute_tile(const Tile& tile) {
   const Floats d;
   const Window& window = tile.stencil.window;
   const ConvOperands& operands = tile.operands;
   const int64_t channels = tile.stencil.channels;
-  const int64_t width = window.input.back();
-  const int64_t stride = window.strides.back();
+  const int64_t line_size = window.input.back() * channels;
+  const int64_t step = window.strides.back() * channels;
   const int64_t dilation = window.dilations.back();
   const int64_t line_taps = window.kernel.back();
-  const int64_t all_taps = kKind == Kind::weighted ? tile.stencil.taps : 0;
-  const int64_t column = tile.column;
   const int64_t pixels = tile.pixels;
-  const bool interior =
-      kTaps > 1 && column >= 0 && column + (kPixels - 1) * kStride + kTaps <= width;
   const Interval taps = kTaps == 1 ? tile.taps : Interval{0, 1};
   const FloatVector low = hn::Set(d, operands.clamp.low);
   const FloatVector high = hn::Set(d, operands.clamp.high);
   const size_t y_stride = operands.y_stride;
 
-  for (size_t channel = 0; channel < channels; channel += kFloatLanes) {
-    const size_t lanes = std::min<size_t>(kFloatLanes, channels - channel);
-    const size_t panel = channel / kPanelWidth * kPanelWidth;
-    const size_t panel_width = std::min(kPanelWidth, round_up(channels - panel, kFloatLanes));
-    FloatVector start = hn::Zero(d);
-    if (kKind == Kind::maximum) start = hn::Set(d, -std::numeric_limits<float>::infinity());
-    if (kKind == Kind::weighted && operands.bias)
-      start = load_up_to(operands.bias + channel, lanes);
+  for_each_vector(channels, [&](size_t channel, auto lanes) HWY_ATTR {
+    const FloatVector start = start_of<kKind>(operands, channel, lanes);
     FloatVector sums[kPixels];
     ONNXRUN_UNROLLED
     for (FloatVector& sum : sums) sum = start;
-
     for (const SourceLine& source : tile.lines) {
-      const float* line = operands.x + source.line * width * channels + channel;
+      const float* line = operands.x + source.line * line_size + channel;
       for (int64_t tap = taps.first; tap < taps.last; ++tap) {
         FloatVector weights[kTaps];
-        if constexpr (kKind == Kind::weighted) {
-          const float* filter = operands.weights + panel * all_taps + (channel - panel) +
-                                (source.tap * line_taps + tap) * panel_width;
-          ONNXRUN_UNROLLED
-          for (int64_t i = 0; i < kTaps; ++i) weights[i] = hn::LoadU(d, filter + i * panel_width);
-        }
-        if (interior && (HWY_TARGET <= HWY_AVX3 || lanes == kFloatLanes)) {
-          fold_taps<kKind, kTaps, kStride, false>(line, column, width, stride, channels,
-                                                  HWY_TARGET <= HWY_AVX3 ? lanes : kFloatLanes,
-                                                  weights, sums);
-        } else {
-          fold_taps<kKind, kTaps, kStride, true>(line, column + tap * dilation, width, stride,
-                                                 channels, lanes, weights, sums);
-        }
+        if constexpr (kKind == Kind::weighted)
+          load_weights<kTaps>(tile, channel, source.tap * line_taps + tap, weights);
+        fold_taps<kKind, kTaps>(line, line_size, (tile.column + tap * dilation) * channels, step,
+                                lanes, weights, sums);
       }
     }
 
@@ -122,40 +112,109 @@ void compute_tile(const Tile& tile) {
       if (pixel == pixels) break;
       FloatVector result = sums[pixel];
       if constexpr (kKind == Kind::weighted) {
-        const size_t at = (tile.pixel + pixel) * channels + channel;
-        if (addend) result = hn::Add(result, load_up_to(addend + at, lanes));
+        if (addend)
+          result = hn::Add(result, lanes.load(addend + (tile.pixel + pixel) * channels + channel));
         result = clamped(result, low, high);
       } else if constexpr (kKind != Kind::maximum) {
         result = hn::Div(result, hn::Set(d, tile.divisors[pixel]));
       }
-      store_up_to(result, y, lanes);
+      lanes.store(result, y);
     }
+  });
+}
+
+// One vector of channels along a stretch of a line, for the commonest windows: three taps wide and
+// at most three high. The weights stay in registers, and each input is loaded once.
+template <Kind kKind, size_t kLines, int64_t kStride, class Lanes>
+HWY_INLINE void sweep_channels(const Tile& tile, size_t channel, Lanes lanes) {
+  const Floats d;
+  const ConvOperands& operands = tile.operands;
+  const int64_t channels = tile.stencil.channels;
+  const uint64_t line_size = tile.stencil.window.input.back() * channels;
+  const float* lines[kLines];
+  FloatVector weights[kLines][3];
+  ONNXRUN_UNROLLED
+  for (size_t i = 0; i < kLines; ++i) {
+    lines[i] = operands.x + tile.lines[i].line * line_size + channel;
+    if constexpr (kKind == Kind::weighted)
+      load_weights<3>(tile, channel, tile.lines[i].tap * 3, weights[i]);
   }
+  const FloatVector start = start_of<kKind>(operands, channel, lanes);
+  int64_t at = tile.column * channels;
+  // Folds the next column into each of `sums`, as the taps from `first` on, kStride apart.
+  const auto fold_column = [&](int64_t first, auto&... sums) HWY_ATTR {
+    if (HWY_LIKELY(static_cast<uint64_t>(at) < line_size)) {
+      ONNXRUN_UNROLLED
+      for (size_t i = 0; i < kLines; ++i) {
+        const FloatVector x = lanes.load(lines[i] + at);
+        int64_t tap = first - kStride;
+        ((sums = fold<kKind>(x, weights[i] + (tap += kStride), sums)), ...);
+      }
+    }
+    at += channels;
+  };
+
+  const FloatVector low = hn::Set(d, operands.clamp.low);
+  const FloatVector high = hn::Set(d, operands.clamp.high);
+  const size_t y_stride = operands.y_stride;
+  float* y = operands.y + tile.pixel * y_stride + channel;
+  const float* addend =
+      operands.addend ? operands.addend + tile.pixel * channels + channel : nullptr;
+  FloatVector sum = start;
+  FloatVector next = start;
+  fold_column(0, sum);
+  if constexpr (kStride == 1) fold_column(0, next, sum);
+  for (int64_t left = tile.pixels; left > 0; --left, y += y_stride) {
+    FloatVector newest = start;
+    if constexpr (kStride == 1) {
+      fold_column(0, newest, next, sum);
+    } else {
+      fold_column(1, sum);
+      fold_column(0, newest, sum);
+    }
+    if (addend) sum = hn::Add(sum, lanes.load(std::exchange(addend, addend + channels)));
+    lanes.store(kKind == Kind::weighted ? clamped(sum, low, high) : sum, y);
+    sum = kStride == 1 ? next : newest;
+    next = newest;
+  }
+}
+
+template <Kind kKind, size_t kLines, int64_t kStride>
+HWY_FLATTEN void sweep(const Tile& tile) {
+  for_each_vector(tile.stencil.channels, [&](size_t channel, auto lanes) HWY_ATTR {
+    sweep_channels<kKind, kLines, kStride>(tile, channel, lanes);
+  });
 }
 
 using TileKernel = void (*)(const Tile&);
 
-TileKernel choose_kernel(Kind kind, const Window& window) {
-  // The oldest targets are not worth their size.
-  constexpr bool kSpecialised = HWY_TARGET <= HWY_AVX2 || !HWY_ARCH_X86;
+// The oldest targets are not worth the size of the specialised kernels.
+constexpr bool kSpecialised = HWY_TARGET <= HWY_AVX2 || !HWY_ARCH_X86;
+
+template <Kind kKind>
+TileKernel choose_sweep(const Window& window, size_t lines) {
   if constexpr (kSpecialised) {
-    const auto is = [&](int64_t taps, int64_t stride) {
-      return window.kernel.back() == taps && window.strides.back() == stride &&
-             window.dilations.back() == 1;
-    };
-    if (kind == Kind::weighted) {
-      if (is(3, 1)) return compute_tile<Kind::weighted, 3, 1>;
-      if (is(3, 2)) return compute_tile<Kind::weighted, 3, 2>;
-      if (is(5, 1)) return compute_tile<Kind::weighted, 5, 1>;
-      if (is(7, 1)) return compute_tile<Kind::weighted, 7, 1>;
-    } else if (kind == Kind::maximum) {
-      if (is(3, 1)) return compute_tile<Kind::maximum, 3, 1>;
-      if (is(3, 2)) return compute_tile<Kind::maximum, 3, 2>;
+    static constexpr TileKernel kSweeps[2][3] = {
+        {sweep<kKind, 1, 1>, sweep<kKind, 2, 1>, sweep<kKind, 3, 1>},
+        {sweep<kKind, 1, 2>, sweep<kKind, 2, 2>, sweep<kKind, 3, 2>}};
+    const int64_t stride = window.strides.back();
+    if (window.kernel.back() == 3 && window.dilations.back() == 1 && stride <= 2 && lines >= 1 &&
+        lines <= 3) {
+      return kSweeps[stride - 1][lines - 1];
     }
   }
-  if (kind == Kind::weighted) return compute_tile<Kind::weighted, 1, 1>;
-  if (kind == Kind::maximum) return compute_tile<Kind::maximum, 1, 1>;
-  return compute_tile<Kind::mean, 1, 1>;
+  return nullptr;
+}
+
+TileKernel choose_tile(Kind kind, const Window& window) {
+  if (kind == Kind::maximum) return compute_tile<Kind::maximum, 1>;
+  if (kind != Kind::weighted) return compute_tile<Kind::mean, 1>;
+  if constexpr (kSpecialised) {
+    const bool dense = window.strides.back() == 1 && window.dilations.back() == 1;
+    if (dense && window.kernel.back() == 5) return compute_tile<Kind::weighted, 5>;
+    if (dense && window.kernel.back() == 7) return compute_tile<Kind::weighted, 7>;
+  }
+  return compute_tile<Kind::weighted, 1>;
 }
 
 // Computes tiles [first, last), which are numbered row-major over the lines.
@@ -167,27 +226,34 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
   const size_t tiles_per_line = ceil_div(width, kPixels);
   const bool count_pads = stencil.kind == Kind::padded_mean;
   const bool is_mean = stencil.kind == Kind::mean || count_pads;
-  const TileKernel kernel = choose_kernel(stencil.kind, window);
+  const TileKernel tile_kernel = choose_tile(stencil.kind, window);
+  // What a sweep reads stays in the first-level cache from one vector of channels to the next.
+  const int64_t sweep_pixels = kPixels * std::max<int64_t>(256 / stencil.channels, 4);
   Tile tile{stencil, operands};
-  size_t index = first;
-  for (size_t line = first / tiles_per_line; index < last; ++line) {
+  for (size_t line = first / tiles_per_line; line * tiles_per_line < last; ++line) {
     tile.lines = {lines, source_lines(window, line, lines)};
     const double outer_taps = is_mean ? counted_outer_taps(window, line, count_pads) : 0;
-    const int64_t begin = (index - line * tiles_per_line) * kPixels;
-    int64_t x = begin;
-    for (; x < width && index < last; x += tile.pixels, ++index) {
+    TileKernel swept = nullptr;
+    if (stencil.kind == Kind::weighted)
+      swept = choose_sweep<Kind::weighted>(window, tile.lines.size());
+    if (stencil.kind == Kind::maximum)
+      swept = choose_sweep<Kind::maximum>(window, tile.lines.size());
+    const int64_t begin =
+        (std::max(first, line * tiles_per_line) - line * tiles_per_line) * kPixels;
+    const int64_t end = std::min<int64_t>((last - line * tiles_per_line) * kPixels, width);
+    for (int64_t x = begin; x < end; x += tile.pixels) {
       tile.pixel = line * width + x;
-      tile.pixels = std::min(kPixels, width - x);
+      tile.pixels = std::min(swept ? sweep_pixels : kPixels, end - x);
       tile.column = window.source(inner, x);
       tile.taps = {window.taps_inside(inner, x + tile.pixels - 1).first,
                    window.taps_inside(inner, x).last};
       for (int64_t pixel = 0; is_mean && pixel < tile.pixels; ++pixel) {
         tile.divisors[pixel] = outer_taps * counted_taps(window, inner, x + pixel, count_pads);
       }
-      kernel(tile);
+      (swept ? swept : tile_kernel)(tile);
     }
     if (operands.finish) {
-      operands.finish({line * width + begin, static_cast<size_t>(x - begin), 0, stencil.channels},
+      operands.finish({line * width + begin, static_cast<size_t>(end - begin), 0, stencil.channels},
                       thread);
     }
   }

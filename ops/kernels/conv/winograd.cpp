@@ -153,6 +153,46 @@ HWY_FLATTEN void output_rows(const OutputTransform& transform) {
   }
 }
 
+template <size_t kPoints>
+void filter_rows(const FilterTransform& transform) {
+  // Several vectors at a time share the loops and the factors.
+  constexpr size_t kVectors = kHas32Registers && kPoints <= 6   ? 4
+                              : kHas32Registers || kPoints <= 6 ? 2
+                                                                : 1;
+  const Floats d;
+  const FilterTransform t = transform;
+  for (size_t first = 0; first < t.length; first += kVectors * kFloatLanes) {
+    size_t at[kVectors];
+    FloatVector points[kPoints * kVectors];
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v)
+      at[v] = std::min(first + v * kFloatLanes, t.length - kFloatLanes);
+    ONNXRUN_UNROLLED
+    for (FloatVector& point : points) point = hn::Zero(d);
+    for (size_t tap = 0; tap < t.taps; ++tap) {
+      FloatVector mixed[kVectors];
+      ONNXRUN_UNROLLED
+      for (FloatVector& sum : mixed) sum = hn::Zero(d);
+      const float* source = t.source + tap * t.tap_stride;
+      for (const float factor : t.line_factors) {
+        ONNXRUN_UNROLLED
+        for (size_t v = 0; v < kVectors; ++v)
+          mixed[v] = hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, source + at[v]), mixed[v]);
+        source += t.line_stride;
+      }
+      ONNXRUN_UNROLLED
+      for (size_t i = 0; i < kPoints * kVectors; ++i) {
+        const FloatVector factor = hn::Set(d, t.tap_factors[tap * kMaxPoints + i / kVectors]);
+        points[i] = hn::MulAdd(factor, mixed[i % kVectors], points[i]);
+      }
+    }
+    ONNXRUN_UNROLLED
+    for (size_t i = 0; i < kPoints * kVectors; ++i) {
+      hn::StoreU(points[i], d, t.target + i / kVectors * t.point_stride + at[i % kVectors]);
+    }
+  }
+}
+
 // The tables are indexed by half the number of points.
 void transform_input(size_t points, const InputTransform& transform) {
   static constexpr std::array kRows = {input_rows<1>, input_rows<1>, input_rows<4>,
@@ -166,16 +206,10 @@ void transform_output(size_t points, const OutputTransform& transform) {
   kRows[points / 2](transform);
 }
 
-void mix_rows(const float* source, size_t stride, const float* factors, size_t count, size_t length,
-              float* target) {
-  const Floats d;
-  for (size_t at = 0; at < length; at += kFloatLanes) {
-    FloatVector sum = hn::Zero(d);
-    for (size_t i = 0; i < count; ++i) {
-      sum = hn::MulAdd(hn::Set(d, factors[i]), hn::LoadU(d, source + i * stride + at), sum);
-    }
-    hn::StoreU(sum, d, target + at);
-  }
+void transform_filter(size_t points, const FilterTransform& transform) {
+  static constexpr std::array kRows = {filter_rows<1>, filter_rows<1>, filter_rows<4>,
+                                       filter_rows<6>, filter_rows<8>, filter_rows<10>};
+  kRows[points / 2](transform);
 }
 
 }  // namespace
@@ -193,9 +227,8 @@ void transform_output(size_t points, const OutputTransform& transform) {
   ONNXRUN_DISPATCH(transform_output)(points, transform);
 }
 
-void mix_rows(const float* source, size_t stride, const float* factors, size_t count, size_t length,
-              float* target) {
-  ONNXRUN_DISPATCH(mix_rows)(source, stride, factors, count, length, target);
+void transform_filter(size_t points, const FilterTransform& transform) {
+  ONNXRUN_DISPATCH(transform_filter)(points, transform);
 }
 
 float filter_factor(size_t points, size_t point, size_t taps, size_t tap) {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "ops/kernels/gemm.hpp"
 
@@ -19,9 +20,22 @@ inline constexpr size_t kUnitPoint = 1;
 
 /// The factor of one of a filter's `taps` in its transform at a point.
 float filter_factor(size_t points, size_t point, size_t taps, size_t tap);
-/// target = the sum over i < count of factors[i] * (source + i * stride), for whole vectors.
-void mix_rows(const float* source, size_t stride, const float* factors, size_t count, size_t length,
-              float* target);
+
+/// Mixes some lines of a filter into one, and turns that line's taps into points. Each tap is a row
+/// of `length` floats, which is a multiple of float_lanes().
+struct FilterTransform {
+  const float* source;
+  size_t line_stride;
+  std::span<const float> line_factors;
+  size_t tap_stride;
+  size_t taps;
+  /// As [taps, kMaxPoints].
+  const float* tap_factors;
+  float* target;
+  size_t point_stride;
+  size_t length;
+};
+void transform_filter(size_t points, const FilterTransform& transform);
 
 /// From a row of `length` floats for each input position to one for each point, `repeats` times.
 struct InputTransform {
