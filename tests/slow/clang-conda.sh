@@ -4,9 +4,9 @@ source "$(dirname "$0")/common.bash"
 # The newest Abseil needs std::source_location, which Clang 14 lacks.
 need_packages clang-16
 
-# RE2 comes along because it must share protobuf's Abseil. Unbounded, the solver takes an old spdlog.
+# Without a bound, the solver takes an old spdlog for the sake of a newer fmt.
 prefix=$root/build-clang-conda/conda
-conda_environment "$prefix" libprotobuf "spdlog>=1.17" libhwy re2
+conda_environment "$prefix" libprotobuf "spdlog>=1.17" libhwy
 micromamba list -p "$prefix" | grep -E 'protobuf|spdlog|hwy'
 
 # Those libraries need the newer libstdc++ that lies beside them.
