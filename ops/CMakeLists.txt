@@ -1,14 +1,4 @@
-list(LENGTH ONNXRUN_OPS count)
-list(TRANSFORM ONNXRUN_OPS REPLACE "(.+)" "\"\\1\"" OUTPUT_VARIABLE names)
-list(JOIN names ", " names)
-file(CONFIGURE OUTPUT generated/selected_ops.hpp CONTENT [[
-#pragma once
-#include <array>
-#include <string_view>
-namespace onnxrun {
-inline constexpr std::array<std::string_view, ${count}> kSelectedOps{${names}};
-}
-]])
+include(selection.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/ops/extras/")

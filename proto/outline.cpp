@@ -46,12 +46,9 @@ void add_operator(std::string_view op, const Registry& registry, std::set<std::s
   }
 }
 
-void add_operators(const GraphOutline& graph, const Registry& registry,
-                   std::set<std::string>& needed) {
-  for (const NodeOutline& node : graph.nodes) {
-    if (node.supported) add_operator(node.op, registry, needed);
-    for (const BodyOutline& body : node.bodies) add_operators(body.graph, registry, needed);
-  }
+// A selective build needs every operator that was ever in the graph: to check, fold and fuse it.
+void add_operators(const Registry& registry, std::set<std::string>& needed) {
+  for (const std::string& op : registry.resolved()) add_operator(op, registry, needed);
 }
 
 // The checks that loading makes before it touches the weights.
@@ -77,14 +74,13 @@ ModelOutline read_outline(const Source& source, const LoadOptions& options) {
     outline.inputs = parsed.inputs;
     outline.outputs = parsed.outputs;
     outline.graph = outline_of(parsed.graph, registry);
-    // A selective build needs the operators as written too: to check, fold and fuse them.
     std::set<std::string> needed;
-    add_operators(outline.graph, registry, needed);
+    add_operators(registry, needed);
     if (options.optimize && outline.problems.empty()) {
       const CompiledModel compiled(std::move(parsed), options);
       outline.outputs = compiled.outputs;
       outline.graph = outline_of(compiled.graph, registry);
-      add_operators(outline.graph, registry, needed);
+      add_operators(compiled.operators.registry(), needed);
     }
     outline.needed_operators.assign(needed.begin(), needed.end());
   };

@@ -138,7 +138,6 @@ class Turner {
 
 void cancel_transposes(Graph& graph, const Registry& registry) {
   merge_transposes(graph, registry);
-  if (!registry.has("Expand") || !registry.has("Gather")) return;
   for (int round = 0; round < kRounds; ++round) {
     if (std::ranges::find(graph.nodes, "Transpose", &Node::op) == graph.nodes.end()) return;
     Regions regions(graph);

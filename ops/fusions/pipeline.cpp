@@ -17,10 +17,18 @@ namespace onnxrun {
 namespace {
 
 struct Stage {
-  Pass pass = nullptr;
+  // GCC 12 cannot read, at compile time, the elements that aggregate initialisation leaves out.
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr Stage(Pass pass = nullptr, std::initializer_list<std::string_view> ops = {})
+      : pass(pass) {
+    triggers.fill("");
+    std::ranges::copy(ops, triggers.begin());
+  }
+
+  Pass pass;
   /// The pass is skipped for a graph that has none of these operators, and left out of a build
   /// that has none. With none listed, it always runs.
-  std::array<std::string_view, 12> triggers{};
+  std::array<std::string_view, 12> triggers;
 };
 
 constexpr Stage kStages[] = {
@@ -52,7 +60,7 @@ constexpr bool is_in_build(const Stage& stage) {
 }
 
 constexpr auto kBuiltStages = [] {
-  std::array<Stage, std::ranges::count_if(kStages, is_in_build)> stages;
+  std::array<Stage, std::ranges::count_if(kStages, is_in_build)> stages{};
   std::ranges::copy_if(kStages, stages.begin(), is_in_build);
   return stages;
 }();
@@ -63,11 +71,25 @@ bool applies(const Stage& stage, const Graph& graph) {
          });
 }
 
+void run_stage(const Stage& stage, Graph& graph, const Registry& registry) {
+  if constexpr (kSelectedOps.empty()) {
+    stage.pass(graph, registry);
+  } else {
+    // A pass fails if it makes an operator that this build lacks, and the graph then does without.
+    Graph before = graph;
+    try {
+      stage.pass(graph, registry);
+    } catch (const Error&) {
+      graph = std::move(before);
+    }
+  }
+}
+
 }  // namespace
 
 void optimize(Graph& graph, const Registry& registry) {
   for (const Stage& stage : kBuiltStages) {
-    if (applies(stage, graph)) stage.pass(graph, registry);
+    if (applies(stage, graph)) run_stage(stage, graph, registry);
   }
   for (Node& node : graph.nodes) {
     // The body of a node that a pass made is to stay as it is.

@@ -127,6 +127,15 @@ std::span<const Schema> Registry::schemas(std::string_view op) const {
   return found->second;
 }
 
+std::vector<std::string> Registry::resolved() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> ops;
+  for (const auto& entry : parsed_) {
+    if (has(entry.first)) ops.push_back(entry.first);
+  }
+  return ops;
+}
+
 std::string Registry::resolve(Node& node) const {
   const std::span<const Schema> known = schemas(node.op);
   node.schema = nullptr;

@@ -38,6 +38,8 @@ class Registry {
   int newest_opset(std::string_view domain) const;
   /// An operator's schemas, oldest first.
   std::span<const Schema> schemas(std::string_view op) const;
+  /// The operators that any node has been resolved to so far.
+  std::vector<std::string> resolved() const;
 
   /// Finds the node's schema and kernel, and returns why there is none, or "" on success.
   std::string resolve(Node& node) const;

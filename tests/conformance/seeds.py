@@ -91,7 +91,7 @@ def _core_seeds():
     regions = np.float32([[0, 0, 0, 3, 3]])
     yield "MaxRoiPool", Seed({"X": [IMAGE], "rois": [regions]}, {"pooled_shape": [2, 2]})
     statistics = {name: [np.float32([2])] for name in ("scale", "B", "mean", "var")}
-    for attributes in ({}, {"is_test": 1}):
+    for attributes in ({}, {"is_test": 1}, {"is_test": 1, "consumed_inputs": [0] * 5}):
         yield "BatchNormalization", Seed({"X": [IMAGE], **statistics}, attributes)
     for attributes in ({"is_test": 1}, {}):
         yield "Dropout", Seed({"data": [X]}, attributes, [True, True])
@@ -102,6 +102,12 @@ def _core_seeds():
     counts = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "ngram_counts": [0]}
     pool = {"mode": "TF", "ngram_indexes": [0], "pool_strings": ["a"]}
     yield "TfIdfVectorizer", Seed({"X": [np.array(["a"], object)]}, counts | pool)
+    yield "LpPool", Seed({"X": [IMAGE]}, {"kernel_shape": [2, 2]})
+    for op, gates in (("RNN", 1), ("GRU", 3)):
+        weights = [np.full((1, gates, 1), 0.5, np.float32)]
+        inputs = {"X": [X.reshape(2, 2, 1)], "W": weights, "R": weights}
+        inputs["sequence_lens"] = [np.int32([2, 1])]
+        yield op, Seed(inputs, {"hidden_size": 1}, [True, True])
     yield "Pad", Seed({"data": [X]}, {"paddings": [1, 0, 0, 1]})
     yield "Tile", Seed({"input": [X], "tiles": [np.float32(2)], "axis": [np.float32(1)]})
     yield "Upsample", Seed({"X": [IMAGE]}, {"height_scale": 2.0, "width_scale": 2.0})

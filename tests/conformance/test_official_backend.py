@@ -1,12 +1,11 @@
 """The official suite through ONNX's own runner, and again with constant inputs."""
 
-import numpy as np
 import pytest
 from onnx.backend.test import BackendTest
 
 import onnxrun.backend
 from conformance.official import EXCEPTIONS, data_sets, node_cases
-from harness import session
+from harness import assert_same, session
 
 CASES = [case for case in node_cases() if case.name not in EXCEPTIONS]
 RUNNER_TESTS = {
@@ -25,7 +24,13 @@ def test_each_exception_is_a_case():
 def test_onnx_runner(name, tmp_path_factory, monkeypatch):
     # The runner writes the inputs of its larger models there.
     monkeypatch.setenv("ONNX_HOME", str(tmp_path_factory.getbasetemp() / "onnx"))
-    RUNNER_TESTS[name].debug()
+    if name == "test_loop16_seq_none":
+        # The runner takes the len() of a sequence's items, and this one expects a scalar there.
+        # The test below checks its values.
+        with pytest.raises(TypeError, match="Unable to compare"):
+            RUNNER_TESTS[name].debug()
+    else:
+        RUNNER_TESTS[name].debug()
 
 
 def is_random(case):
@@ -40,6 +45,7 @@ def test_with_initializers_twice(official):
         case = case.with_initializers()
         ours = session(case)
         for _ in range(1 if is_random(case) else 2):
-            outputs = ours.run(None, case.feeds)
-            with np.errstate(all="ignore"):
-                BackendTest.assert_similar_outputs(expected, outputs, official.rtol, official.atol)
+            for got, want in zip(ours.run(None, case.feeds), expected, strict=True):
+                # Like the runner, this allows bfloat16 two units in the last place.
+                coarse = getattr(want, "dtype", None) == "bfloat16"
+                assert_same(got, want, max(official.rtol, coarse * 2**-6), official.atol)

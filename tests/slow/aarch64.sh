@@ -15,6 +15,8 @@ if [[ ! -d $sysroot ]]; then
   "${apt[@]}" install --download-only --no-install-recommends libprotobuf-dev libspdlog-dev \
     libfmt-dev libhwy-dev libcli11-dev nlohmann-json3-dev libzip-dev libre2-dev libutf8proc-dev \
     libleptonica-dev
+  # The cross compiler has its own copy of these, which another release's would not match.
+  rm "$scratch"/archives/libc6-dev_*.deb
   for package in "$scratch"/archives/*.deb; do dpkg -x "$package" "$scratch/sysroot"; done
   find "$scratch/sysroot" -type l -lname '/*' | while read -r link; do
     ln -sfn "$sysroot$(readlink "$link")" "$link"

@@ -153,6 +153,7 @@ void print_json(const ModelOutline& model) {
   "parameters": {},
   "parameter_bytes": {},
   "operators": {},
+  "needed_operators": {},
   "problems": {},
   "nodes": {}
 }}
@@ -162,7 +163,8 @@ void print_json(const ModelOutline& model) {
              json_object(opsets, number_json), json_object(metadata.properties, json_string),
              json_list(model.inputs, value_json), json_list(model.outputs, value_json),
              census.parameters, census.bytes, json_object(census.operators, number_json),
-             json_list(model.problems, json_string), nodes_json(model.graph));
+             json_list(model.needed_operators, json_string), json_list(model.problems, json_string),
+             nodes_json(model.graph));
 }
 
 }  // namespace
