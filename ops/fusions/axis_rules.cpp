@@ -102,47 +102,6 @@ int64_t entries_per_axis(const Node& node, const AxisRule& rule, size_t input) {
   return is_roi ? 2 : 1;
 }
 
-// Whether an operator is one of those on images, which need their layout but keep their rank.
-bool keeps_rank(std::string_view op) {
-  return op == "BatchNormalization" || op == "InstanceNormalization" || op.ends_with("LRN") ||
-         op.ends_with("Conv") || (op.ends_with("Pool") && op != "MaxRoiPool") ||
-         op == "onnxrun:Shuffle";
-}
-
-int forward_rank(const Node& node, const AxisRule* rule, const std::vector<int>& ranks,
-                 Graph& graph) {
-  const auto rank = [&](size_t input) {
-    return node.input(input) == kNoValue ? kUnknownRank : ranks[node.inputs[input]];
-  };
-  if (const auto order = transpose_order(&node)) return static_cast<int>(order->size());
-  if (node.op == "Reshape" && constant_size(node, 1, graph) > 0) {
-    return static_cast<int>(std::min<int64_t>(constant_size(node, 1, graph), kMaxRank));
-  }
-  if (node.op == "Flatten" || node.op == "Gemm") return 2;
-  if (keeps_rank(node.op)) return rank(0);
-  if (rule == nullptr || rule->drops_axes) return kUnknownRank;
-  int highest = kUnknownRank;
-  for (size_t input = 0; input < rule->operands(node); ++input) {
-    if (rank(input) == kUnknownRank && rule->kind == Kind::broadcast) return kUnknownRank;
-    highest = std::max(highest, rank(input));
-  }
-  return highest;
-}
-
-// Gives a node's operands the rank of its result, where they can have no other.
-void infer_backward(const Node& node, const AxisRule& rule, std::vector<int>& ranks) {
-  const int rank = ranks[node.outputs[0]];
-  if (rank == kUnknownRank || rule.drops_axes) return;
-  const auto operands = std::span(node.inputs).first(rule.operands(node));
-  const auto may_reach = [&](ValueId value) {
-    return ranks[value] == kUnknownRank || ranks[value] >= rank;
-  };
-  if (rule.kind == Kind::broadcast && std::ranges::count_if(operands, may_reach) > 1) return;
-  for (const ValueId operand : operands) {
-    if (ranks[operand] == kUnknownRank) ranks[operand] = rank;
-  }
-}
-
 }  // namespace
 
 Shape inverse(const Shape& order) {
@@ -189,36 +148,6 @@ std::optional<AxisRule> find_axis_rule(const Node& node, Graph& graph) {
   if (node.op == "Concat") rule.growth = static_cast<float>(node.inputs.size());
   if (node.op == "Split") rule.growth = 1 / static_cast<float>(node.outputs.size());
   return rule;
-}
-
-std::vector<int> infer_ranks(Graph& graph, const std::vector<std::optional<AxisRule>>& rules) {
-  std::vector<int> ranks(graph.values.size(), kUnknownRank);
-  for (size_t value = 0; value < ranks.size(); ++value) {
-    if (const auto& constant = graph.values[value].constant) {
-      ranks[value] = static_cast<int>(constant->rank());
-    }
-  }
-  const auto forward = [&] {
-    for (size_t index = 0; index < graph.nodes.size(); ++index) {
-      const Node& node = graph.nodes[index];
-      const AxisRule* rule = rules[index] ? &*rules[index] : nullptr;
-      const int rank = forward_rank(node, rule, ranks, graph);
-      for (size_t i = 0; rank != kUnknownRank && i < (rule ? rule->results(node) : 1); ++i) {
-        if (node.output(i) != kNoValue) ranks[node.outputs[i]] = rank;
-      }
-    }
-  };
-  forward();
-  for (size_t index = graph.nodes.size(); index-- > 0;) {
-    const Node& node = graph.nodes[index];
-    if (const auto& rule = rules[index]) infer_backward(node, *rule, ranks);
-    const auto order = transpose_order(&node);
-    if (order && ranks[node.inputs[0]] == kUnknownRank) {
-      ranks[node.inputs[0]] = static_cast<int>(order->size());
-    }
-  }
-  forward();
-  return ranks;
 }
 
 bool can_reorder(const Node& node, const AxisRule& rule, int rank, Graph& graph) {

@@ -13,6 +13,9 @@ constexpr float kSmall = 1.0f / 16;
 // The share of its size that a Transpose is charged if it may turn out to move nothing.
 constexpr float kMayVanish = 0.75;
 
+// What follows from shapes alone is also transposed only once.
+bool is_made_once(const Node* node) { return node != nullptr && node->op == "ConstantOfShape"; }
+
 }  // namespace
 
 Regions::Regions(Graph& graph) : graph_(graph), values_(graph.values.size()) {
@@ -152,7 +155,7 @@ void Regions::weigh_value(ValueId value, Region& region) {
     // producer.
     region.save(*order, info.size * (region.is_elementwise ? 1.01f : 1));
     if (needed_as_is || absorbed) region.cost += info.size;
-  } else if (!comes_from_transpose(value)) {
+  } else if (!comes_from_transpose(value) && !is_made_once(info.producer)) {
     region.cost += info.size;
   }
 }

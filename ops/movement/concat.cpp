@@ -1,5 +1,6 @@
 // Joining tensors along an axis, and cutting one apart.
 
+#include <cstring>
 #include <vector>
 
 #include "ops/common/operator.hpp"
@@ -40,6 +41,7 @@ class Parts {
   // `part(index)` gives a part's elements.
   template <class Address>
   void copy(const std::byte* whole, const Address& part, ThreadPool& pool) const {
+    if (interleaves()) return interleave(const_cast<std::byte*>(whole), part, pool);
     if (rows_ * row_bytes_ > kBandBytes) return copy_large(whole, part, pool);
     for (const Part& each : parts_) {
       const auto [source, target] = ends(whole + each.offset, part(each.index));
@@ -61,6 +63,36 @@ class Parts {
                                                const std::byte* part) const {
     if (direction_ == Direction::cut) std::swap(whole, part);
     return {part, const_cast<std::byte*>(whole)};
+  }
+
+  // Joining single elements side by side is a transposition, once they are in one array.
+  bool interleaves() const {
+    if (rows_ < 256 || direction_ != Direction::join || parts_.size() > 64) return false;
+    const int64_t bytes = parts_[0].plane.bytes;
+    return bytes <= 4 && bytes != 3 && std::ranges::all_of(parts_, [bytes](const Part& each) {
+             return each.plane.bytes == bytes;
+           });
+  }
+
+  void interleave(std::byte* whole, FunctionRef<const std::byte*(size_t)> part,
+                  ThreadPool& pool) const {
+    const int64_t bytes = parts_[0].plane.bytes;
+    const int64_t pitch = kBandBytes / std::ssize(parts_) / 64 * 64;
+    const int64_t band = pitch / bytes;
+    const Plane whole_band = {{band, bytes, row_bytes_}, {std::ssize(parts_), pitch, bytes}, bytes};
+    const PlaneCopy transpose = choose_plane_copy(dtype_, whole_band);
+    pool.for_ranges(ceil_div(rows_, band), 2 * run_cost(kBandBytes),
+                    [&](int64_t task, int64_t last, size_t) {
+                      alignas(kAlignment) std::byte gathered[kBandBytes];
+                      for (Plane plane = whole_band; task < last; ++task) {
+                        plane.rows.count = std::min(band, rows_ - task * band);
+                        for (size_t i = 0; i < parts_.size(); ++i) {
+                          std::memcpy(gathered + i * pitch, part(parts_[i].index) + task * pitch,
+                                      plane.rows.count * bytes);
+                        }
+                        transpose(plane, gathered, whole + task * band * row_bytes_);
+                      }
+                    });
   }
 
   void copy_large(const std::byte* whole, FunctionRef<const std::byte*(size_t)> part,

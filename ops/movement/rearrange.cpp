@@ -130,8 +130,9 @@ Move space_to_depth(const Operands& op) {
   return move;
 }
 
+// The passes that cancel Transposes use what its row lists.
 constexpr OpRow kRows[] = {
-    {"Transpose", {1, 13, 21, 23, 24, 25}, moved<transpose>},
+    {"Transpose", {1, 13, 21, 23, 24, 25}, moved<transpose>, Purity::pure, "Expand Gather"},
     {"Slice", {1, 10, 11, 13}, moved<slice>},
     {"Expand", {8, 13}, moved<expand>},
     {"Tile", {1, 6, 13}, tile},

@@ -89,6 +89,23 @@ def test_a_reduction_that_drops_axes(rng, axes):
     assert copies(case) == (axes in ([0], [-1, 0]))
 
 
+def test_transposes_cancel_past_a_squeeze(rng):
+    g = Graph()
+    row = g.op("Squeeze", g.op("Slice", channels_first(g, rng), ints(1), ints(2), ints(2)), ints(2))
+    case = g.case(g.op("ReduceMax", g.op("Mul", row, PER_CHANNEL[..., 0]), ints(2), keepdims=0))
+    check(case)
+    assert copies(case) == 0
+
+
+def test_zeros_of_the_same_shape_are_transposed_instead(rng):
+    g = Graph()
+    x = channels_first(g, rng)
+    top = g.op("Max", x, g.op("ConstantOfShape", g.op("Shape", x)))
+    case = g.case(g.op("Transpose", top, perm=TO_LAST))
+    check(case)
+    assert copies(case) == 1
+
+
 def test_old_versions(rng):
     g = Graph(opset=9)
     x = channels_first(g, rng)

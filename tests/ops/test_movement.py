@@ -207,7 +207,16 @@ def test_one_hot(rng):
 
 def large_cases(rng):
     for dtype in ("uint8", "int16", "float32", "int64"):
-        for shape in ([70, 131], [3, 70_001], [70_001, 3], [2, 999], [999, 2], [515, 260], [9, 17], [70, 1024]):
+        for shape in (
+            [70, 131],
+            [3, 70_001],
+            [70_001, 3],
+            [2, 999],
+            [999, 2],
+            [515, 260],
+            [9, 17],
+            [70, 1024],
+        ):
             x = draw(rng, dtype, shape)
             yield node("Transpose", x), x.T
         x = draw(rng, dtype, [300, 501])
@@ -220,6 +229,9 @@ def large_cases(rng):
             yield node("Concat", *parts, axis=1), whole
             lengths = ints(*(part.shape[1] for part in parts))
             yield node("Split", whole, lengths, axis=1, outputs=4), parts
+        for count in (2, 3, 20):
+            stacked = draw(rng, dtype, [9001, count])
+            yield node("Concat", *np.split(stacked, count, 1), axis=1), stacked
         yield node("Tile", x, ints(2, 1)), np.tile(x, [2, 1])
 
 
