@@ -73,6 +73,14 @@ Kernel gather_located(Prepare& op, const Locator& locator) {
   const DType dtype = op.dtype(0);
   if (const std::optional<Move> move = locator.as_move(op)) return move_output(op, *move);
   op.output(0, dtype, locator.shape());
+  if (locator.run() == 1 && size_of(dtype) == sizeof(uint32_t)) {
+    return [locator](Run& run) {
+      run.pool().for_ranges(locator.count(), kJumpCost, [&](int64_t first, int64_t last, size_t) {
+        uint32_t* y = run.out<uint32_t>(0);
+        locator.gather_words(run.in(1), first, run.in<uint32_t>(0), {y + first, y + last});
+      });
+    };
+  }
   const size_t bytes = locator.run() * size_of(dtype);
   return [locator, bytes, copy = choose_gather(dtype, bytes)](Run& run) {
     const auto gather_batch = [&](int64_t first, std::span<const int64_t> offsets) {

@@ -84,17 +84,19 @@ Locator Locator::for_tuples(const Prepare& op, size_t batch_axes) {
   return locator;
 }
 
-template <class Index>
-void Locator::locate_as(const Index* indices, int64_t first, std::span<int64_t> offsets) const {
+template <class Index, class Result, class Map>
+void Locator::map_as(const Index* indices, int64_t first, std::span<Result> results,
+                     Map result_at) const {
+  if (results.empty()) return;
   const size_t tuple = limits_.size();
   const int64_t columns = grid_.back();
   const int64_t step = grid_strides_.back();
   indices += first * tuple;
-  int64_t* offset = offsets.data();
-  int64_t* const end = offset + offsets.size();
+  Result* result = results.data();
+  Result* const end = result + results.size();
   int64_t rows_left = 0;
   int64_t row_start = 0;
-  for (int64_t column = first % columns; offset < end; column = 0) {
+  for (int64_t column = first % columns; result < end; column = 0) {
     if (rows_left-- > 0) {
       row_start += grid_strides_[grid_.size() - 2];
     } else {
@@ -102,14 +104,14 @@ void Locator::locate_as(const Index* indices, int64_t first, std::span<int64_t> 
       rows_left = rows - 1 - first / columns % rows;
       row_start = first == 0 ? 0 : offset_of(first - column, grid_, grid_strides_);
     }
-    const int64_t count = std::min(columns - column, end - offset);
+    const int64_t count = std::min(columns - column, end - result);
     int64_t base = row_start + column * step;
     if (tuple == 1) {
       const int64_t limit = limits_[0];
       const int64_t stride = index_strides_[0];
 #pragma GCC unroll 4
       for (int64_t i = 0; i < count; ++i, base += step) {
-        offset[i] = base + checked(indices[i], limit) * stride;
+        result[i] = result_at(base + checked(indices[i], limit) * stride);
       }
     } else {
       for (int64_t i = 0; i < count; ++i) {
@@ -117,19 +119,29 @@ void Locator::locate_as(const Index* indices, int64_t first, std::span<int64_t> 
         for (size_t j = 0; j < tuple; ++j) {
           sum += checked(indices[i * tuple + j], limits_[j]) * index_strides_[j];
         }
-        offset[i] = sum;
+        result[i] = result_at(sum);
       }
     }
     indices += count * tuple;
-    offset += count;
+    result += count;
     first += count;
   }
 }
 
+template <class Result, class Map>
+void Locator::map(const std::byte* indices, int64_t first, std::span<Result> results,
+                  Map result_at) const {
+  if (narrow_) return map_as(reinterpret_cast<const int32_t*>(indices), first, results, result_at);
+  map_as(reinterpret_cast<const int64_t*>(indices), first, results, result_at);
+}
+
 void Locator::locate(const std::byte* indices, int64_t first, std::span<int64_t> offsets) const {
-  if (offsets.empty()) return;
-  if (narrow_) return locate_as(reinterpret_cast<const int32_t*>(indices), first, offsets);
-  locate_as(reinterpret_cast<const int64_t*>(indices), first, offsets);
+  map(indices, first, offsets, [](int64_t offset) { return offset; });
+}
+
+void Locator::gather_words(const std::byte* indices, int64_t first, const uint32_t* data,
+                           std::span<uint32_t> words) const {
+  map(indices, first, words, [data](int64_t offset) { return data[offset]; });
 }
 
 void Locator::for_batches(const std::byte* indices, int64_t first, int64_t last,

@@ -30,6 +30,9 @@ class Locator {
 
   /// Finds the places from `first` on.
   void locate(const std::byte* indices, int64_t first, std::span<int64_t> offsets) const;
+  /// Reads the places from `first` on in one pass, where each is one element of four bytes.
+  void gather_words(const std::byte* indices, int64_t first, const uint32_t* data,
+                    std::span<uint32_t> words) const;
   /// Calls visit(first, offsets) for the places [first, last), in batches that stay in the cache.
   void for_batches(const std::byte* indices, int64_t first, int64_t last,
                    FunctionRef<void(int64_t, std::span<const int64_t>)> visit) const;
@@ -40,8 +43,11 @@ class Locator {
 
  private:
   explicit Locator(const Prepare& op) : narrow_(op.dtype(1) == DType::int32) {}
-  template <class Index>
-  void locate_as(const Index* indices, int64_t first, std::span<int64_t> offsets) const;
+  // Stores result_at(offset) for each place from `first` on.
+  template <class Index, class Result, class Map>
+  void map_as(const Index* indices, int64_t first, std::span<Result> results, Map result_at) const;
+  template <class Result, class Map>
+  void map(const std::byte* indices, int64_t first, std::span<Result> results, Map result_at) const;
 
   bool narrow_;
   Shape shape_;

@@ -108,8 +108,9 @@ def test_scatter_does_not_overwrite_updates_that_are_part_of_its_data():
     check(g.case(g.op("Neg", g.op("ScatterND", x, np.array([[1], [2], [3]]), head))))
 
 
-def test_large_gathers_with_threads(rng):
-    x = draw(rng, "float32", [7, 90, 130])
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_large_gathers_with_threads(rng, dtype):
+    x = draw(rng, dtype, [7, 90, 130])
     for axis in range(3):
         indices = draw_indices(rng, x.shape[axis], [6, 80, 101])
         where = list(np.indices(indices.shape))
