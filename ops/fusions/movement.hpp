@@ -18,9 +18,6 @@ void cancel_transposes(Graph& graph, const Registry& registry);
 /// operators that only rearrange. The chain's Transposes are then hidden from later passes.
 void fuse_moves(Graph& graph, const Registry& registry);
 
-/// Replaces the product of one-hot rows and a constant matrix by a look-up of its rows.
-void look_up_one_hot(Graph& graph, const Registry& registry);
-
 /// Whether a node changes only the shape of its first input.
 inline bool only_reshapes(const Node& node) {
   return node.op == "Reshape" || node.op == "Squeeze" || node.op == "Unsqueeze" ||

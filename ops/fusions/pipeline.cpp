@@ -42,7 +42,6 @@ constexpr Stage kStages[] = {
     {recognize_embeddings, {"Equal"}},
     {recognize_activations, {"Erf", "Tanh", "Sigmoid"}},
     {recognize_attention, {"Softmax"}},
-    {look_up_one_hot, {"Equal"}},
     {pack_weights, {"Conv", "ConvTranspose", "MatMul", "Gemm"}},
     {prefer_channels_last, {kFusedConv, "MaxPool", "AveragePool"}},
     {cancel_transposes, {"Transpose"}},
