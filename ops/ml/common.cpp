@@ -5,6 +5,7 @@
 
 #include "ops/kernels/normalize.hpp"
 #include "ops/kernels/similarity.hpp"
+#include "ops/kernels/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {
@@ -32,7 +33,19 @@ void exclude_zeros(std::span<T> row) {
 }
 
 template <class T>
-void transform_scores(PostTransform transform, Tensor& scores, ThreadPool& pool) {
+void softmax(T* y, int64_t rows, int64_t columns, const Run& run) {
+  constexpr auto kKind = Normalization<T>::Kind::softmax;
+  if (rows < 32 || columns >= 16) return normalize(Normalization<T>{kKind, rows, columns, 1, y, y}, run.pool());
+  // A few classes would leave most of a vector empty, so the rows go into its lanes instead.
+  T* turned = run.scratch<T>(rows * columns);
+  StridedCopy::transpose(kDTypeOf<T>, {rows, columns}, Shape{1, 0})(y, turned, run.pool());
+  normalize(Normalization<T>{kKind, 1, columns, rows, turned, turned}, run.pool());
+  StridedCopy::transpose(kDTypeOf<T>, {columns, rows}, Shape{1, 0})(turned, y, run.pool());
+}
+
+template <class T>
+void transform_scores(PostTransform transform, Tensor& scores, const Run& run) {
+  ThreadPool& pool = run.pool();
   const std::span<T> y = scores.data<T>();
   const int64_t columns = scores.shape()[1];
   if (transform == PostTransform::logistic) {
@@ -49,8 +62,7 @@ void transform_scores(PostTransform transform, Tensor& scores, ThreadPool& pool)
     if (transform == PostTransform::softmax_zero) {
       for (size_t i = 0; i < y.size(); i += columns) exclude_zeros(y.subspan(i, columns));
     }
-    using Task = Normalization<T>;
-    normalize(Task{Task::Kind::softmax, scores.shape()[0], columns, 1, y.data(), y.data()}, pool);
+    softmax(y.data(), scores.shape()[0], columns, run);
   }
 }
 
@@ -107,7 +119,7 @@ void apply(PostTransform transform, const Run& run, size_t output) {
   if (transform == PostTransform::none || !run.has_output(output)) return;
   Tensor& scores = run.output(output);
   dispatch<float, double>(scores.dtype(),
-                          [&]<class T>(T) { transform_scores<T>(transform, scores, run.pool()); });
+                          [&]<class T>(T) { transform_scores<T>(transform, scores, run); });
 }
 
 }  // namespace onnxrun

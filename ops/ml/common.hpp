@@ -56,7 +56,7 @@ class ClassLabels {
 /// Numbered as in TreeEnsemble.
 enum class PostTransform : uint8_t { none, softmax, logistic, softmax_zero, probit };
 PostTransform post_transform_of(const Attributes& attributes);
-/// Transforms an output of shape [N,E] in place, unless the node leaves it out.
+/// Transforms an output of shape [N,E] in place, unless the node leaves it out. Uses the scratch.
 void apply(PostTransform transform, const Run& run, size_t output);
 
 }  // namespace onnxrun

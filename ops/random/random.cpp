@@ -130,7 +130,8 @@ Kernel bernoulli(Prepare& op) {
                            convert(run.dtype(0), run.in(0) + first * size_of(run.dtype(0)),
                                    DType::float64, chance, y.size());
                            for (size_t i = 0; i < y.size(); ++i) {
-                             y[i] = static_cast<int>(stream.uniform<double>(first + i) < chance[i]);
+                             // A comparison would become a branch that cannot be predicted.
+                             y[i] = std::signbit(stream.uniform<double>(first + i) - chance[i]);
                            }
                          });
 }

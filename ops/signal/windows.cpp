@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
@@ -10,7 +11,8 @@ namespace onnxrun {
 namespace {
 
 void set_output(Run& run, const Tensor& values) {
-  run.set(0, values.cast(run.attributes().element_type("output_datatype")));
+  const DType dtype = run.attributes().element_type("output_datatype");
+  run.set(0, dtype == values.dtype() ? values : values.cast(dtype));
 }
 
 /// a - b cos(t) + c cos(2t), over one period.
@@ -59,16 +61,19 @@ void mel_weight_matrix(Run& run) {
     const double hertz = i == 0 ? low_hertz : 700 * std::expm1(low + i * step);
     return std::min(static_cast<int64_t>(bin_of(hertz)), bins - 1);
   };
-  Tensor matrix = Tensor::zeros(DType::float64, {bins, bands});
-  const std::span<double> y = matrix.data<double>();
-  for (int64_t band = 0; band < bands; ++band) {
-    const int64_t left = corner(band);
-    const int64_t peak = corner(band + 1);
-    const int64_t right = corner(band + 2);
-    y[peak * bands + band] = 1;
-    for (int64_t i = left; i < peak; ++i) y[i * bands + band] = 1.0 * (i - left) / (peak - left);
-    for (int64_t i = peak; i < right; ++i) y[i * bands + band] = 1.0 * (right - i) / (right - peak);
-  }
+  const bool single = run.attributes().element_type("output_datatype") == DType::float32;
+  Tensor matrix = Tensor::zeros(single ? DType::float32 : DType::float64, {bins, bands});
+  dispatch<float, double>(matrix.dtype(), [&]<class T>(T) {
+    T* y = matrix.data<T>().data();
+    int64_t peak = corner(0);
+    int64_t right = corner(1);
+    for (int64_t band = 0; band < bands; ++band, ++y) {
+      const int64_t left = std::exchange(peak, std::exchange(right, corner(band + 2)));
+      y[peak * bands] = 1;
+      for (int64_t i = left; i < peak; ++i) y[i * bands] = 1.0 * (i - left) / (peak - left);
+      for (int64_t i = peak; i < right; ++i) y[i * bands] = 1.0 * (right - i) / (right - peak);
+    }
+  });
   set_output(run, matrix);
 }
 

@@ -59,15 +59,17 @@ Kernel add_stretches(const Window& window) {
         for (const Stretch& stretch : stretches) {
           const T* x = run.in<T>(0) + plane * column + stretch.source * kParts;
           T* y = image + stretch.target * kParts;
-          if constexpr (std::is_arithmetic_v<T> && kParts == 1) {
-            if (const int64_t count = stretch.count; stride == 1) {
+          const T* end = x + stretch.count * kParts;
+          if constexpr (std::is_same_v<T, float>) {
+            for (; stride == 1 && end - x >= 8; x += 8, y += 8) {
 #pragma omp simd
-              for (int64_t i = 0; i < count; ++i) y[i] += x[i];
-              continue;
+              for (int i = 0; i < 4; ++i) {
+                y[i] += x[i];
+                y[i + 4] += x[i + 4];
+              }
             }
           }
-          const int64_t step = stride * kParts;
-          for (const T* end = x + stretch.count * kParts; x != end; x += kParts, y += step) {
+          for (const int64_t step = stride * kParts; x != end; x += kParts, y += step) {
             for (int64_t part = 0; part < kParts; ++part) y[part] += x[part];
           }
         }

@@ -103,7 +103,7 @@ def test_maps():
 @pytest.mark.parametrize("transform", ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO"])
 @pytest.mark.parametrize("dtype", NUMBERS)
 def test_linear_classifier(rng, dtype, transform):
-    x = draw(rng, dtype, [9, 5], -2, 2)
+    x = draw(rng, dtype, [9 if "32" in dtype else 41, 5], -2, 2)
     model = {"coefficients": reals(rng, 10) + [0.0] * 5, "intercepts": [*reals(rng, 2), 0.0]}
     model |= {"post_transform": transform, "classlabels_strings": ["a", "b", "c"]}
     check(ml("LinearClassifier", x, outputs=2, **model), oracles=[ort])
