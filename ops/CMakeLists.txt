@@ -9,3 +9,7 @@ onnxrun_compile_for_size(fusions)
 # Lets `#pragma omp simd` vectorise a loop; it needs no library.
 file(GLOB sources ml/*.cpp random/*.cpp vision/*.cpp)
 set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)
+# These only plan, or hand their loops to a kernel.
+set_property(SOURCE ml/trees.cpp training/optimizers.cpp
+  vision/interpolation.cpp vision/resize_geometry.cpp
+  APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

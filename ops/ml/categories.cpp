@@ -154,7 +154,7 @@ Tensor cast_values(const Tensor& values, DType dtype) {
   return result;
 }
 
-void cast_map(Run& run) {
+[[gnu::cold]] void cast_map(Run& run) {
   const Attributes& attributes = run.attributes();
   constexpr DType kTargets[] = {DType::float32, DType::string, DType::int64};
   const DType dtype = kTargets[attributes.choice("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"})];

@@ -35,7 +35,8 @@ void exclude_zeros(std::span<T> row) {
 template <class T>
 void softmax(T* y, int64_t rows, int64_t columns, const Run& run) {
   constexpr auto kKind = Normalization<T>::Kind::softmax;
-  if (rows < 32 || columns >= 16) return normalize(Normalization<T>{kKind, rows, columns, 1, y, y}, run.pool());
+  if (rows < 32 || columns >= 16)
+    return normalize(Normalization<T>{kKind, rows, columns, 1, y, y}, run.pool());
   // A few classes would leave most of a vector empty, so the rows go into its lanes instead.
   T* turned = run.scratch<T>(rows * columns);
   StridedCopy::transpose(kDTypeOf<T>, {rows, columns}, Shape{1, 0})(y, turned, run.pool());

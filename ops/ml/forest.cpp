@@ -92,7 +92,7 @@ class Forest::Builder {
   }
 
   /// Any test cuts the keys into ranges where it is true and false in turn.
-  Subtree lower(const Trees::Split& split) {
+  [[gnu::cold]] Subtree lower(const Trees::Split& split) {
     using Test = Trees::Split::Test;
     const Test test = split.test;
     bool starts_true = test == Test::at_most || test == Test::below || test == Test::unequal;
@@ -116,8 +116,8 @@ class Forest::Builder {
   }
 
   /// A binary search over cuts [first, last).
-  Subtree search(size_t first, size_t last, uint32_t column,
-                 const std::array<Subtree, 2>& outcomes) {
+  [[gnu::cold]] Subtree search(size_t first, size_t last, uint32_t column,
+                               const std::array<Subtree, 2>& outcomes) {
     if (first == last) return outcomes[first % 2];
     const size_t middle = (first + last) / 2;
     const Subtree low = search(first, middle, column, outcomes);

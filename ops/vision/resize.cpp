@@ -236,7 +236,7 @@ Kernel then_extrapolate(Kernel kernel, const Prepare& op, AroundAxis axis,
   };
 }
 
-Kernel resize(Prepare& op) {
+[[gnu::cold]] Kernel resize(Prepare& op) {
   const DType dtype = op.dtype(0);
   const bool nearest = interpolation_of(op.attributes()) == Interpolation::nearest;
   if (!nearest && dtype != DType::float32 && dtype != DType::float64) {

@@ -230,7 +230,7 @@ Kernel deformed_columns(Prepare& op) {
   });
 }
 
-Kernel deform_conv(Prepare& op) {
+[[gnu::cold]] Kernel deform_conv(Prepare& op) {
   const Shape& x = op.shape(0);
   const Shape& w = op.shape(1);
   const int64_t groups = op.attributes().integer("group");

@@ -12,7 +12,10 @@ Value::Value(const Value& other) = default;
 Value& Value::operator=(const Value& other) = default;
 Value::~Value() = default;
 
-Value::Value(Value&& other) noexcept { *this = std::move(other); }
+Value::Value(Value&& other) noexcept
+    : kind_(std::exchange(other.kind_, Kind::none)),
+      tensor_(std::move(other.tensor_)),
+      items_(std::move(other.items_)) {}
 
 Value& Value::operator=(Value&& other) noexcept {
   kind_ = std::exchange(other.kind_, Kind::none);
@@ -35,9 +38,10 @@ Value Value::map(Tensor keys, Tensor values) {
           values.shape());
   Value value;
   value.kind_ = Kind::map;
-  value.items_ = std::make_shared<std::vector<Value>>(2);
-  value.items_->front() = std::move(keys);
-  value.items_->back() = std::move(values);
+  value.items_ = std::make_shared<std::vector<Value>>();
+  value.items_->reserve(2);
+  value.items_->emplace_back(std::move(keys));
+  value.items_->emplace_back(std::move(values));
   return value;
 }
 
