@@ -60,7 +60,7 @@ int64_t plan_mask(AttentionPlan& plan, const Shape& mask) {
 template <class T>
 AttentionScratch<T>::AttentionScratch(Run& run, const AttentionPlan& plan, const Tensor* given,
                                       size_t extra_size) {
-  const size_t kernel_size = plan.scratch_size() * run.pool().threads();
+  const size_t kernel_size = plan.scratch_size(run.pool().threads());
   const size_t mask_size = given && given->dtype() != kDTypeOf<T> ? given->size() : 0;
   kernel = run.scratch<T>(kernel_size + extra_size + mask_size);
   extra = kernel + kernel_size;

@@ -3,7 +3,7 @@
 // What the attention operators share: the geometry of heads, masks, and rotary embedding.
 
 #include "ops/common/operator.hpp"
-#include "ops/kernels/attention.hpp"
+#include "ops/kernels/attention/attention.hpp"
 #include "ops/kernels/sequence_mixing.hpp"
 
 namespace onnxrun {

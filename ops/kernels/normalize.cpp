@@ -119,7 +119,7 @@ void normalize_lines(const Normalization<T>& task, ThreadPool& pool) {
 }
 
 template <class T>
-void channel_affine(const ChannelAffine<T>& task, ThreadPool& pool) {
+void channel_affine(const FixedNormalization<T>& task, ThreadPool& pool) {
   const bool by_rows = task.inner == 1;
   const int64_t length = by_rows ? task.channels : task.inner;
   const int64_t rows = by_rows ? task.outer : task.outer * task.channels;
@@ -143,7 +143,7 @@ void channel_affine(const ChannelAffine<T>& task, ThreadPool& pool) {
 void normalize_floats(const Normalization<float>& task, ThreadPool& pool) {
   normalize_lines(task, pool);
 }
-void channel_affine_floats(const ChannelAffine<float>& task, ThreadPool& pool) {
+void channel_affine_floats(const FixedNormalization<float>& task, ThreadPool& pool) {
   channel_affine(task, pool);
 }
 
@@ -161,10 +161,10 @@ void normalize(const Normalization<float>& task, ThreadPool& pool) {
 void normalize(const Normalization<double>& task, ThreadPool& pool) {
   HWY_STATIC_DISPATCH(normalize_lines)(task, pool);
 }
-void normalize(const ChannelAffine<float>& task, ThreadPool& pool) {
+void normalize(const FixedNormalization<float>& task, ThreadPool& pool) {
   ONNXRUN_DISPATCH(channel_affine_floats)(task, pool);
 }
-void normalize(const ChannelAffine<double>& task, ThreadPool& pool) {
+void normalize(const FixedNormalization<double>& task, ThreadPool& pool) {
   HWY_STATIC_DISPATCH(channel_affine)(task, pool);
 }
 

@@ -48,7 +48,7 @@ void normalize(const Normalization<double>& task, ThreadPool& pool);
 
 /// y = (x - mean) * factor + bias over [outer, channels, inner], with parameters by channel.
 template <class T>
-struct ChannelAffine {
+struct FixedNormalization {
   int64_t outer;
   int64_t channels;
   int64_t inner;
@@ -59,7 +59,7 @@ struct ChannelAffine {
   const T* bias;
 };
 
-void normalize(const ChannelAffine<float>& task, ThreadPool& pool);
-void normalize(const ChannelAffine<double>& task, ThreadPool& pool);
+void normalize(const FixedNormalization<float>& task, ThreadPool& pool);
+void normalize(const FixedNormalization<double>& task, ThreadPool& pool);
 
 }  // namespace onnxrun

@@ -106,8 +106,8 @@ Kernel batch_normalization(Prepare& op) {
       for (int64_t c = 0; c < x.length; ++c) {
         factor[c] = scale[c] / std::sqrt(variance[c] + epsilon);
       }
-      normalize(ChannelAffine<T>{x.outer, x.length, x.inner, run.in<T>(kX), run.out<T>(0),
-                                 run.in<T>(kMean), factor, run.in<T>(kBias)},
+      normalize(FixedNormalization<T>{x.outer, x.length, x.inner, run.in<T>(kX), run.out<T>(0),
+                                      run.in<T>(kMean), factor, run.in<T>(kBias)},
                 run.pool());
     };
   });

@@ -85,6 +85,13 @@ def test_a_mask_of_lowest_floats(rng, queries):
     check(node("Attention", q, k, v, mask), oracles=[reference])
 
 
+def test_a_long_row_of_keys_is_cut_into_pieces(rng):
+    q, k, v = (draw(rng, "float32", [2, *shape, 20]) for shape in ((6, 1), (2, 1100), (2, 1100)))
+    mask = np.arange(1100) > np.reshape([700, 1100], [2, 1, 1, 1])
+    case = node("Attention", q, k, v, mask)
+    assert_same(run(case, threads=3), check(case, oracles=[reference]), exact=True)
+
+
 def test_threads_and_changing_shapes_change_nothing(rng):
     for queries in (1, 150):
         q, k, v = (draw(rng, "float32", [2, 3, n, 32]) for n in (queries, 400, 400))

@@ -104,3 +104,16 @@ def test_a_held_cache_equals_one_passed_by_hand(rng, style, reads_cache):
             if step == 130:
                 assert_same(got, ort(Case(case.model, feeds | caches))[0], atol=1e-3)
             caches = dict(zip(caches, presents, strict=True))
+
+
+def test_a_held_cache_has_room_to_grow():
+    case, state = decoder("spelled out")
+    options = onnxrun.SessionOptions()
+    options.state, options.enable_profiling = state, True
+    ours = onnxrun.InferenceSession(case.model.SerializeToString(), options)
+    feeds = {name: value for name, value in case.feeds.items() if name not in state.values()}
+    for _ in range(10):
+        ours.run(None, feeds)
+    appends = [entry.shapes for entry in ours.profile() if entry.op == "onnxrun:AppendToCache"]
+    assert len(appends) == 2
+    assert all("-> float32[2,2,10,8] float32[2,2,65,8]" in shapes for shapes in appends)

@@ -63,8 +63,8 @@ struct AttentionPlan {
     return std::clamp<int64_t>(span.first_query + query + after + 1, 0, span.count);
   }
   double flops() const { return 2.0 * batch * heads * queries * keys * (depth + value_depth); }
-  /// The elements of scratch that each thread needs.
-  size_t scratch_size() const;
+  /// In elements.
+  size_t scratch_size(size_t threads) const;
 };
 
 /// float64 and `scores` need adjacent elements in q, k and v.

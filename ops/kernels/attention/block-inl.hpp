@@ -1,0 +1,220 @@
+// Attention for many queries. Included once for each instruction set.
+#if defined(ONNXRUN_ATTENTION_BLOCK_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_ATTENTION_BLOCK_INL
+#undef ONNXRUN_ATTENTION_BLOCK_INL
+#else
+#define ONNXRUN_ATTENTION_BLOCK_INL
+#endif
+
+#include "ops/kernels/attention/scores-inl.hpp"
+#include "ops/kernels/strided_copy.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE::attention {
+
+/// A block's scores, the queries and their results then share the L1 cache.
+constexpr int64_t kKeyBlock = 64;
+
+/// out = out * keep + a * b, or just a * b if `keep` is null. The rows of `b` and `out` are
+/// kVectors wide, and `out` has room for a whole number of tiles.
+template <int kVectors>
+[[gnu::flatten]] HWY_NOINLINE void multiply(const float* a, int64_t rows, int64_t row_stride,
+                                            int64_t depth_stride, const float* b, int64_t depth,
+                                            const float* keep, float* out) {
+  constexpr int kRows = kVectors <= (kHas32Registers ? 2 : 1) ? 8 : 4;
+  constexpr int64_t kWidth = kVectors * kFloatLanes;
+  const Floats d;
+  for (; rows > 0; rows -= kRows, a += kRows * row_stride, out += kRows * kWidth) {
+    RegisterTile<float, kRows, kVectors> tile;
+    tile.each([&](FloatVector& sum, int, int64_t) { sum = hn::Zero(d); });
+    tile.add_product(a, rows, row_stride, depth_stride, b, kWidth, depth);
+    if (keep) {
+      tile.each([&](FloatVector& sum, int row, int64_t column) {
+        sum = hn::MulAdd(hn::Load(d, out + row * kWidth + column), hn::Load(d, keep + column), sum);
+      });
+    }
+    tile.each([&](FloatVector& sum, int row, int64_t column) {
+      hn::Store(sum, d, out + row * kWidth + column);
+    });
+  }
+}
+
+/// A block of queries of one head, a query to a lane, against one block of keys after another with
+/// a running softmax. Keys and values are only ever broadcast, so they are read where they lie,
+/// and no reduction crosses lanes.
+class QueryBlock {
+ public:
+  static constexpr int kMostVectors = kHas32Registers ? 4 : 3;
+  static constexpr int64_t kLanes = kFloatLanes;
+  static constexpr int64_t kMostQueries = kMostVectors * kLanes;
+
+  QueryBlock(const AttentionPlan& plan, const AttentionData<float>& data, int64_t b, int64_t head,
+             int64_t first_query, float* scratch)
+      : plan_(plan),
+        data_(data),
+        b_(b),
+        head_(head),
+        first_query_(first_query),
+        count_(std::min(kMostQueries, plan.queries - first_query)),
+        width_(round_up(count_, kLanes)),
+        span_(span_of(plan, data, b)),
+        scores_(scratch),
+        mask_(scores_ + kKeyBlock * width_),
+        queries_(mask_ + kKeyBlock * width_),
+        results_(queries_ + plan.depth * width_) {}
+
+  [[gnu::flatten]] HWY_NOINLINE void run() {
+    static constexpr std::array kMultiply{multiply<1>, multiply<2>, multiply<3>,
+                                          multiply<kMostVectors>};
+    const auto product = kMultiply[width_ / kLanes - 1];
+    load_transposed(data_.q + plan_.q.at(b_, head_, first_query_), plan_.q, plan_.depth, queries_);
+    const FloatVector scale = splat(static_cast<float>(plan_.scale));
+    update(queries_, plan_.depth,
+           [&](FloatVector q, int64_t, int64_t) { return hn::Mul(q, scale); });
+    std::fill_n(results_, round_up(plan_.value_depth, 8) * width_, 0.0F);
+    std::fill_n(top_, width_, data_.sinks ? data_.sinks[head_] : -kInfinity<float>);
+    std::fill_n(total_, width_, data_.sinks ? 1.0F : 0.0F);
+
+    const int64_t key_head = head_ / (plan_.heads / plan_.key_heads);
+    const int64_t last = plan_.last_key(span_, first_query_ + count_ - 1);
+    for (int64_t key = plan_.first_key(span_, first_query_); key < last; key += kKeyBlock) {
+      const int64_t keys = std::min(kKeyBlock, last - key);
+      if (data_.mask && !load_mask(key, keys)) continue;
+      product(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.k.position, plan_.k.element,
+              queries_, plan_.depth, nullptr, scores_);
+      adjust_scores(key, keys);
+      exponentiate(keys);
+      product(data_.v + plan_.v.at(b_, key_head, key), plan_.value_depth, plan_.v.element,
+              plan_.v.position, scores_, keys, decay_, results_);
+    }
+
+    for (int64_t column = 0; column < width_; column += kLanes) {
+      divide(plan_, columns(plan_.value_depth), results_ + column, hn::Load(d, total_ + column));
+    }
+    const std::array<CopyAxis, 2> axes{
+        {{count_, 1, plan_.y.position}, {plan_.value_depth, width_, plan_.y.element}}};
+    StridedCopy(DType::float32, axes)(results_, data_.y + plan_.y.at(b_, head_, first_query_));
+  }
+
+ private:
+  static constexpr Floats d{};
+
+  Line<float> columns(int64_t rows) const { return Line<float>::columns(rows, width_, kLanes); }
+
+  /// Replaces each vector of a [rows, width] array by change(vector, row, column).
+  template <class Change>
+  void update(float* array, int64_t rows, const Change& change) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < width_; column += kLanes, array += kLanes) {
+        hn::Store(change(hn::Load(d, array), row, column), d, array);
+      }
+    }
+  }
+
+  /// Spare lanes repeat the last query, so that they never decide anything.
+  HWY_NOINLINE void load_transposed(const float* source, const HeadStrides& strides,
+                                    int64_t elements, float* target) const {
+    for (int64_t i = 0; count_ < width_ && i < elements; ++i) {
+      hn::Store(splat(source[(count_ - 1) * strides.position + i * strides.element]), d,
+                target + (i + 1) * width_ - kLanes);
+    }
+    const std::array<CopyAxis, 2> axes{
+        {{count_, strides.position, 1}, {elements, strides.element, width_}}};
+    StridedCopy(DType::float32, axes)(source, target);
+  }
+
+  const float* mask_at(int64_t key) const {
+    return data_.mask + plan_.mask.at(b_, head_, first_query_) + key * plan_.mask.element;
+  }
+
+  /// Returns false if the mask gives these keys no weight beside those already seen. Models that
+  /// spell out their causal mask use the lowest float.
+  bool load_mask(int64_t key, int64_t keys) const {
+    constexpr float kBlocked = -1e30F;
+    constexpr float kSeen = -1e20F;
+    const float* mask = mask_at(key);
+    const int64_t rows = plan_.mask.position == 0 ? 1 : count_;
+    bool blocked = plan_.mask.element == 1 && mask[0] < kBlocked &&
+                   std::all_of(top_, top_ + count_, [](float top) { return top > kSeen; });
+    for (int64_t row = rows - 1; blocked && row >= 0; --row) {
+      const float* entries = mask + row * plan_.mask.position;
+      Line<float>::row(keys).each([&](auto at) {
+        blocked &=
+            hn::AllTrue(d, hn::Lt(at.pad(at.load(entries), -kInfinity<float>), splat(kBlocked)));
+      });
+    }
+    if (!blocked && rows > 1) load_transposed(mask, plan_.mask, keys, mask_);
+    return !blocked;
+  }
+
+  void adjust_scores(int64_t key, int64_t keys) const {
+    if (plan_.softcap > 0) {
+      update(scores_, keys, [&](FloatVector scores, int64_t, int64_t) {
+        return capped(scores, static_cast<float>(plan_.softcap));
+      });
+    }
+    if (data_.mask) {
+      const float* shared = plan_.mask.position == 0 || count_ == 1 ? mask_at(key) : nullptr;
+      update(scores_, keys, [&](FloatVector scores, int64_t row, int64_t column) {
+        return hn::Add(scores, shared ? splat(shared[row * plan_.mask.element])
+                                      : hn::Load(d, mask_ + row * width_ + column));
+      });
+    }
+    if (key < plan_.first_key(span_, first_query_ + count_ - 1) ||
+        key + keys > plan_.last_key(span_, first_query_)) {
+      // The lane of the query whose own position is that of the first key.
+      const int64_t diagonal = key - span_.first_query - first_query_;
+      const auto lanes_below = [](int64_t lane) {
+        return hn::FirstN(d, std::clamp<int64_t>(lane, 0, kLanes));
+      };
+      update(scores_, keys, [&](FloatVector scores, int64_t row, int64_t column) {
+        const int64_t own = diagonal + row - column;
+        const auto seen =
+            hn::AndNot(lanes_below(own - plan_.after), lanes_below(own + plan_.before + 1));
+        return hn::IfThenElse(seen, scores, splat(-kInfinity<float>));
+      });
+    }
+  }
+
+  void exponentiate(int64_t keys) {
+    const Line<float> line = columns(keys);
+    for (int64_t column = 0; column < width_; column += kLanes) {
+      float* scores = scores_ + column;
+      const FloatVector old_top = hn::Load(d, top_ + column);
+      const FloatVector top = hn::Max(old_top, line.max([=](auto at) { return at.load(scores); }));
+      const FloatVector shift = shift_for<float>(top);
+      const FloatVector total = line.sum<2>([=](auto at) {
+        const FloatVector power = exp(d, hn::Sub(at.load(scores), shift));
+        at.store(power, scores);
+        return power;
+      });
+      const FloatVector decay = exp(d, hn::Sub(old_top, shift));
+      hn::Store(top, d, top_ + column);
+      hn::Store(decay, d, decay_ + column);
+      hn::Store(hn::MulAdd(hn::Load(d, total_ + column), decay, total), d, total_ + column);
+    }
+  }
+
+  const AttentionPlan& plan_;
+  const AttentionData<float>& data_;
+  const int64_t b_;
+  const int64_t head_;
+  const int64_t first_query_;
+  const int64_t count_;
+  /// The count in whole vectors. Each of the arrays below has rows of this width.
+  const int64_t width_;
+  const KeySpan span_;
+  float* const scores_;
+  float* const mask_;
+  float* const queries_;
+  float* const results_;
+  HWY_ALIGN float top_[kMostQueries];
+  HWY_ALIGN float total_[kMostQueries];
+  /// What the latest block's new maximum multiplies the earlier sums by.
+  HWY_ALIGN float decay_[kMostQueries];
+};
+
+}  // namespace onnxrun::HWY_NAMESPACE::attention
+HWY_AFTER_NAMESPACE();
+
+#endif

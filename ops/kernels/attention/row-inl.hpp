@@ -1,0 +1,231 @@
+// Attention for few queries. Included once for each instruction set.
+#if defined(ONNXRUN_ATTENTION_ROW_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_ATTENTION_ROW_INL
+#undef ONNXRUN_ATTENTION_ROW_INL
+#else
+#define ONNXRUN_ATTENTION_ROW_INL
+#endif
+
+#include "ops/kernels/attention/scores-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE::attention {
+
+constexpr int kMostHeadsAtOnce = 4;
+
+/// For each head a row of weighted sums, then for each its largest score, then its total weight.
+constexpr int64_t partial_size(const AttentionPlan& plan) {
+  return round_up(kMostHeadsAtOnce * (plan.value_depth + 2), 16);
+}
+
+/// One query in each of a few heads that share their keys, which are read once and in order.
+/// Decoding a token is then bound by memory bandwidth. The keys may be cut into pieces, for threads
+/// to share; each piece leaves a partial result, and finish() merges them.
+template <class T>
+class QueryRow {
+ public:
+  QueryRow(const AttentionPlan& plan, const AttentionData<T>& data, int64_t b, int64_t first_head,
+           int64_t heads, int64_t query)
+      : plan_(plan),
+        data_(data),
+        b_(b),
+        first_head_(first_head),
+        key_head_(first_head / (plan.heads / plan.key_heads)),
+        heads_(heads),
+        query_(query),
+        span_(span_of(plan, data, b)),
+        first_(plan.first_key(span_, query)),
+        last_(std::max(first_, plan.last_key(span_, query))) {}
+
+  /// `scratch` has room for kMostHeadsAtOnce rows of scores.
+  void run(int64_t piece, int64_t pieces, T* scratch, T* partial) {
+    const int64_t count = last_ - first_;
+    last_ = first_ + count * (piece + 1) / pieces;
+    first_ += count * piece / pieces;
+    scores_ = scratch;
+    results_ = partial;
+    heads_ == 1 ? score<1>() : score<kMostHeadsAtOnce>();
+    for (int64_t row = 0; row < heads_; ++row) soften(row);
+    std::fill_n(results_, kMostHeadsAtOnce * plan_.value_depth, T{0});
+    heads_ == 1 ? weigh<1>() : weigh<kMostHeadsAtOnce>();
+  }
+
+  [[gnu::flatten]] HWY_NOINLINE void finish(T* partials, int64_t pieces) const {
+    const int64_t size = partial_size(plan_);
+    const Line<T> line = Line<T>::row(plan_.value_depth);
+    for (int64_t row = 0; row < heads_; ++row) {
+      const T* tops = partials + kMostHeadsAtOnce * plan_.value_depth + row;
+      const auto sink = splat(data_.sinks ? data_.sinks[first_head_ + row] : -kInfinity<T>);
+      auto top = sink;
+      for (int64_t piece = 0; piece < pieces; ++piece)
+        top = hn::Max(top, splat(tops[piece * size]));
+      const auto shift = shift_for<T>(top);
+      auto total = exp(d, hn::Sub(sink, shift));
+      T* sums = partials + row * plan_.value_depth;
+      for (int64_t piece = 0; piece < pieces; ++piece) {
+        const auto weight = exp(d, hn::Sub(splat(tops[piece * size]), shift));
+        total = hn::MulAdd(weight, splat(tops[piece * size + kMostHeadsAtOnce]), total);
+        line.each([&](auto at) {
+          const auto before = piece == 0 ? hn::Zero(d) : at.load(sums);
+          at.store(hn::MulAdd(weight, at.load(sums + piece * size), before), sums);
+        });
+      }
+      divide(plan_, line, sums, total);
+      T* y = data_.y + plan_.y.at(b_, first_head_ + row, query_);
+      for (int64_t i = 0; i < plan_.value_depth; ++i) y[i * plan_.y.element] = sums[i];
+      if (data_.scores && plan_.stage == Stage::probabilities) {
+        const auto weight = exp(d, hn::Sub(splat(tops[0]), shift));
+        divide(plan_, Line<T>::row(plan_.keys), reported(row),
+               hn::Div(total, hn::Max(weight, splat(std::numeric_limits<T>::min()))));
+      }
+    }
+  }
+
+ private:
+  using Stage = AttentionPlan::Stage;
+  static constexpr hn::ScalableTag<T> d{};
+  static constexpr int64_t kLanes = kLanesOf<T>;
+
+  T* reported(int64_t row) const {
+    return data_.scores +
+           ((b_ * plan_.heads + first_head_ + row) * plan_.queries + query_) * plan_.keys;
+  }
+
+  /// Fetches what is read well after `step`, where the values follow the keys as steps. The
+  /// arithmetic between loads would otherwise leave too few of them in flight.
+  HWY_INLINE void prefetch(int64_t step) const {
+    constexpr int64_t kAhead = 24;
+    const bool is_key = step + kAhead < last_;
+    const int64_t key = is_key ? step + kAhead : step + kAhead - last_ + first_;
+    if (key >= last_) return;
+    const T* row = is_key ? data_.k + plan_.k.at(b_, key_head_, key)
+                          : data_.v + plan_.v.at(b_, key_head_, key);
+    const int64_t depth = is_key ? plan_.depth : plan_.value_depth;
+    for (int64_t i = 0; i < depth; i += kAlignment / sizeof(T)) __builtin_prefetch(row + i);
+  }
+
+  template <int kRows>
+  [[gnu::flatten]] HWY_NOINLINE void score() const {
+    const T* q = data_.q + plan_.q.at(b_, first_head_, query_);
+    const Line<T> line = Line<T>::row(plan_.depth);
+    const auto scale = static_cast<T>(plan_.scale);
+    const int64_t last = data_.scores ? plan_.keys : last_;
+    for (int64_t key = data_.scores ? 0 : first_; key < last; ++key) {
+      const T* k = data_.k + plan_.k.at(b_, key_head_, key);
+      prefetch(key);
+      RegisterTile<T, kRows, 1> tile;
+      tile.each([&](auto& sum, int, int64_t) { sum = hn::Zero(d); });
+      line.each([&](auto at) {
+        tile.each([&](auto& sum, int row, int64_t) {
+          const T* query = q + std::min<int64_t>(row, heads_ - 1) * plan_.q.head;
+          sum = hn::MulAdd(at.load(query), at.load(k), sum);
+        });
+      });
+      tile.each([&](auto& sum, int row, int64_t) {
+        scores_[row * plan_.keys + key] = hn::GetLane(hn::SumOfLanes(d, sum)) * scale;
+      });
+    }
+  }
+
+  /// Turns a row of scores into powers, and notes their top and their total.
+  [[gnu::flatten]] HWY_NOINLINE void soften(int64_t row) const {
+    const int64_t head = first_head_ + row;
+    T* all = scores_ + row * plan_.keys;
+    const auto report = [&](Stage stage, const T* outside = nullptr) {
+      if (!data_.scores || plan_.stage != stage) return;
+      T* out = reported(row);
+      for (int64_t key = 0; key < plan_.keys; ++key) {
+        out[key] = outside && (key < first_ || key >= last_) ? *outside : all[key];
+      }
+    };
+    report(Stage::product);
+    if (plan_.softcap > 0) {
+      T* from = data_.scores ? all : all + first_;
+      Line<T>::row(data_.scores ? plan_.keys : last_ - first_).each([&](auto at) {
+        at.store(capped(at.load(from), static_cast<T>(plan_.softcap)), from);
+      });
+    }
+    report(Stage::capped);
+
+    T* scores = all + first_;
+    const Line<T> line = Line<T>::row(last_ - first_);
+    if (data_.mask) {
+      const T* mask = data_.mask + plan_.mask.at(b_, head, query_) + first_ * plan_.mask.element;
+      line.each([&](auto at) {
+        const auto bias = plan_.mask.element == 0 ? splat(*mask) : at.load(mask);
+        at.store(hn::Add(at.load(scores), bias), scores);
+      });
+    }
+    const T hidden = -kInfinity<T>;
+    report(Stage::masked, &hidden);
+
+    const auto top = line.max([=](auto at) { return at.load(scores); });
+    const auto shift = shift_for<T>(top);
+    const auto total = line.template sum<1>([=](auto at) {
+      const auto power = exp(d, at.pad(hn::Sub(at.load(scores), shift), 0));
+      at.store(power, scores);
+      return power;
+    });
+    T* notes = results_ + kMostHeadsAtOnce * plan_.value_depth + row;
+    notes[0] = hn::GetLane(top);
+    notes[kMostHeadsAtOnce] = hn::GetLane(total);
+    const T nothing = 0;
+    report(Stage::probabilities, &nothing);
+  }
+
+  template <int kRows, int kVectors>
+  HWY_INLINE int64_t weigh_columns(int64_t key, int64_t keys, int64_t first) const {
+    const int64_t depth = plan_.value_depth;
+    for (; first + kVectors * kLanes <= depth; first += kVectors * kLanes) {
+      T* results = results_ + first;
+      RegisterTile<T, kRows, kVectors> tile;
+      tile.each([&](auto& sum, int row, int64_t column) {
+        sum = hn::LoadU(d, results + row * depth + column);
+      });
+      tile.add_product(scores_ + key, heads_, plan_.keys, 1,
+                       data_.v + plan_.v.at(b_, key_head_, key) + first, plan_.v.position, keys);
+      tile.each([&](auto& sum, int row, int64_t column) {
+        hn::StoreU(sum, d, results + row * depth + column);
+      });
+    }
+    return first;
+  }
+
+  template <int kRows>
+  [[gnu::flatten]] HWY_NOINLINE void weigh() const {
+    constexpr int64_t kKeysAtOnce = 8;
+    for (int64_t key = first_; key < last_; key += kKeysAtOnce) {
+      const int64_t keys = std::min(kKeysAtOnce, last_ - key);
+      for (int64_t i = key; i < key + keys; ++i) prefetch(last_ + i - first_);
+      int64_t done = weigh_columns<kRows, kPanelVectors>(key, keys, 0);
+      done = weigh_columns<kRows, 1>(key, keys, done);
+      const Place<T, false> rest{0, done, plan_.value_depth - done};
+      for (int64_t row = 0; rest.count > 0 && row < heads_; ++row) {
+        auto sum = rest.load(results_ + row * plan_.value_depth);
+        for (int64_t i = key; i < key + keys; ++i) {
+          sum = hn::MulAdd(splat(scores_[row * plan_.keys + i]),
+                           rest.load(data_.v + plan_.v.at(b_, key_head_, i)), sum);
+        }
+        rest.store(sum, results_ + row * plan_.value_depth);
+      }
+    }
+  }
+
+  const AttentionPlan& plan_;
+  const AttentionData<T>& data_;
+  const int64_t b_;
+  const int64_t first_head_;
+  const int64_t key_head_;
+  const int64_t heads_;
+  const int64_t query_;
+  const KeySpan span_;
+  int64_t first_;
+  int64_t last_;
+  T* scores_ = nullptr;
+  T* results_ = nullptr;
+};
+
+}  // namespace onnxrun::HWY_NAMESPACE::attention
+HWY_AFTER_NAMESPACE();
+
+#endif
