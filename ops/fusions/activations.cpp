@@ -14,7 +14,7 @@ class GatedInput : Spelling {
       : Spelling(editor), editor_(editor), dtype_(dtype), tolerance_(tolerance_of(dtype)) {}
 
   void match(const Node& node) {
-    const Product whole = product(node);
+    const Monomial whole = product(node);
     if (whole.factors.size() != 2) return;
     for (const size_t side : {0, 1}) {
       x_ = whole.factors[side];
@@ -35,14 +35,14 @@ class GatedInput : Spelling {
   }
   /// Whether `value` is coefficient * x^power.
   bool is_term(ValueId value, double coefficient, size_t power) {
-    const Product term = product(value);
+    const Monomial term = product(value);
     return near(term.coefficient, coefficient) && term.factors == std::vector(power, x_);
   }
 
   bool match_swish(const Node& node, double coefficient, ValueId gate) {
     const Node* sigmoid = inner(gate, "Sigmoid");
     if (!sigmoid || coefficient != 1) return false;
-    const Product argument = product(sigmoid->inputs[0]);
+    const Monomial argument = product(sigmoid->inputs[0]);
     const auto alpha = static_cast<float>(argument.coefficient);
     if (argument.factors != std::vector{x_} ||
         !near(std::abs(alpha), std::abs(argument.coefficient)))
@@ -62,7 +62,7 @@ class GatedInput : Spelling {
   }
 
   /// sqrt(2 / pi) times x + c x^3, or times x (1 + c x^2).
-  bool is_tanh_argument(const Product& argument) {
+  bool is_tanh_argument(const Monomial& argument) {
     constexpr double kCubic = 0.044715;
     const std::vector<ValueId>& factors = argument.factors;
     if (!near(argument.coefficient, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)) return false;

@@ -2,9 +2,13 @@
 
 // The passes for convolution, pooling and matrix products, in the order that they run.
 
+#include "ops/kernels/gemm.hpp"
 #include "runtime/passes/editor.hpp"
 
 namespace onnxrun {
+
+/// Packs float32 weights, which `whole` describes but for their address.
+Tensor pack_matrix(const Tensor& weights, const MatrixSource& whole);
 
 /// Packs the constant weights of Conv, ConvTranspose, MatMul and Gemm, with any scale and shift of
 /// each output channel folded in. Convolutions become channels-last, between two Transposes.

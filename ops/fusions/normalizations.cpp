@@ -60,7 +60,7 @@ class SpelledNormalization : Spelling {
     const auto sum = plus_scalar(value);
     const auto variance = sum ? mean_at(sum->second) : std::nullopt;
     if (!variance) return false;
-    const Product square = product(variance->of);
+    const Monomial square = product(variance->of);
     if (square.coefficient != 1 || square.factors.size() != 2 ||
         square.factors[0] != square.factors[1]) {
       return false;

@@ -34,26 +34,6 @@ ValueId add_bias(Editor& editor, const ChannelAffine& affine) {
   return editor.add_constant(Tensor::of<float>(shifts, {std::ssize(shifts)}));
 }
 
-// Packs a few megabytes of columns at a time, so that the file's copy need not stay in memory.
-Tensor pack_matrix(const Tensor& weights, const MatrixSource& whole) {
-  constexpr size_t kPieceFloats = 1 << 20;
-  Tensor packed(DType::float32, {static_cast<int64_t>(packed_size(whole.depth, whole.columns))});
-  const bool by_columns = whole.depth_stride == 1;
-  const size_t step =
-      by_columns ? round_up(ceil_div(kPieceFloats, whole.depth), panel_width()) : whole.columns;
-  for (size_t first = 0; first < whole.columns; first += step) {
-    MatrixSource piece = whole;
-    const std::byte* source = weights.bytes() + first * whole.column_stride * sizeof(float);
-    piece.data = source;
-    piece.columns = std::min(step, whole.columns - first);
-    if (whole.column_scales) piece.column_scales += first;
-    pack(piece, packed.data<float>().data() + first * whole.depth);
-    if (step < whole.columns)
-      evict_from_memory(weights, {source, piece.columns * whole.depth * sizeof(float)});
-  }
-  return packed;
-}
-
 void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
   Graph& graph = editor.graph();
   const Tensor* matrix = graph.peek(node.inputs[1]);
@@ -170,6 +150,26 @@ void pack_convolution(Editor& editor, const Node& node) {
 }
 
 }  // namespace
+
+// Packs a few megabytes of columns at a time, so that the file's copy need not stay in memory.
+Tensor pack_matrix(const Tensor& weights, const MatrixSource& whole) {
+  constexpr size_t kPieceFloats = 1 << 20;
+  Tensor packed(DType::float32, {static_cast<int64_t>(packed_size(whole.depth, whole.columns))});
+  const bool by_columns = whole.depth_stride == 1;
+  const size_t step =
+      by_columns ? round_up(ceil_div(kPieceFloats, whole.depth), panel_width()) : whole.columns;
+  for (size_t first = 0; first < whole.columns; first += step) {
+    MatrixSource piece = whole;
+    const std::byte* source = weights.bytes() + first * whole.column_stride * sizeof(float);
+    piece.data = source;
+    piece.columns = std::min(step, whole.columns - first);
+    if (whole.column_scales) piece.column_scales += first;
+    pack(piece, packed.data<float>().data() + first * whole.depth);
+    if (step < whole.columns)
+      evict_from_memory(weights, {source, piece.columns * whole.depth * sizeof(float)});
+  }
+  return packed;
+}
 
 void pack_weights(Graph& graph, const Registry& registry) {
   PackedMatrices known;

@@ -32,6 +32,7 @@ struct Stage {
 };
 
 constexpr Stage kStages[] = {
+    {share_tied_embeddings, {"MatMul"}},
     {simplify},
     {remove_idle_dropouts, {"Dropout"}},
     {lower_contrib_operators,

@@ -38,19 +38,19 @@ Node* Spelling::read_by(ValueId value, std::string_view op) const {
   return unless_legacy(editor_.only_reader(value, op));
 }
 
-Product Spelling::product(ValueId value) {
-  Product result;
+Monomial Spelling::product(ValueId value) {
+  Monomial result;
   collect(value, kProductDepth, result);
   return result;
 }
 
-Product Spelling::product(const Node& node) {
-  Product result;
+Monomial Spelling::product(const Node& node) {
+  Monomial result;
   if (!collect(node, kProductDepth, result)) result.factors.push_back(node.outputs[0]);
   return result;
 }
 
-void Spelling::collect(ValueId value, int depth, Product& product) {
+void Spelling::collect(ValueId value, int depth, Monomial& product) {
   if (const std::optional<double> number = scalar(value)) {
     product.coefficient *= *number;
     return;
@@ -61,7 +61,7 @@ void Spelling::collect(ValueId value, int depth, Product& product) {
   if (!node || !collect(*node, depth - 1, product)) product.factors.push_back(value);
 }
 
-bool Spelling::collect(const Node& node, int depth, Product& product) {
+bool Spelling::collect(const Node& node, int depth, Monomial& product) {
   if (node.op == "Mul") {
     for (const ValueId input : node.inputs) collect(input, depth, product);
     return true;

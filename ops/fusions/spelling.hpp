@@ -15,7 +15,7 @@ inline ValueId other_operand(const Node& node, ValueId value) {
 }
 
 /// coefficient * factors[0] * factors[1] * ...
-struct Product {
+struct Monomial {
   double coefficient = 1;
   std::vector<ValueId> factors;
 };
@@ -37,15 +37,15 @@ class Spelling {
   Node* read_by(ValueId value, std::string_view op) const;
 
   /// `value` as a product, through inner nodes that multiply, divide by a scalar, square or cube.
-  Product product(ValueId value);
+  Monomial product(ValueId value);
   /// The same, whatever else reads the node's own result.
-  Product product(const Node& node);
+  Monomial product(const Node& node);
   /// If `value` is an inner sum of a scalar and something else, both of them.
   std::optional<std::pair<double, ValueId>> plus_scalar(ValueId value);
 
  private:
-  void collect(ValueId value, int depth, Product& product);
-  bool collect(const Node& node, int depth, Product& product);
+  void collect(ValueId value, int depth, Monomial& product);
+  bool collect(const Node& node, int depth, Monomial& product);
 
   Editor& editor_;
   size_t rank_ = 0;

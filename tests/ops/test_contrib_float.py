@@ -53,7 +53,10 @@ def test_embed_layer_normalization(rng, floats):
         [ids, segments, words, positions, floats(2, 6), scale, bias, mask],
         [ids, None, words, positions, None, scale, bias, None, places],
     ):
-        check(contrib("EmbedLayerNormalization", *inputs, outputs=3).with_initializers(), oracles=[ort])
+        check(
+            contrib("EmbedLayerNormalization", *inputs, outputs=3).with_initializers(),
+            oracles=[ort],
+        )
 
 
 @pytest.mark.parametrize("flag", [None, "transA", "transB", "transBatchA", "transBatchB"])

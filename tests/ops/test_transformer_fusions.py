@@ -6,6 +6,7 @@ from harness import (
     Graph,
     check,
     check_changing_shapes,
+    check_error,
     check_on_each_simd_target,
     draw,
     operators_run,
@@ -99,6 +100,25 @@ def test_embedding(rng):
 )
 def test_lookalikes_of_embeddings(rng, change):
     check(spelled_embedding(rng, **change))
+
+
+def tied_embedding(rng, holds_table, axis=0, ids=((0, 69, -1), (64, 5, -70))):
+    g = Graph(opset=17)
+    held = g.constant(
+        draw(rng, "float32", [70, 70] if axis else [70, 9] if holds_table else [9, 70])
+    )
+    table, matrix = (held, g.op("Transpose", held))[:: 1 if holds_table else -1]
+    rows = g.op("Gather", table, g.input(np.int64(ids)), axis=axis)
+    return g.case(rows, g.op("MatMul", g.op("Transpose", rows) if axis else rows, matrix))
+
+
+@pytest.mark.parametrize("holds_table", [False, True])
+def test_tied_embedding(rng, holds_table):
+    case = tied_embedding(rng, holds_table)
+    check_on_each_simd_target([case])
+    assert operators(case) == {"onnxrun:PackedEmbedding", "onnxrun:MatMul"}
+    check(tied_embedding(rng, holds_table, axis=1))
+    check_error(tied_embedding(rng, holds_table, ids=[70]), "outside")
 
 
 # Normalisations
