@@ -52,8 +52,8 @@ Kernel scaler(Prepare& op) {
             factor = per_feature<T>(scale ? *scale : Tensor::scalar(1.0F), features),
             bias = std::vector<T>(features, -T{0})](Run& run) {
       compute_to_floats<T>(run, [&](const T* x, T* y) {
-        normalize(ChannelAffine<T>{static_cast<int64_t>(run.size(0)) / features, features, 1, x, y,
-                                   mean.data(), factor.data(), bias.data()},
+        normalize(FixedNormalization<T>{static_cast<int64_t>(run.size(0)) / features, features, 1,
+                                        x, y, mean.data(), factor.data(), bias.data()},
                   run.pool());
       });
     };
