@@ -1,5 +1,7 @@
 #include "ops/kernels/normalize.hpp"
 
+#include "ops/kernels/strided_copy.hpp"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/normalize.cpp"
@@ -110,8 +112,46 @@ template <class T>
   }
 }
 
+constexpr int64_t kTurnedElements = 4096;
+
+/// Short rows and few columns would leave most lanes empty, so a few slabs at a time are turned
+/// into many columns, or else into long rows.
+template <class T>
+void normalize_turned(const Normalization<T>& task, ThreadPool& pool) {
+  const int64_t slab = task.length * task.inner;
+  const int64_t at_once = kTurnedElements / slab;
+  const bool into_rows = task.length > 2 * kLanesOf<T>;
+  pool.for_ranges(
+      ceil_div(task.outer, at_once), 0.4 * at_once * slab, [&](size_t first, size_t last, size_t) {
+        HWY_ALIGN T turned[kTurnedElements];
+        for (int64_t start = first * at_once; start < last * at_once; start += at_once) {
+          const Shape shape{std::min(at_once, task.outer - start), task.length, task.inner};
+          const int64_t lines = shape[0] * task.inner;
+          const Shape dense{slab, task.inner, 1};
+          const Shape strides =
+              into_rows ? Shape{slab, 1, task.length} : Shape{task.inner, lines, 1};
+          StridedCopy(kDTypeOf<T>, shape, dense, strides)(task.x + start * slab, turned);
+          Normalization<T> part = task;
+          part.x = part.y = turned;
+          for (int64_t i = 0; i < lines; i += into_rows ? 1 : kLanesOf<T>) {
+            const auto line =
+                into_rows ? Line<T>::row(task.length)
+                          : Line<T>::columns(task.length, lines, std::min(kLanesOf<T>, lines - i));
+            normalize_line(part, line, into_rows ? i * task.length : i, start * task.inner + i);
+          }
+          StridedCopy(kDTypeOf<T>, shape, strides, dense)(turned, task.y + start * slab);
+        }
+      });
+}
+
 template <class T>
 void normalize_lines(const Normalization<T>& task, ThreadPool& pool) {
+  const int64_t slab = task.length * task.inner;
+  const bool narrow = task.inner == 1 ? task.length <= kLanesOf<T> : task.inner <= kLanesOf<T> / 2;
+  if (narrow && task.groups == 0 && slab > 0 && slab <= kTurnedElements &&
+      task.outer * slab >= 256) {
+    return normalize_turned(task, pool);
+  }
   for_each_line<T>(task.outer, task.length, task.inner, 2.5, pool,
                    [&](const Line<T>& line, int64_t offset, int64_t index) {
                      normalize_line(task, line, offset, index);

@@ -39,6 +39,12 @@ struct Blocking {
   static constexpr int64_t kStateArrays = 4;
 };
 
+/// A GRU whose reset gate comes before the recurrent product needs all the gates of a step first.
+/// Its recurrent weights are two matrices: the gates', then the candidate's.
+bool has_two_phases(const RecurrentLayer& layer) {
+  return layer.cell == Cell::gru && !layer.linear_before_reset;
+}
+
 double activate_rare(const GateActivation& activation, double x) {
   using Kind = GateActivation::Kind;
   const double alpha = activation.alpha;
@@ -65,14 +71,29 @@ namespace {
 
 constexpr int kTileRows = kHas32Registers ? 4 : 3;
 
-/// out = bias + a * weights, where `weights` has the bias as its first row.
+/// out = bias + a * weights, where `weights` has the bias as its first row. The rows of `out` are
+/// `width` apart.
 template <class T, int kRows, int kGates>
 [[gnu::flatten]] HWY_NOINLINE void multiply_rows(const T* a, int64_t rows, int64_t a_stride,
                                                  const T* weights, int64_t width, int64_t depth,
                                                  T* out) {
   RegisterTile<T, kRows, kGates> tile;
   tile.each([&](auto& sum, int, int64_t column) { sum = hn::Load(tile.d, weights + column); });
-  tile.add_product(a, rows, a_stride, 1, weights + width, width, depth);
+  constexpr int64_t kStride = kGates * kLanesOf<T>;
+  weights += kStride;
+  if constexpr (kRows * kGates <= 2) {
+    // So few sums would wait on their own latency.
+    RegisterTile<T, 1, kGates> odd;
+    odd.each([&](auto& sum, int, int64_t) { sum = hn::Zero(odd.d); });
+    for (; depth >= 2; depth -= 2, a += 2, weights += 2 * kStride) {
+      tile.add_product(a, 1, 0, 1, weights, kStride, 1);
+      odd.add_product(a + 1, 1, 0, 1, weights + kStride, kStride, 1);
+    }
+    tile.each([&](auto& sum, int, int64_t column) {
+      sum = hn::Add(sum, odd.sums[0][column / kLanesOf<T>]);
+    });
+  }
+  tile.add_product(a, rows, a_stride, 1, weights, kStride, depth);
   tile.each([&](auto& sum, int row, int64_t column) {
     if (row < rows) hn::Store(sum, tile.d, out + row * width + column);
   });
@@ -130,7 +151,6 @@ class Recurrence {
   static constexpr hn::ScalableTag<T> d{};
   static constexpr int64_t kLanes = kLanesOf<T>;
   static constexpr double kTinyStepNanoseconds = 100;
-  /// A GRU whose reset gate comes before the recurrent product needs all the gates of a step first.
   enum class Phase : uint8_t { whole, gates, candidate };
 
   double cost(int64_t rows, int64_t depth) const {
@@ -204,7 +224,7 @@ class Recurrence {
                          step_blocks(direction, step, phase, first, last);
                        });
     };
-    const bool two_phases = layer_.cell == Cell::gru && !layer_.linear_before_reset;
+    const bool two_phases = has_two_phases(layer_);
     for (int64_t step = 0; step < layer_.steps; ++step) {
       for (int64_t direction = first_direction; direction < last_direction; ++direction) {
         if (two_phases) advance(direction, step, Phase::gates);
@@ -298,8 +318,8 @@ class Recurrence {
         if (row == kTileRows) {
           row = 0;
           multiply(gates, multiplied + b * padded_, std::min<int64_t>(kTileRows, layer.batch - b),
-                   padded_, weights + layout_.recurrent_offset + skipped, layer.hidden_size,
-                   products + skipped);
+                   padded_, weights + layout_.recurrent_offset + skipped * (1 + layer.hidden_size),
+                   layer.hidden_size, products + skipped);
         }
         const int64_t x_row = layer.batch_first ? b * layer.steps + time : time * layer.batch + b;
         const Units units{projected_ + (index * layer.steps * layer.batch + x_row) * width,
@@ -382,18 +402,24 @@ void RecurrentKernel<T>::pack(const RecurrentLayer& layer, const RecurrentWeight
     const int64_t units = std::min(layout.lanes, hidden - first_unit);
     for (int64_t gate = 0; gate < gates; ++gate) {
       // Moves this gate's units from a matrix whose rows for this direction begin at `first_row`.
-      const auto transpose = [&](const T* matrix, int64_t first_row, int64_t depth, int64_t to) {
+      const auto transpose = [&](const T* matrix, int64_t first_row, int64_t depth, int64_t to,
+                                 int64_t width) {
         if (!matrix) return;
-        const StridedCopy copy(kDTypeOf<T>, {units, depth}, {depth, 1}, {1, layout.width});
+        const StridedCopy copy(kDTypeOf<T>, {units, depth}, {depth, 1}, {1, width});
         copy(matrix + (first_row + gate * hidden + first_unit) * depth,
-             packed + index * layout.block_size + to + gate * layout.lanes);
+             packed + index * layout.block_size + to);
       };
       const int64_t row = direction * gates * hidden;
-      transpose(weights.bias, 2 * row, 1, 0);
-      transpose(weights.input, row, layer.input_size, layout.width);
-      transpose(weights.bias, 2 * row + gates * hidden, 1, layout.recurrent_offset);
-      transpose(weights.recurrent, row, hidden, layout.recurrent_offset + layout.width);
-      if (gate < 3) transpose(weights.peepholes, direction * 3 * hidden, 1, layout.peephole_offset);
+      const int64_t column = gate * layout.lanes;
+      transpose(weights.bias, 2 * row, 1, column, 0);
+      transpose(weights.input, row, layer.input_size, layout.width + column, layout.width);
+      const bool apart = has_two_phases(layer) && gate == 2;
+      const int64_t width = has_two_phases(layer) ? (apart ? 1 : 2) * layout.lanes : layout.width;
+      const int64_t start = layout.recurrent_offset + column * (apart ? 1 + hidden : 1);
+      transpose(weights.bias, 2 * row + gates * hidden, 1, start, 0);
+      transpose(weights.recurrent, row, hidden, start + width, width);
+      if (gate < 3)
+        transpose(weights.peepholes, direction * 3 * hidden, 1, layout.peephole_offset + column, 0);
     }
   }
 }

@@ -79,6 +79,15 @@ def test_every_tail_on_each_target(rng):
     check_on_each_simd_target(cases, expected)
 
 
+@pytest.mark.parametrize("shape", [(700, 7, 1), (500, 5, 3), (9, 300, 2), (2, 3000, 2)])
+def test_many_short_rows_and_few_columns(rng, shape):
+    x = draw(rng, "float32", shape)
+    check(node("Softmax", x, axis=1), softmax(x, 1))
+    scale = draw(rng, "float32", shape[1:])
+    y, mean, inverse = map(np.float32, standardize(x, (1, 2)))
+    check(node("LayerNormalization", x, scale, axis=1, outputs=3), [y * scale, mean, inverse])
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_layer_and_rms_normalization(rng, dtype):
     for _ in range(12):
