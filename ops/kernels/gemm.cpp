@@ -46,6 +46,10 @@ struct Sweep {
   std::span<const float> upcoming;
 };
 
+HWY_INLINE const float* row_of(const Sweep& sweep, size_t row) {
+  return sweep.a + (sweep.row_offsets ? sweep.row_offsets[row] : row * sweep.a_stride);
+}
+
 template <size_t kRows, size_t kVectors>
 HWY_INLINE void store_tile(const Sweep& sweep, size_t row, FloatVector (&sums)[kRows][kVectors]) {
   const Floats d;
@@ -94,9 +98,7 @@ HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
   }
   const float* a[kRows];
   ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
-    a[r] = sweep.a + (sweep.row_offsets ? sweep.row_offsets[row + r] : (row + r) * sweep.a_stride);
-  }
+  for (size_t r = 0; r < kRows; ++r) a[r] = row_of(sweep, row + r);
 
   // Each step also fetches a line of what comes next, so that memory works during the arithmetic.
   const float* b = sweep.b;
@@ -162,6 +164,84 @@ void sweep_rows(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
   tiles[rest / 2 - 1](sweep, end - rest / 2, end);
 }
 
+// Up to four columns would waste most of a wide vector, so there the lanes hold four steps of the
+// depth for each column, and are summed at the end.
+constexpr size_t kFewColumns = kFloatLanes == 16 ? 4 : 0;
+
+[[maybe_unused]] HWY_FLATTEN void sweep_few_columns(const Sweep& sweep, size_t column,
+                                                    size_t first_row, size_t rows) {
+  const Floats d;
+  const hn::CappedTag<float, 4> four;
+  HWY_ALIGN static constexpr int32_t kTransposed[16] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                        2, 6, 10, 14, 3, 7, 11, 15};
+  const auto transposed = hn::SetTableIndices(d, kTransposed);
+  const size_t length = sweep.piece_length;
+  const size_t columns = sweep.last_lanes;
+  const size_t b_bytes = sweep.b_stride * sizeof(float);
+  // The last step goes back to fit, and leaves out the lanes that it repeats.
+  const auto steps =
+      hn::And(hn::Iota(hn::RebindToSigned<Floats>(), 0), hn::Set(hn::RebindToSigned<Floats>(), 3));
+  const auto unseen =
+      hn::RebindMask(d, hn::Gt(steps, hn::Set(hn::RebindToSigned<Floats>(), 3 - length % 4)));
+  const auto bias = sweep.bias ? load_n(four, sweep.bias + column, columns) : hn::Zero(four);
+  const Clamp clamp = sweep.clamp ? *sweep.clamp : Clamp();
+
+  for (size_t row = first_row, end = first_row + rows; row < end; row += kMaxRows) {
+    const float* a[kMaxRows];
+    FloatVector sums[kMaxRows];
+    ONNXRUN_UNROLLED
+    for (size_t r = 0; r < kMaxRows; ++r) {
+      a[r] = row_of(sweep, std::min(row + r, end - 1));
+      sums[r] = hn::Zero(d);
+    }
+    const auto* b = reinterpret_cast<const uint8_t*>(sweep.b + column);
+    for (const size_t piece : sweep.pieces) {
+      const auto step = [&](size_t k, const auto& keep) HWY_ATTR {
+        const FloatVector weights =
+            keep(hn::TableLookupLanes(load_blocks(d, b + k * b_bytes, b_bytes), transposed));
+        ONNXRUN_UNROLLED
+        for (size_t r = 0; r < kMaxRows; ++r)
+          sums[r] = hn::MulAdd(keep(hn::LoadDup128(d, a[r] + piece + k)), weights, sums[r]);
+      };
+      for (size_t k = 0; k + 4 <= length; k += 4) step(k, [](FloatVector x) HWY_ATTR { return x; });
+      if (length % 4 != 0)
+        step(length - 4, [&](FloatVector x) HWY_ATTR { return hn::IfThenElseZero(unseen, x); });
+      b += length * b_bytes;
+    }
+
+    const auto fold = [&](FloatVector x, FloatVector y) HWY_ATTR {
+      return hn::Add(hn::InterleaveLower(d, x, y), hn::InterleaveUpper(d, x, y));
+    };
+    HWY_ALIGN float totals[kMaxRows / 4 * kFloatLanes];
+    ONNXRUN_UNROLLED
+    for (size_t r = 0; r < kMaxRows; r += 4) {
+      const FloatVector by_column =
+          fold(fold(sums[r], sums[r + 2]), fold(sums[r + 1], sums[r + 3]));
+      hn::Store(hn::TableLookupLanes(by_column, transposed), d, totals + 4 * r);
+    }
+    for (size_t r = row; r < std::min(row + kMaxRows, end); ++r) {
+      auto y = hn::Add(hn::Load(four, totals + 4 * (r - row)), bias);
+      if (sweep.addend)
+        y = hn::Add(y, load_n(four, sweep.addend + r * sweep.addend_stride + column, columns));
+      y = at_most(at_least(y, hn::Set(four, clamp.low)), hn::Set(four, clamp.high));
+      store_n(y, four, sweep.c + r * sweep.c_stride + column, columns);
+    }
+  }
+}
+
+void sweep_panel(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
+  constexpr size_t kLeastLength = 16;
+  if constexpr (kFewColumns > 0) {
+    if (sweep.last_lanes <= kFewColumns && sweep.piece_length >= kLeastLength) {
+      const size_t few = std::exchange(sweep.last_lanes, kFloatLanes);
+      if (vectors > 1) sweep_rows(sweep, vectors - 1, row, rows);
+      sweep.last_lanes = few;
+      return sweep_few_columns(sweep, (vectors - 1) * kFloatLanes, row, rows);
+    }
+  }
+  sweep_rows(sweep, vectors, row, rows);
+}
+
 // Computes a block that is one tile wide. `after` is what to fetch during its last sweep.
 void multiply_panel(const Product& product, const Block& block, std::span<const float> after) {
   static constexpr size_t kWhole[] = {0};
@@ -196,7 +276,7 @@ void multiply_panel(const Product& product, const Block& block, std::span<const 
     const bool last = done == units;
     sweep.upcoming = last ? after : std::span(sweep.b + floats, b.stride == 0 ? floats : 0);
     sweep.clamp = last && product.clamp != Clamp{} ? &product.clamp : nullptr;
-    sweep_rows(sweep, vectors, block.row, block.rows);
+    sweep_panel(sweep, vectors, block.row, block.rows);
     if (last) return;
     if (!in_pieces) sweep.a += count;
     sweep.b += floats;
@@ -251,7 +331,9 @@ class Blocks {
     const bool small = depth * columns_ <= kResident;
     const size_t height = small ? kBlock / columns_ : std::max<size_t>(kResident / depth, 192);
     down_ = std::min(groups, ceil_div(rows_, std::max(height, kRowGroup)));
-    across_ = small ? 1 : std::min(panels, ceil_div(rows_ / down_ * columns_, kBlock));
+    // A callback is called for each row of a block, so it gets longer ones.
+    const size_t area = product.finish ? 4 * kBlock : kBlock;
+    across_ = small ? 1 : std::min(panels, ceil_div(rows_ / down_ * columns_, area));
     if (count() >= at_least) return;
     if (small) down_ = std::min(groups, at_least);
     across_ = std::min(panels, std::max(across_, ceil_div(at_least, down_)));

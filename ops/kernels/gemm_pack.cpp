@@ -16,24 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
-// Loads as bytes, because the source may be unaligned.
-template <class D>
-HWY_INLINE hn::Vec<D> load_bytes(D d, const uint8_t* source) {
-  return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), source));
-}
-
-// Fills each block of four lanes from an address `stride` bytes after the one before.
-template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* source, size_t stride) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    return load_bytes(d, source);
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, source + hn::MaxLanes(half) / 4 * stride, stride),
-                       load_blocks(half, source, stride));
-  }
-}
-
 // Reads four floats from each of a vector's worth of columns, `stride` bytes apart, as four rows.
 HWY_INLINE void load_transposed(const uint8_t* source, size_t stride, FloatVector (&rows)[4]) {
   const Floats d;

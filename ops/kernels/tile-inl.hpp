@@ -81,6 +81,24 @@ HWY_INLINE void for_each_vector(size_t length, const Body& body) {
   }
 }
 
+/// Loads as bytes, because the source may be unaligned.
+template <class D>
+HWY_INLINE hn::Vec<D> load_bytes(D d, const uint8_t* source) {
+  return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), source));
+}
+
+/// Fills each block of four lanes from an address `stride` bytes after the one before.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* source, size_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return load_bytes(d, source);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, source + hn::MaxLanes(half) / 4 * stride, stride),
+                       load_blocks(half, source, stride));
+  }
+}
+
 /// Keeps a NaN in `x`.
 HWY_INLINE FloatVector clamped(FloatVector x, FloatVector low, FloatVector high) {
   return at_most(at_least(x, low), high);

@@ -229,6 +229,8 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
   const TileKernel tile_kernel = choose_tile(stencil.kind, window);
   // What a sweep reads stays in the first-level cache from one vector of channels to the next.
   const int64_t sweep_pixels = kPixels * std::max<int64_t>(256 / stencil.channels, 4);
+  // Windows that lie further apart than the line is long have no tap in common.
+  const int64_t tile_pixels = window.strides[inner] > window.input[inner] ? 1 : kPixels;
   Tile tile{stencil, operands};
   for (size_t line = first / tiles_per_line; line * tiles_per_line < last; ++line) {
     tile.lines = {lines, source_lines(window, line, lines)};
@@ -243,7 +245,7 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
     const int64_t end = std::min<int64_t>((last - line * tiles_per_line) * kPixels, width);
     for (int64_t x = begin; x < end; x += tile.pixels) {
       tile.pixel = line * width + x;
-      tile.pixels = std::min(swept ? sweep_pixels : kPixels, end - x);
+      tile.pixels = std::min(swept ? sweep_pixels : tile_pixels, end - x);
       tile.column = window.source(inner, x);
       tile.taps = {window.taps_inside(inner, x + tile.pixels - 1).first,
                    window.taps_inside(inner, x).last};
