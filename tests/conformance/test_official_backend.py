@@ -4,8 +4,9 @@ import pytest
 from onnx.backend.test import BackendTest
 
 import onnxrun.backend
-from conformance.official import EXCEPTIONS, data_sets, node_cases
-from harness import assert_same, session
+from conformance.official import EXCEPTIONS, SELF_CONTRADICTORY, data_sets, node_cases
+from harness import assert_same, check, reference, session
+from tools.generate.official_cases import tolerance
 
 CASES = [case for case in node_cases() if case.name not in EXCEPTIONS]
 RUNNER_TESTS = {
@@ -33,6 +34,15 @@ def test_onnx_runner(name, tmp_path_factory, monkeypatch):
         RUNNER_TESTS[name].debug()
 
 
+@pytest.mark.parametrize("name", SELF_CONTRADICTORY)
+def test_self_contradictory_case_gives_what_its_graph_says(name):
+    (official,) = [case for case in node_cases() if case.name == name]
+    ((case, expected),) = data_sets(official)
+    with pytest.raises(AssertionError):
+        assert_same(reference(case), expected, **tolerance(official))
+    check(case, oracles=[reference])
+
+
 def is_random(case):
     """Dropout in training mode is the one random operator whose cases can be reproduced."""
     (node, *_) = case.model.graph.node
@@ -45,7 +55,4 @@ def test_with_initializers_twice(official):
         case = case.with_initializers()
         ours = session(case)
         for _ in range(1 if is_random(case) else 2):
-            for got, want in zip(ours.run(None, case.feeds), expected, strict=True):
-                # Like the runner, this allows bfloat16 two units in the last place.
-                coarse = getattr(want, "dtype", None) == "bfloat16"
-                assert_same(got, want, max(official.rtol, coarse * 2**-6), official.atol)
+            assert_same(ours.run(None, case.feeds), expected, **tolerance(official))

@@ -36,13 +36,20 @@ def serialize(value: Any, declared: onnx.ValueInfoProto) -> bytes:
     return bytes(convert(value, declared.name).SerializeToString())
 
 
+def tolerance(case: TestCase) -> dict[str, float]:
+    """What ONNX's runner allows. For bfloat16 that is two units in the last place."""
+    assert case.model is not None
+    types = {output.type.tensor_type.elem_type for output in case.model.graph.output}
+    least = 2**-6 if types == {onnx.TensorProto.BFLOAT16} else 0
+    return {"rtol": max(case.rtol, least), "atol": case.atol}
+
+
 def write_case(case: TestCase, folder: Path) -> None:
     assert case.model is not None and case.data_sets is not None
     folder.mkdir(parents=True)
     onnx.save(case.model, folder / "model.onnx")
-    tolerance = {"rtol": case.rtol, "atol": case.atol}
-    if tolerance != DEFAULT_TOLERANCE:
-        (folder / "data.json").write_text(json.dumps(tolerance))
+    if tolerance(case) != DEFAULT_TOLERANCE:
+        (folder / "data.json").write_text(json.dumps(tolerance(case)))
     graph = case.model.graph
     for number, (inputs, outputs) in enumerate(case.data_sets):
         data = folder / f"test_data_set_{number}"
