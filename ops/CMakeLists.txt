@@ -12,4 +12,6 @@ set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)
 # These only plan, or hand their loops to a kernel.
 set_property(SOURCE ml/trees.cpp training/optimizers.cpp
   vision/interpolation.cpp vision/resize_geometry.cpp
+  movement/move.cpp movement/pad.cpp movement/rearrange.cpp movement/reshape.cpp
+  reduction/reduce.cpp sequence/sequence.cpp
   APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

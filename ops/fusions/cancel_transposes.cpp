@@ -26,9 +26,10 @@ class Turner {
       : graph_(graph), registry_(registry), regions_(regions) {}
 
   void run() {
-    std::vector<const Shape*> orders;
-    for (int index = 0; index < std::ssize(graph_.nodes); ++index)
-      orders.push_back(regions_.order_of(index));
+    std::vector<const Shape*> orders(graph_.nodes.size());
+    for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
+      orders[index] = regions_.order_of(index);
+    }
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       Node& node = graph_.nodes[index];
       const std::optional<AxisRule>& rule = regions_.rule(index);

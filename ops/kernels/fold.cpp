@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <type_traits>
-
-#include "runtime/base/fail.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -26,13 +23,7 @@ struct Folder {
   static constexpr int64_t kLanes = hn::MaxLanes(D());
   static constexpr bool kExtreme = kFold == Fold::max || kFold == Fold::min;
 
-  static HWY_INLINE V identity() {
-    using Limits = std::numeric_limits<T>;
-    constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
-    constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::lowest();
-    if (kExtreme) return hn::Set(D(), kFold == Fold::max ? kLowest : kHighest);
-    return hn::Set(D(), kFold == Fold::product ? 1 : 0);
-  }
+  static HWY_INLINE V identity() { return hn::Set(D(), fold_identity<T>(kFold)); }
 
   static HWY_INLINE V combine(V a, V b) {
     if constexpr (kExtreme && std::is_floating_point_v<T> && HWY_ARCH_X86) {
@@ -146,18 +137,15 @@ FoldLoops extreme_loops(Fold fold) {
   return fold == Fold::max ? Folder<T, Fold::max>::kLoops : Folder<T, Fold::min>::kLoops;
 }
 
-template <class T>
-FoldLoops loops_for(Fold fold) {
+FoldLoops float_loops(Fold fold) {
   switch (fold) {
-    case Fold::sum: return Folder<T, Fold::sum>::kLoops;
-    case Fold::sum_magnitudes: return Folder<T, Fold::sum_magnitudes>::kLoops;
-    case Fold::sum_squares: return Folder<T, Fold::sum_squares>::kLoops;
-    case Fold::product: return Folder<T, Fold::product>::kLoops;
-    default: return extreme_loops<T>(fold);
+    case Fold::sum: return Folder<float, Fold::sum>::kLoops;
+    case Fold::sum_magnitudes: return Folder<float, Fold::sum_magnitudes>::kLoops;
+    case Fold::sum_squares: return Folder<float, Fold::sum_squares>::kLoops;
+    case Fold::product: return Folder<float, Fold::product>::kLoops;
+    default: return extreme_loops<float>(fold);
   }
 }
-
-FoldLoops float_loops(Fold fold) { return loops_for<float>(fold); }
 
 FoldLoops double_extreme_loops(Fold fold) { return extreme_loops<double>(fold); }
 
@@ -242,30 +230,21 @@ HWY_AFTER_NAMESPACE();
 namespace onnxrun {
 
 // Few loops are worth a copy of the code for each instruction set.
-FoldLoops choose_fold(DType dtype, Fold fold) {
+FoldLoops choose_vector_fold(DType dtype, Fold fold) {
   using HWY_NAMESPACE::extreme_loops;
-  using HWY_NAMESPACE::loops_for;
+  using HWY_NAMESPACE::Folder;
+  if (dtype == DType::float32) return ONNXRUN_DISPATCH(float_loops)(fold);
   if (fold == Fold::max || fold == Fold::min) {
-    switch (dtype) {
-      case DType::float64: return ONNXRUN_DISPATCH(double_extreme_loops)(fold);
-      case DType::int8: return extreme_loops<int8_t>(fold);
-      case DType::boolean:
-      case DType::uint8: return extreme_loops<uint8_t>(fold);
-      case DType::uint32: return extreme_loops<uint32_t>(fold);
-      case DType::uint64: return extreme_loops<uint64_t>(fold);
-      default: break;
-    }
+    if (dtype == DType::float64) return ONNXRUN_DISPATCH(double_extreme_loops)(fold);
+    if (dtype == DType::int32) return extreme_loops<int32_t>(fold);
+    if (dtype == DType::int8) return extreme_loops<int8_t>(fold);
+    if (dtype == DType::uint8 || dtype == DType::boolean) return extreme_loops<uint8_t>(fold);
+  } else if (fold == Fold::sum) {
+    if (dtype == DType::float64) return Folder<double, Fold::sum>::kLoops;
+    if (dtype == DType::int32) return Folder<int32_t, Fold::sum>::kLoops;
+    if (dtype == DType::int64) return Folder<int64_t, Fold::sum>::kLoops;
   }
-  if (fold == Fold::sum_magnitudes && is_unsigned_integer(dtype)) fold = Fold::sum;
-  switch (dtype) {
-    case DType::float32: return ONNXRUN_DISPATCH(float_loops)(fold);
-    case DType::float64: return loops_for<double>(fold);
-    case DType::int32:
-    case DType::uint32: return loops_for<int32_t>(fold);
-    case DType::int64:
-    case DType::uint64: return loops_for<int64_t>(fold);
-    default: fail("{} is not supported here", dtype);
-  }
+  return {};
 }
 
 void finish_floats(float* values, size_t count, Finish finish) {

@@ -61,7 +61,7 @@ void scan_together(const T* x, T* y, Scan scan, int64_t gap) {
   }
 }
 
-constexpr int64_t kBlock = 16;
+constexpr int64_t kBlock = 8;
 
 // Runs adjacent scans, a multiple of kBlock, a step at a time. The compiler makes vectors of
 // blocks.
@@ -73,9 +73,9 @@ void scan_adjacent(const T* x, T* y, Scan scan, int64_t count) {
   for (int64_t left = scan.length - (scan.exclusive ? 1 : 0); left > 0; --left) {
     for (int64_t first = 0; first < count; first += kBlock) {
       std::array<T, kBlock> totals;
-#pragma GCC unroll 16
+#pragma GCC unroll 8
       for (int64_t i = 0; i < kBlock; ++i) totals[i] = Rule::fold(before[first + i], x[first + i]);
-#pragma GCC unroll 16
+#pragma GCC unroll 8
       for (int64_t i = 0; i < kBlock; ++i) y[first + i] = totals[i];
     }
     before = std::exchange(y, y + scan.stride);

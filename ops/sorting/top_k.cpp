@@ -16,11 +16,26 @@ namespace {
 template <class Entry>
 constexpr int kHalf = sizeof(Entry) * 4;
 
+// Puts an entry into a sorted list and returns the one that drops off its end. Each place keeps the
+// lesser and passes the greater on, without a branch to mispredict.
+template <class Entry>
+Entry insert(Entry entry, std::span<Entry> list) {
+  for (Entry& place : list) {
+    const Entry held = place;
+    place = held < entry ? held : entry;
+    entry ^= held ^ place;
+  }
+  return entry;
+}
+
 // Sorts entries by the bytes of their keys, lowest first. That is stable and does not branch.
 template <class Entry>
 void radix_sort(Entry* entries, Entry* spare, int64_t count) {
-  constexpr int64_t kTooFew = 48;
-  if (count <= kTooFew) return std::sort(entries, entries + count);
+  constexpr int64_t kTooFew = 32;
+  if (count <= kTooFew) {
+    for (int64_t i = 1; i < count; ++i) entries[i] = insert(entries[i], std::span(entries, i));
+    return;
+  }
   Entry* from = entries;
   for (int bit = kHalf<Entry>; bit < 2 * kHalf<Entry>; bit += 8) {
     const auto digit = [bit](Entry entry) { return static_cast<uint8_t>(entry >> bit); };
@@ -54,12 +69,7 @@ class Best {
       if (count_ == kSlack * k_) prune();
       return;
     }
-    // Each place keeps the lesser and passes the greater on, without a branch to mispredict.
-    for (Entry& place : std::span(entries_, k_)) {
-      const Entry held = place;
-      place = held < entry ? held : entry;
-      entry ^= held ^ place;
-    }
+    insert(entry, std::span(entries_, k_));
     bar_ = entries_[k_ - 1];
   }
 

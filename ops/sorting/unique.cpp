@@ -24,6 +24,11 @@ struct Groups {
   std::vector<int64_t> order;
 };
 
+// Compiled once for both kinds of key.
+void sort_by(std::vector<int64_t>& list, FunctionRef<bool(int64_t, int64_t)> less) {
+  std::ranges::sort(list, less);
+}
+
 template <class Key>
 Groups find_groups(std::span<const Key> keys, int64_t slices, bool sorted) {
   const size_t length = slices > 0 ? keys.size() / slices : 0;
@@ -61,7 +66,7 @@ Groups find_groups(std::span<const Key> keys, int64_t slices, bool sorted) {
   groups.order.resize(groups.firsts.size());
   std::iota(groups.order.begin(), groups.order.end(), 0);
   if (sorted) {
-    std::ranges::sort(groups.order, [&](int64_t a, int64_t b) {
+    sort_by(groups.order, [&](int64_t a, int64_t b) {
       return std::ranges::lexicographical_compare(slice(groups.firsts[a]), slice(groups.firsts[b]));
     });
   }
