@@ -164,10 +164,13 @@ class FusedConv {
         const size_t count = std::min<size_t>(inner_stride - turn, end - pixel);
         if (dense) std::copy_n(source + turn * channels, count * channels, y + pixel * y_stride_);
         for (size_t i = 0; !dense && i < count; ++i) {
-          for (size_t group = 0; group < groups; ++group) {
-            std::copy_n(source + group * outputs + (turn + i) * channels, channels,
-                        y + (pixel + i) * y_stride_ + group * channels);
+          const float* from = source + (turn + i) * channels;
+          float* to = y + (pixel + i) * y_stride_;
+          if (channels == 1) {
+            for (size_t group = 0; group < groups; ++group) to[group] = from[group * outputs];
+            continue;
           }
+          for (size_t group = 0; group < groups; ++group) std::copy_n(from + group * outputs, channels, to + group * channels);
         }
         pixel += count;
       }

@@ -60,6 +60,16 @@ void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const
   HWY_ALIGN T strip[kDepth * kWidth];
   HWY_ALIGN T tile[kRows * kWidth];
   std::fill_n(c, rows * columns, T{});
+  if (columns == 1) {
+    for (size_t row = 0; row < rows; ++row, a += depth) {
+      auto sums = hn::Zero(d);
+      size_t k = 0;
+      for (; k + kLanes <= depth; k += kLanes) sums = multiply_add(hn::LoadU(d, a + k), hn::LoadU(d, b + k), sums);
+      c[row] = hn::GetLane(hn::SumOfLanes(d, sums));
+      for (; k < depth; ++k) c[row] += a[k] * b[k];
+    }
+    return;
+  }
   for (size_t first = 0; first < depth; first += kDepth) {
     const size_t count = std::min(kDepth, depth - first);
     for (size_t column = 0; column < columns; column += kWidth) {

@@ -44,8 +44,7 @@ BatchedProduct::BatchedProduct(DType dtype, const Shape& a, const Shape& b, bool
   constexpr size_t kFewRows = 8;
   if (columns_ == 1 || (transposed && rows_ == 1)) {
     path_ = Path::by_vector;
-  } else if (!transposed && columns_ % float_lanes() == 0 &&
-             (rows_ <= kFewRows || depth_ * columns_ <= kSmallMatrix)) {
+  } else if (!transposed && (columns_ % float_lanes() == 0 ? rows_ <= kFewRows || depth_ * columns_ <= kSmallMatrix : rows_ <= kFewRows && columns_ > 2 * panel_width())) {
     path_ = Path::in_place;
   } else {
     path_ = Path::pack_each;
@@ -68,6 +67,11 @@ void BatchedProduct::use_constant(Prepare& op, const Tensor& b) {
   path_ = Path::prepacked;
 }
 
+bool BatchedProduct::use_addend(size_t stride) {
+  addend_stride_ = stride;
+  return path_ != Path::plain && path_ != Path::by_vector;
+}
+
 // Many products are shared out whole; a few are each cut up.
 bool BatchedProduct::shares_each_product(size_t threads) const {
   return count_ < 4 * threads && count_ % threads != 0;
@@ -76,6 +80,7 @@ bool BatchedProduct::shares_each_product(size_t threads) const {
 size_t BatchedProduct::bytes_per_product() const {
   if (path_ == Path::pack_each)
     return round_up(packed_size(depth_, columns_) * sizeof(float), kAlignment);
+  if (path_ == Path::in_place) return round_up(packed_size(depth_, columns_ % float_lanes()) * sizeof(float), kAlignment);
   return path_ == Path::plain && transposed_ ? depth_ * columns_ * size_of(dtype_) : 0;
 }
 
@@ -83,9 +88,8 @@ size_t BatchedProduct::scratch_bytes(size_t threads) const {
   return bytes_per_product() * (shares_each_product(threads) ? 1 : threads);
 }
 
-void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matrix, float* c,
-                                     float* scratch, ThreadPool* pool) const {
-  Product product{.rows = rows_, .a = a, .a_stride = depth_, .c = c, .c_stride = columns_};
+void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matrix, const float* addend, float* c, float* scratch, ThreadPool* pool) const {
+  Product product{.rows = rows_, .a = a, .a_stride = depth_, .c = c, .c_stride = columns_, .addend = addend, .addend_stride = addend_stride_};
   if (path_ == Path::by_vector) {
     const bool is_column = columns_ == 1;
     ThreadPool alone(1);
@@ -95,7 +99,16 @@ void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matr
   if (path_ == Path::prepacked) {
     product.b = {packed_ + matrix * packed_size(depth_, columns_), depth_, columns_};
   } else if (path_ == Path::in_place) {
-    product.b = {b, depth_, columns_, columns_};
+    // Columns that do not fill a vector cannot be read where they lie.
+    const size_t rest = columns_ % float_lanes();
+    product.b = {b, depth_, columns_ - rest, columns_};
+    if (rest > 0) {
+      Product tail = product;
+      tail.b = pack({b + product.b.columns, depth_, rest, columns_}, scratch);
+      tail.c += product.b.columns;
+      if (addend) tail.addend += product.b.columns;
+      multiply(tail);
+    }
   } else {
     const MatrixSource source = source_of(b, depth_, columns_, transposed_);
     product.b = pool ? pack(source, scratch, *pool) : pack(source, scratch);
@@ -125,7 +138,7 @@ void BatchedProduct::multiply_others(const T* a, const T* b, T* c, T* scratch,
 }
 
 void BatchedProduct::operator()(const std::byte* a, const std::byte* b, std::byte* c,
-                                std::byte* scratch, ThreadPool& pool) const {
+                                std::byte* scratch, ThreadPool& pool, const float* addend) const {
   const auto multiply_range = [&](size_t first, size_t last, size_t thread, ThreadPool* helpers) {
     const auto each = [&]<class T>(T) {
       for (size_t index = first; index < last; ++index) {
@@ -136,7 +149,7 @@ void BatchedProduct::operator()(const std::byte* a, const std::byte* b, std::byt
         T* result = reinterpret_cast<T*>(c) + index * rows_ * columns_;
         T* memory = reinterpret_cast<T*>(scratch + thread * bytes_per_product());
         if constexpr (std::is_same_v<T, float>) {
-          multiply_floats(left, right, matrix, result, memory, helpers);
+          multiply_floats(left, right, matrix, addend, result, memory, helpers);
         } else {
           multiply_others(left, right, result, memory, helpers);
         }

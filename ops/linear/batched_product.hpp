@@ -18,16 +18,18 @@ class BatchedProduct {
   /// Packs B once for all runs, where that helps.
   void use_constant(Prepare& op, const Tensor& b);
 
+  /// Has each product add a matrix whose rows are `stride` apart. Returns false if it cannot.
+  bool use_addend(size_t stride);
+
   size_t scratch_bytes(size_t threads) const;
-  void operator()(const std::byte* a, const std::byte* b, std::byte* c, std::byte* scratch,
-                  ThreadPool& pool) const;
+  void operator()(const std::byte* a, const std::byte* b, std::byte* c, std::byte* scratch, ThreadPool& pool, const float* addend = nullptr) const;
 
  private:
   enum class Path : uint8_t { plain, by_vector, in_place, pack_each, prepacked };
 
   bool shares_each_product(size_t threads) const;
   size_t bytes_per_product() const;
-  void multiply_floats(const float* a, const float* b, size_t matrix, float* c, float* scratch,
+  void multiply_floats(const float* a, const float* b, size_t matrix, const float* addend, float* c, float* scratch,
                        ThreadPool* pool) const;
   template <class T>
   void multiply_others(const T* a, const T* b, T* c, T* scratch, ThreadPool* pool) const;
@@ -39,6 +41,7 @@ class BatchedProduct {
   size_t rows_;
   size_t depth_;
   size_t columns_;
+  size_t addend_stride_ = 0;
   Shape shape_;
   Shape batch_;
   // In matrices.

@@ -95,8 +95,7 @@ Kernel gemm(Prepare& op) {
     a_bytes = round_up(op.size(0) * size_of(dtype), kAlignment);
     std::swap(a[rank - 2], a[rank - 1]);
   }
-  const BatchedProduct product =
-      plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
+  BatchedProduct product = plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
   const Shape shape = product.shape().slice(rank == 1 ? 1 : 0);
   op.output(0, dtype, shape);
 
@@ -107,13 +106,14 @@ Kernel gemm(Prepare& op) {
     tail.beta = attributes.real("beta");
     if (tail.beta != 0) tail.c_strides = broadcast_strides(op.shape(2), shape);
   }
+  const bool adds_c = rank == 2 && tail.alpha == 1 && tail.beta == 1 && tail.c_strides.back() == 1 && product.use_addend(tail.c_strides[0]);
+  if (adds_c) tail.beta = 0;
   const auto apply_tail = dispatch<float, double, int32_t, int64_t, uint32_t, uint64_t>(
       dtype, []<class T>(T) { return &GemmTail::apply<T>; });
   return [=, bytes = a_bytes + product.scratch_bytes(op.threads())](Run& run) {
     std::byte* scratch = run.scratch(bytes);
     if (a_bytes > 0) transpose(run.in(0), scratch, run.pool());
-    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes,
-            run.pool());
+    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes, run.pool(), adds_c ? run.in<float>(2) : nullptr);
     if (tail.beta != 0 || tail.alpha != 1) (tail.*apply_tail)(run);
   };
 }

@@ -74,8 +74,9 @@ def test_drawn_attributes(rng, op, dtype):
 
 def test_vector_kernels_on_each_simd_target(rng):
     cases, expected = [], []
-    for op, size, step in itertools.product(["MaxPool", "AveragePool"], (2, 3), (1, 2)):
-        x = draw(rng, "float32", [2, 37, 9, 41])
+    kinds = itertools.product(["MaxPool", "AveragePool"], (2, 3), (1, 2), (1, 3, 37))
+    for op, size, step, channels in kinds:
+        x = draw(rng, "float32", [2, channels, 9, 41])
         attributes = {"kernel_shape": [size] * 2, "strides": [step] * 2, "pads": [1] * 4}
         cases.append(node(op, x, **attributes))
         expected.append(naive(op, x, dilations=[1, 1], **attributes))

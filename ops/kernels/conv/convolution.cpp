@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/kernels/conv/winograd.hpp"
+#include "ops/kernels/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {
@@ -23,8 +24,9 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
                          bool constant_weights, bool leaky, size_t threads)
     : window_(squeezed(window)), plan_(filters, batch, window_, {}) {
   if (filters.is_depthwise()) {
-    depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups, window_);
-    scratch_bytes_ = depthwise_->scratch_bytes(threads);
+    depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups * filters.outputs, window_);
+    if (filters.outputs > 1) copies_bytes_ = round_up(batch * window.input.elements() * depthwise_->channels * sizeof(float), kAlignment);
+    scratch_bytes_ = copies_bytes_ + depthwise_->scratch_bytes(threads);
   } else if (filters.inputs > 0 && (leaky || !is_pointwise(window_))) {
     plan_ = ConvPlan::fastest(filters, batch, window_, constant_weights);
     pipeline_.emplace(plan_, window_, threads);
@@ -42,9 +44,20 @@ int64_t Convolution::weights_format() const {
 }
 
 void Convolution::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
-  if (depthwise_) return depthwise_->run(operands, scratch, pool);
+  if (depthwise_) return run_depthwise(operands, scratch, pool);
   if (pipeline_) return pipeline_->run(operands, scratch, pool);
   run_pointwise(operands, pool);
+}
+
+void Convolution::run_depthwise(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const {
+  if (copies_bytes_ > 0) {
+    const auto copies = static_cast<int64_t>(plan_.filters.outputs);
+    const int64_t count = depthwise_->batch * window_.input.elements() * plan_.filters.groups;
+    const CopyAxis axes[] = {{count, 1, copies}, {copies, 0, 1}};
+    StridedCopy(DType::float32, axes)(operands.x, scratch, pool);
+    operands.x = reinterpret_cast<float*>(scratch);
+  }
+  depthwise_->run(operands, scratch + copies_bytes_, pool);
 }
 
 void Convolution::run_pointwise(const ConvOperands& operands, ThreadPool& pool) const {

@@ -28,12 +28,15 @@ class Convolution {
   void run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const;
 
  private:
+  void run_depthwise(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const;
   void run_pointwise(const ConvOperands& operands, ThreadPool& pool) const;
 
   Window window_;
   ConvPlan plan_;
   size_t scratch_bytes_ = 0;
   std::optional<Stencil> depthwise_;
+  // Depthwise filters with several outputs each read their own copy of the channel.
+  size_t copies_bytes_ = 0;
   std::optional<ConvPipeline> pipeline_;
 };
 

@@ -33,14 +33,14 @@ void widen(const ConvPlan& plan, const Window& window, const float* packed, floa
 }  // namespace
 
 size_t packed_size(const Filters& filters) {
-  if (filters.is_depthwise()) return packed_size(filters.taps, filters.groups);
+  if (filters.is_depthwise()) return packed_size(filters.taps, filters.groups * filters.outputs);
   return filters.groups * packed_size(filters.taps * filters.inputs, filters.outputs);
 }
 
 void pack_filters(const Filters& filters, const void* source, const float* scales, float* packed) {
   if (packed_size(filters) == 0) return;
   const size_t depth = filters.taps * filters.inputs;
-  const size_t columns = filters.is_depthwise() ? filters.groups : filters.outputs;
+  const size_t columns = filters.outputs * (filters.is_depthwise() ? filters.groups : 1);
   for (size_t first = 0; first < filters.groups * filters.outputs; first += columns) {
     pack({.data = static_cast<const std::byte*>(source) + first * depth * sizeof(float),
           .depth = depth,

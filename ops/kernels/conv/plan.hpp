@@ -17,8 +17,8 @@ struct Filters {
   size_t outputs = 0;
   size_t taps = 1;
 
-  /// Each channel is filtered on its own.
-  bool is_depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
+  /// Each channel is filtered on its own, into too few outputs to fill a vector.
+  bool is_depthwise() const { return groups > 1 && inputs == 1 && outputs <= 8; }
 };
 
 /// The choices for a convolution that is not depthwise.

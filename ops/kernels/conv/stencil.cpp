@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/kernels/conv/lines.hpp"
+#include "ops/kernels/conv/narrow_pool.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/stencil.cpp"
@@ -276,7 +277,7 @@ Stencil::Stencil(Kind kind, size_t batch, size_t channels, const Window& window)
       window(window) {}
 
 size_t Stencil::scratch_bytes(size_t threads) const {
-  return threads * round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment);
+  return threads * (narrow_pool_floats(*this) * sizeof(float) + round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment));
 }
 
 void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
@@ -286,6 +287,13 @@ void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& 
   const double work = static_cast<double>(max_source_lines(window)) * window.kernel.back() *
                       kPixels * std::max<size_t>(channels, 16);
   const size_t share = scratch_bytes(1);
+  if (const size_t floats = narrow_pool_floats(*this)) {
+    const double cost = kNanosecondsPerTap * floats * (max_source_lines(window) + window.kernel.back());
+    return pool.for_ranges(lines, cost, [&](size_t first, size_t last, size_t thread) {
+      auto* memory = reinterpret_cast<float*>(scratch + thread * share);
+      pool_narrow_lines(*this, operands.x, operands.y, first, last, reinterpret_cast<SourceLine*>(memory + floats), memory);
+    });
+  }
   pool.for_ranges(tiles, work * kNanosecondsPerTap, [&](size_t first, size_t last, size_t thread) {
     auto* list = reinterpret_cast<SourceLine*>(scratch + thread * share);
     ONNXRUN_DISPATCH(compute_tiles)(*this, operands, first, last, list, thread);

@@ -29,7 +29,7 @@ struct Stencil {
   Stencil(Kind kind, size_t batch, size_t channels, const Window& window);
 
   size_t scratch_bytes(size_t threads) const;
-  /// Applies neither `slope` nor, unless weighted, the bias, addend and clamp.
+  /// Ignores the `slope`. Pooling uses only x and y, which is then dense.
   void run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const;
 
   Kind kind;
