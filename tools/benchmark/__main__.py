@@ -2,9 +2,10 @@
 
 import argparse
 import re
+import sys
 from pathlib import Path
 
-from . import models, report, synthetic
+from . import models, operators, report, synthetic
 from .cases import Recipe, make_case
 from .timing import OURS, PEER, ROOT, Timer
 
@@ -19,7 +20,7 @@ WITH_OPENVINO = {"suite", "further"}
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add("group", choices=GROUPS, nargs="?", default="suite")
+    add("group", choices=[*GROUPS, "operators"], nargs="?", default="suite")
     add("--models", type=Path, help="a folder of further cases, in the layout of ONNX's tests")
     add("--filter", default="", help="only the cases whose names match this regular expression")
     add("--threads", type=int, nargs="+", default=[1, 2])
@@ -33,8 +34,14 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main() -> None:
-    args = parse_arguments()
+def time_operators(args: argparse.Namespace) -> str:
+    sys.path.insert(0, str(args.build / "python"))
+    summary = operators.report(args.filter, args.seconds / 25)
+    print(summary)
+    return summary
+
+
+def time_models(args: argparse.Namespace) -> str:
     cache = (args.cache or args.build / "benchmark" / args.group).resolve()
     cases = (
         sorted(m.parent.resolve() for m in args.models.glob("*/model.onnx")) if args.models else []
@@ -55,11 +62,16 @@ def main() -> None:
         print(*lines[0 if len(rows) == 1 else 2 : 3], sep="\n", flush=True)
     table = report.table(rows, args.threads)
     print(table.splitlines()[-1])
+    if args.write and args.group == "suite":
+        report.chart(rows, args.threads, ROOT / "docs/performance.svg")
+    return table
 
+
+def main() -> None:
+    args = parse_arguments()
+    text = time_operators(args) if args.group == "operators" else time_models(args)
     if args.write:
-        report.replace_section(ROOT / "docs/performance.md", args.group, table)
-        if args.group == "suite":
-            report.chart(rows, args.threads, ROOT / "docs/performance.svg")
+        report.replace_section(ROOT / "docs/performance.md", args.group, text)
 
 
 main()

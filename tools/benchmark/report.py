@@ -35,8 +35,7 @@ def geometric_mean(rows: list[Row], column: Ratio) -> float | None:
     return statistics.geometric_mean(values) if values else None
 
 
-def table(rows: list[Row], thread_counts: list[int], shown: list[Row] | None = None) -> str:
-    """A line for each of `shown`, by default all the rows, and the geometric means of all."""
+def table(rows: list[Row], thread_counts: list[int]) -> str:
     fewest = thread_counts[0]
     columns = {f"ORT, {n}": ratio(PEER, n) for n in thread_counts}
     if any(("openvino", fewest) in row.figures for row in rows):
@@ -45,7 +44,7 @@ def table(rows: list[Row], thread_counts: list[int], shown: list[Row] | None = N
 
     lines = [["Case", f"Run, {fewest}", *columns, "Peak MB, ours / ORT"]]
     lines.append(["---", *["---:"] * (len(columns) + 2)])
-    for row in rows if shown is None else shown:
+    for row in rows:
         ours, theirs = (row.figures[runtime, fewest] for runtime in (OURS, PEER))
         memory = f"{ours.peak_bytes / 1e6:.0f} / {theirs.peak_bytes / 1e6:.0f}"
         ratios = [times(column(row)) for column in columns.values()]
