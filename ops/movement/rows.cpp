@@ -1,8 +1,11 @@
 // Operators that copy a different stretch of each row or sequence.
 
+#include <utility>
+
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
 #include "ops/indexing/take.hpp"
+#include "ops/kernels/plane_copy.hpp"
 #include "ops/kernels/runs.hpp"
 
 namespace onnxrun {
@@ -19,28 +22,40 @@ Kernel trilu(Prepare& op) {
   const bool upper = op.attributes().integer("upper") != 0;
   return [dtype, rows, columns, upper](Run& run) {
     const int64_t k = std::clamp(run.has_input(1) ? to_integer(run.input(1)) : 0, -rows, columns);
-    const size_t width = size_of(dtype);
-    const size_t row_bytes = columns * width;
-    const auto keep_triangle = [&](int64_t first, int64_t last, size_t) {
-      const std::byte* x = run.in(0) + first * row_bytes;
-      std::byte* y = run.out(0) + first * row_bytes;
-      // Short rows are copied whole and all at once.
-      const bool copied = row_bytes <= 512;
-      if (copied) copy_elements(dtype, x, y, (last - first) * columns);
-      for (int64_t row = first % rows; first < last; ++first, x += row_bytes, y += row_bytes) {
-        const int64_t cut = std::clamp<int64_t>(row + k + (upper ? 0 : 1), 0, columns);
-        const size_t left = cut * width;
-        if (upper) {
-          clear_run(dtype, y, left);
-          if (!copied) copy_elements(dtype, x + left, y + left, columns - cut);
-        } else {
-          if (!copied) copy_elements(dtype, x, y, cut);
-          clear_run(dtype, y + left, row_bytes - left);
-        }
-        if (++row == rows) row = 0;
+    const auto width = static_cast<int64_t>(size_of(dtype));
+    const int64_t row_bytes = columns * width;
+    // The bytes of a row that become zero: where they start, and how many they are.
+    const auto blank = [=](int64_t row) {
+      const int64_t cut = std::clamp<int64_t>(row + k + (upper ? 0 : 1), 0, columns) * width;
+      return upper ? std::pair<int64_t, int64_t>(0, cut) : std::pair(cut, row_bytes - cut);
+    };
+    const auto do_rows = [&](int64_t first, int64_t last, size_t) {
+      for (; first < last; ++first) {
+        const auto [start, bytes] = blank(first % rows);
+        const int64_t kept = first * row_bytes + (upper ? bytes : 0);
+        copy_elements(dtype, run.in(0) + kept, run.out(0) + kept, (row_bytes - bytes) / width);
+        clear_run(dtype, run.out(0) + first * row_bytes + start, bytes);
       }
     };
-    run.pool().for_ranges(run.size(0) / columns, 5 + run_cost(row_bytes), keep_triangle);
+    // Narrow matrices are copied whole, and then a row is cleared in all of them at once.
+    static constexpr std::array<std::byte, 256> kZeros{};
+    const int64_t matrix_bytes = rows * row_bytes;
+    const auto do_matrices = [&](int64_t first, int64_t last, size_t) {
+      std::byte* y = run.out(0) + first * matrix_bytes;
+      copy_elements(dtype, run.in(0) + first * matrix_bytes, y, (last - first) * rows * columns);
+      for (int64_t row = 0; row < rows; ++row) {
+        const auto [start, bytes] = blank(row);
+        const Plane plane = {{1, 0, 0}, {last - first, 0, matrix_bytes}, bytes};
+        if (bytes > 0)
+          choose_plane_copy(dtype, plane)(plane, kZeros.data(), y + row * row_bytes + start);
+      }
+    };
+    const size_t matrices = run.size(0) / (rows * columns);
+    if (dtype != DType::string && row_bytes <= kZeros.size() && matrices > 1) {
+      run.pool().for_ranges(matrices, rows * run_cost(2 * row_bytes), do_matrices);
+    } else {
+      run.pool().for_ranges(matrices * rows, 5 + run_cost(row_bytes), do_rows);
+    }
   };
 }
 

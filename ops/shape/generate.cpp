@@ -125,7 +125,7 @@ Kernel one_hot(Prepare& op) {
 
 constexpr OpRow kRows[] = {
     {"ConstantOfShape", {9, 20, 21, 23, 24, 25}, constant_of_shape},
-    {"EyeLike", {9, 22}, eye_like, Purity::shape_only},
+    {"EyeLike", {9, 22}, eye_like},
     {"Range", {11, 27}, range},
     {"OneHot", {9, 11, 28}, one_hot},
 };
