@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from harness import check, check_error, check_on_each_simd_target, draw, node, ort, reference
 
 NUMBERS = ["float32", "float64", "int32", "int64"]

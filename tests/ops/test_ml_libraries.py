@@ -4,7 +4,6 @@ import lightgbm
 import numpy as np
 import onnxmltools
 import pytest
-from harness import Case, run
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from skl2onnx.common import data_types
@@ -13,6 +12,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from harness import Case, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from harness import (
     FLOATS,
     assert_same,

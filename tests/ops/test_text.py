@@ -3,8 +3,9 @@ import re
 
 import numpy as np
 import pytest
-from harness import check, check_error, draw, draw_broadcast, draw_shape, node, ort
 from PIL import Image
+
+from harness import check, check_error, draw, draw_broadcast, draw_shape, node, ort
 
 
 def strings(*values):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from harness import FLOATS, check, check_error, draw, draw_shape, node, reference
 
 TRAINING = "ai.onnx.preview.training:"

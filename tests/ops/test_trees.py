@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+
 from harness import assert_same, check, check_changing_shapes, check_error, node, run
 
 MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]

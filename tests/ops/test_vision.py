@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from harness import (
     FLOATS,
     allowed_types,
