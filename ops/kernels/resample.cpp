@@ -108,6 +108,15 @@ HWY_INLINE void blend(const T* rows, RowBlend<T> table, size_t count, T* target)
   }
 }
 
+void add_floats(const float* row, size_t length, float* target) {
+  const Floats d;
+  for (; length >= kFloatLanes; length -= kFloatLanes, row += kFloatLanes, target += kFloatLanes) {
+    hn::StoreU(hn::Add(hn::LoadU(d, target), hn::LoadU(d, row)), d, target);
+  }
+  if (length > 0)
+    store_n(hn::Add(load_n(d, target, length), load_n(d, row, length)), d, target, length);
+}
+
 void blend_floats(const float* rows, const RowBlend<float>& table, size_t count, float* target) {
   blend(rows, table, count, target);
 }
@@ -164,6 +173,10 @@ void blend_rows(const float* rows, const RowBlend<float>& blend, size_t count, f
 
 void blend_rows(const double* rows, const RowBlend<double>& blend, size_t count, double* target) {
   ONNXRUN_DISPATCH(blend_doubles)(rows, blend, count, target);
+}
+
+void add_row(const float* row, size_t length, float* target) {
+  ONNXRUN_DISPATCH(add_floats)(row, length, target);
 }
 
 }  // namespace onnxrun

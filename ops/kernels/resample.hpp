@@ -56,4 +56,7 @@ struct RowBlend {
 void blend_rows(const float* rows, const RowBlend<float>& blend, size_t count, float* target);
 void blend_rows(const double* rows, const RowBlend<double>& blend, size_t count, double* target);
 
+/// target += row
+void add_row(const float* row, size_t length, float* target);
+
 }  // namespace onnxrun

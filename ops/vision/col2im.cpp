@@ -2,6 +2,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families.hpp"
+#include "ops/kernels/resample.hpp"
 
 namespace onnxrun {
 namespace {
@@ -61,12 +62,9 @@ Kernel add_stretches(const Window& window) {
           T* y = image + stretch.target * kParts;
           const T* end = x + stretch.count * kParts;
           if constexpr (std::is_same_v<T, float>) {
-            for (; stride == 1 && end - x >= 8; x += 8, y += 8) {
-#pragma omp simd
-              for (int i = 0; i < 4; ++i) {
-                y[i] += x[i];
-                y[i + 4] += x[i + 4];
-              }
+            if (stride == 1 && kParts == 1 && stretch.count >= 8) {
+              add_row(x, stretch.count, y);
+              continue;
             }
           }
           for (const int64_t step = stride * kParts; x != end; x += kParts, y += step) {

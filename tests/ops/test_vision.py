@@ -165,6 +165,7 @@ def test_deform_conv(rng):
 def test_col2im(rng, dtype):
     for rank in [1, 2, 3]:
         image, block = rng.integers(5, 8, rank), rng.integers(1, 4, rank)
+        image[-1] += 40 * (rank < 3)
         blocks, window = draw_window(rng, image, block)
         x = draw(rng, dtype, [2, 3, *block, *blocks])
         wide = np.float32 if "float16" in dtype else x.dtype
@@ -178,6 +179,11 @@ def test_col2im(rng, dtype):
         ]
         columns = x.reshape(2, -1, blocks.prod())
         check(node("Col2Im", columns, image, block, **window), want.astype(dtype))
+
+
+def test_col2im_on_each_simd_target(rng):
+    inputs = [draw(rng, "float32", [1, 18, 4 * 37]), np.array([4, 37]), np.array([3, 3])]
+    check_on_each_simd_target([node("Col2Im", *inputs, pads=[1] * 4)], oracles=[ort])
 
 
 def test_threads_give_the_same_bits(rng):
