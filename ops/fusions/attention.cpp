@@ -185,7 +185,7 @@ class SpelledAttention : Spelling {
     const Node* concat = editor_.producer(present, "Concat");
     Node* reader = element_reader(present);
     if (!concat || !reader || concat->inputs.size() != 2 || editor_.producer(concat->inputs[0]) ||
-        is_constant(concat->inputs[0]) || !editor_.registry().has("Slice")) {
+        is_constant(concat->inputs[0])) {
       return kNoValue;
     }
     const int64_t axis = concat->attributes.integer_or("axis", 1);
@@ -212,7 +212,6 @@ class SpelledAttention : Spelling {
       if (position == std::ssize(order)) return result;
       inverse.data<int64_t>()[axis] = position;
     }
-    if (!editor_.only_reader(result) && !editor_.registry().has("Gather")) return result;
     answer_shape_readers(result, [&] {
       return editor_.add("Gather",
                          {editor_.add("Shape", {node->outputs[0]}), editor_.add_constant(inverse)});
