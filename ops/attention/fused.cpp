@@ -230,7 +230,11 @@ Kernel shape_after(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"onnxrun:Attention", {1}, fused_attention, Purity::pure, "Add Where Shape Slice Gather onnxrun:AppendToCache onnxrun:ShapeAfter"},
+    {"onnxrun:Attention",
+     {1},
+     fused_attention,
+     Purity::pure,
+     "Add Where Shape Slice Gather onnxrun:AppendToCache onnxrun:ShapeAfter"},
     {"onnxrun:AppendToCache", {1}, append_to_cache},
     {"onnxrun:ShapeAfter", {1}, shape_after},
 };

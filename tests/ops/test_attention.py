@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import (
     assert_same,
     check,

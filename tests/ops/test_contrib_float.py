@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import check, check_error, draw, node, operators_run, ort
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from harness import allowed_types, check, check_error, draw, node
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from harness import Case, Graph, assert_same, draw, ort, parse, session
 from onnx import TensorProto, helper
 
 import onnxrun
+from harness import Case, Graph, assert_same, draw, ort, parse, session
 
 
 def stateful(case, state):
@@ -48,7 +48,7 @@ def test_bad_pairs(state, message):
 
 
 def decoder(style, reads_cache=False):
-    """One layer with 4 query heads on 2 key heads. It ends in a Gather, which can be made to fail."""
+    """One layer with 4 query heads on 2 key heads, and a Gather that can be made to fail."""
     g = Graph(opset=23)
     q, k, v = (g.input(np.zeros([2, 1, heads * 8], "float32")) for heads in (4, 2, 2))
     declared = helper.make_tensor_type_proto(TensorProto.FLOAT, [2, 2, "past_length", 8])
