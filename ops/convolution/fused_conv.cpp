@@ -170,7 +170,8 @@ class FusedConv {
             for (size_t group = 0; group < groups; ++group) to[group] = from[group * outputs];
             continue;
           }
-          for (size_t group = 0; group < groups; ++group) std::copy_n(from + group * outputs, channels, to + group * channels);
+          for (size_t group = 0; group < groups; ++group)
+            std::copy_n(from + group * outputs, channels, to + group * channels);
         }
         pixel += count;
       }

@@ -194,7 +194,7 @@ constexpr size_t kFewColumns = kFloatLanes == 16 ? 4 : 0;
       a[r] = row_of(sweep, std::min(row + r, end - 1));
       sums[r] = hn::Zero(d);
     }
-    const auto* b = reinterpret_cast<const uint8_t*>(sweep.b + column);
+    const auto* b = reinterpret_cast<const std::byte*>(sweep.b + column);
     for (const size_t piece : sweep.pieces) {
       const auto step = [&](size_t k, const auto& keep) HWY_ATTR {
         const FloatVector weights =

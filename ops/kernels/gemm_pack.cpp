@@ -17,7 +17,7 @@ namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
 // Reads four floats from each of a vector's worth of columns, `stride` bytes apart, as four rows.
-HWY_INLINE void load_transposed(const uint8_t* source, size_t stride, FloatVector (&rows)[4]) {
+HWY_INLINE void load_transposed(const std::byte* source, size_t stride, FloatVector (&rows)[4]) {
   const Floats d;
   FloatVector in[4];
   ONNXRUN_UNROLLED
@@ -41,7 +41,7 @@ void pack_strip(const MatrixSource& source, size_t column, size_t first, size_t 
   const size_t count = std::min(kFloatLanes, source.columns - column);
   const size_t down = source.depth_stride * sizeof(float);
   const size_t across = source.column_stride * sizeof(float);
-  const uint8_t* from = static_cast<const uint8_t*>(source.data) + column * across;
+  const std::byte* from = static_cast<const std::byte*>(source.data) + column * across;
   FloatVector scale = hn::IfThenElseZero(hn::FirstN(d, count), hn::Set(d, source.scale));
   if (source.column_scales) scale = hn::Mul(scale, load_n(d, source.column_scales + column, count));
 

@@ -64,7 +64,8 @@ void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const
     for (size_t row = 0; row < rows; ++row, a += depth) {
       auto sums = hn::Zero(d);
       size_t k = 0;
-      for (; k + kLanes <= depth; k += kLanes) sums = multiply_add(hn::LoadU(d, a + k), hn::LoadU(d, b + k), sums);
+      for (; k + kLanes <= depth; k += kLanes)
+        sums = multiply_add(hn::LoadU(d, a + k), hn::LoadU(d, b + k), sums);
       c[row] = hn::GetLane(hn::SumOfLanes(d, sums));
       for (; k < depth; ++k) c[row] += a[k] * b[k];
     }

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "ops/kernels/plane_copy.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include "ops/kernels/simd-inl.hpp"
+#include "ops/kernels/tile-inl.hpp"
 // clang-format on
 
 #ifndef ONNXRUN_PLANE_COPY_SCALAR
@@ -55,19 +55,6 @@ HWY_INLINE void store(hn::Vec<D> vector, D d, std::byte* target) {
 template <class Body>
 HWY_INLINE void cover(int64_t count, int64_t size, const Body& body) {
   for (int64_t first = 0; first < count; first += size) body(std::min(first, count - size));
-}
-
-// A vector whose 16-byte blocks lie `stride` bytes apart.
-template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* source, int64_t stride) {
-  constexpr int64_t kBlocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 16;
-  if constexpr (kBlocks == 1) {
-    return load(d, source);
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, source + kBlocks / 2 * stride, stride),
-                       load_blocks(half, source, stride));
-  }
 }
 
 // Transposes a vector's count of source rows by 16 bytes. Loading block by block leaves only

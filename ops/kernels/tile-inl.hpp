@@ -81,20 +81,22 @@ HWY_INLINE void for_each_vector(size_t length, const Body& body) {
   }
 }
 
-/// Loads as bytes, because the source may be unaligned.
+/// Loads from an address that need not suit the lanes' type.
 template <class D>
-HWY_INLINE hn::Vec<D> load_bytes(D d, const uint8_t* source) {
-  return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), source));
+HWY_INLINE hn::Vec<D> load_bytes(D d, const std::byte* source) {
+  return hn::BitCast(
+      d, hn::LoadU(hn::Repartition<uint8_t, D>(), reinterpret_cast<const uint8_t*>(source)));
 }
 
-/// Fills each block of four lanes from an address `stride` bytes after the one before.
+/// A vector whose 16-byte blocks lie `stride` bytes apart.
 template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* source, size_t stride) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
+HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* source, int64_t stride) {
+  constexpr int64_t kBlocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 16;
+  if constexpr (kBlocks == 1) {
     return load_bytes(d, source);
   } else {
     const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, source + hn::MaxLanes(half) / 4 * stride, stride),
+    return hn::Combine(d, load_blocks(half, source + kBlocks / 2 * stride, stride),
                        load_blocks(half, source, stride));
   }
 }

@@ -44,7 +44,9 @@ BatchedProduct::BatchedProduct(DType dtype, const Shape& a, const Shape& b, bool
   constexpr size_t kFewRows = 8;
   if (columns_ == 1 || (transposed && rows_ == 1)) {
     path_ = Path::by_vector;
-  } else if (!transposed && (columns_ % float_lanes() == 0 ? rows_ <= kFewRows || depth_ * columns_ <= kSmallMatrix : rows_ <= kFewRows && columns_ > 2 * panel_width())) {
+  } else if (!transposed &&
+             (columns_ % float_lanes() == 0 ? rows_ <= kFewRows || depth_ * columns_ <= kSmallMatrix
+                                            : rows_ <= kFewRows && columns_ > 2 * panel_width())) {
     path_ = Path::in_place;
   } else {
     path_ = Path::pack_each;
@@ -80,7 +82,8 @@ bool BatchedProduct::shares_each_product(size_t threads) const {
 size_t BatchedProduct::bytes_per_product() const {
   if (path_ == Path::pack_each)
     return round_up(packed_size(depth_, columns_) * sizeof(float), kAlignment);
-  if (path_ == Path::in_place) return round_up(packed_size(depth_, columns_ % float_lanes()) * sizeof(float), kAlignment);
+  if (path_ == Path::in_place)
+    return round_up(packed_size(depth_, columns_ % float_lanes()) * sizeof(float), kAlignment);
   return path_ == Path::plain && transposed_ ? depth_ * columns_ * size_of(dtype_) : 0;
 }
 
@@ -88,8 +91,16 @@ size_t BatchedProduct::scratch_bytes(size_t threads) const {
   return bytes_per_product() * (shares_each_product(threads) ? 1 : threads);
 }
 
-void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matrix, const float* addend, float* c, float* scratch, ThreadPool* pool) const {
-  Product product{.rows = rows_, .a = a, .a_stride = depth_, .c = c, .c_stride = columns_, .addend = addend, .addend_stride = addend_stride_};
+void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matrix,
+                                     const float* addend, float* c, float* scratch,
+                                     ThreadPool* pool) const {
+  Product product{.rows = rows_,
+                  .a = a,
+                  .a_stride = depth_,
+                  .c = c,
+                  .c_stride = columns_,
+                  .addend = addend,
+                  .addend_stride = addend_stride_};
   if (path_ == Path::by_vector) {
     const bool is_column = columns_ == 1;
     ThreadPool alone(1);

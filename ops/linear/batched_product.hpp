@@ -22,15 +22,16 @@ class BatchedProduct {
   bool use_addend(size_t stride);
 
   size_t scratch_bytes(size_t threads) const;
-  void operator()(const std::byte* a, const std::byte* b, std::byte* c, std::byte* scratch, ThreadPool& pool, const float* addend = nullptr) const;
+  void operator()(const std::byte* a, const std::byte* b, std::byte* c, std::byte* scratch,
+                  ThreadPool& pool, const float* addend = nullptr) const;
 
  private:
   enum class Path : uint8_t { plain, by_vector, in_place, pack_each, prepacked };
 
   bool shares_each_product(size_t threads) const;
   size_t bytes_per_product() const;
-  void multiply_floats(const float* a, const float* b, size_t matrix, const float* addend, float* c, float* scratch,
-                       ThreadPool* pool) const;
+  void multiply_floats(const float* a, const float* b, size_t matrix, const float* addend, float* c,
+                       float* scratch, ThreadPool* pool) const;
   template <class T>
   void multiply_others(const T* a, const T* b, T* c, T* scratch, ThreadPool* pool) const;
 

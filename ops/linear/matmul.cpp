@@ -106,14 +106,16 @@ Kernel gemm(Prepare& op) {
     tail.beta = attributes.real("beta");
     if (tail.beta != 0) tail.c_strides = broadcast_strides(op.shape(2), shape);
   }
-  const bool adds_c = rank == 2 && tail.alpha == 1 && tail.beta == 1 && tail.c_strides.back() == 1 && product.use_addend(tail.c_strides[0]);
+  const bool adds_c = rank == 2 && tail.alpha == 1 && tail.beta == 1 &&
+                      tail.c_strides.back() == 1 && product.use_addend(tail.c_strides[0]);
   if (adds_c) tail.beta = 0;
   const auto apply_tail = dispatch<float, double, int32_t, int64_t, uint32_t, uint64_t>(
       dtype, []<class T>(T) { return &GemmTail::apply<T>; });
   return [=, bytes = a_bytes + product.scratch_bytes(op.threads())](Run& run) {
     std::byte* scratch = run.scratch(bytes);
     if (a_bytes > 0) transpose(run.in(0), scratch, run.pool());
-    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes, run.pool(), adds_c ? run.in<float>(2) : nullptr);
+    product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes, run.pool(),
+            adds_c ? run.in<float>(2) : nullptr);
     if (tail.beta != 0 || tail.alpha != 1) (tail.*apply_tail)(run);
   };
 }

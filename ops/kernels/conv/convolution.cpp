@@ -25,7 +25,9 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
     : window_(squeezed(window)), plan_(filters, batch, window_, {}) {
   if (filters.is_depthwise()) {
     depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups * filters.outputs, window_);
-    if (filters.outputs > 1) copies_bytes_ = round_up(batch * window.input.elements() * depthwise_->channels * sizeof(float), kAlignment);
+    if (filters.outputs > 1)
+      copies_bytes_ = round_up(
+          batch * window.input.elements() * depthwise_->channels * sizeof(float), kAlignment);
     scratch_bytes_ = copies_bytes_ + depthwise_->scratch_bytes(threads);
   } else if (filters.inputs > 0 && (leaky || !is_pointwise(window_))) {
     plan_ = ConvPlan::fastest(filters, batch, window_, constant_weights);

@@ -12,8 +12,8 @@ namespace onnxrun {
 /// The floats that pack_filters() writes.
 size_t packed_size(const Filters& filters);
 /// Packs [groups, outputs, inputs, taps] floats, which may be unaligned, as a [taps * inputs,
-/// outputs] matrix for each group, or if depthwise as one of [taps, groups * outputs]. `scales` is null, or
-/// has a factor for each output channel.
+/// outputs] matrix for each group, or if depthwise as one of [taps, groups * outputs]. `scales` is
+/// null, or has a factor for each output channel.
 void pack_filters(const Filters& filters, const void* source, const float* scales, float* packed);
 
 /// Transforms packed filters as a plan's method needs, a piece at a time.

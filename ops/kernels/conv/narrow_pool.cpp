@@ -16,7 +16,8 @@ namespace {
 
 // Folds the rows at row(0), ..., row(count - 1) into `target`.
 template <class Row>
-HWY_INLINE void fold_rows(bool is_maximum, float neutral, size_t count, const Row& row, size_t length, float* target) {
+HWY_INLINE void fold_rows(bool is_maximum, float neutral, size_t count, const Row& row,
+                          size_t length, float* target) {
   for_each_vector(length, [&](size_t at, auto lanes) HWY_ATTR {
     FloatVector result = hn::Set(Floats(), neutral);
     for (size_t i = 0; i < count; ++i) {
@@ -44,23 +45,29 @@ void pool_lines(const Stencil& stencil, const float* x, float* y, size_t first, 
   float* counts = folded + part;
   std::fill_n(padded, part, neutral);
   for (size_t pixel = 0; !is_maximum && pixel < width; ++pixel) {
-    std::fill_n(counts + pixel * channels, channels, counted_taps(window, inner, pixel, count_pads));
+    std::fill_n(counts + pixel * channels, channels,
+                counted_taps(window, inner, pixel, count_pads));
   }
 
   for (size_t line = first; line < last; ++line) {
     float* result = y + line * width * channels;
-    fold_rows(is_maximum, neutral, source_lines(window, line, lines),
-              [&](size_t i) { return x + lines[i].line * line_size; }, line_size,
-              padded + window.pads_begin[inner] * channels);
-    fold_rows(is_maximum, neutral, window.kernel[inner], [&](size_t tap) { return padded + tap * tap_step; },
-              (width - 1) * step + channels, step == channels ? result : folded);
+    fold_rows(
+        is_maximum, neutral, source_lines(window, line, lines),
+        [&](size_t i) { return x + lines[i].line * line_size; }, line_size,
+        padded + window.pads_begin[inner] * channels);
+    fold_rows(
+        is_maximum, neutral, window.kernel[inner],
+        [&](size_t tap) { return padded + tap * tap_step; }, (width - 1) * step + channels,
+        step == channels ? result : folded);
     for (size_t channel = 0; step != channels && channel < channels; ++channel) {
-      for (size_t pixel = 0; pixel < width; ++pixel) result[pixel * channels + channel] = folded[pixel * step + channel];
+      for (size_t pixel = 0; pixel < width; ++pixel)
+        result[pixel * channels + channel] = folded[pixel * step + channel];
     }
     if (is_maximum) continue;
     const FloatVector outer = hn::Set(Floats(), counted_outer_taps(window, line, count_pads));
     for_each_vector(width * channels, [&](size_t at, auto lanes) HWY_ATTR {
-      lanes.store(hn::Div(lanes.load(result + at), hn::Mul(lanes.load(counts + at), outer)), result + at);
+      lanes.store(hn::Div(lanes.load(result + at), hn::Mul(lanes.load(counts + at), outer)),
+                  result + at);
     });
   }
 }

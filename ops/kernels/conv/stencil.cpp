@@ -277,7 +277,8 @@ Stencil::Stencil(Kind kind, size_t batch, size_t channels, const Window& window)
       window(window) {}
 
 size_t Stencil::scratch_bytes(size_t threads) const {
-  return threads * (narrow_pool_floats(*this) * sizeof(float) + round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment));
+  return threads * (narrow_pool_floats(*this) * sizeof(float) +
+                    round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment));
 }
 
 void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
@@ -288,10 +289,12 @@ void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& 
                       kPixels * std::max<size_t>(channels, 16);
   const size_t share = scratch_bytes(1);
   if (const size_t floats = narrow_pool_floats(*this)) {
-    const double cost = kNanosecondsPerTap * floats * (max_source_lines(window) + window.kernel.back());
+    const double cost =
+        kNanosecondsPerTap * floats * (max_source_lines(window) + window.kernel.back());
     return pool.for_ranges(lines, cost, [&](size_t first, size_t last, size_t thread) {
       auto* memory = reinterpret_cast<float*>(scratch + thread * share);
-      pool_narrow_lines(*this, operands.x, operands.y, first, last, reinterpret_cast<SourceLine*>(memory + floats), memory);
+      pool_narrow_lines(*this, operands.x, operands.y, first, last,
+                        reinterpret_cast<SourceLine*>(memory + floats), memory);
     });
   }
   pool.for_ranges(tiles, work * kNanosecondsPerTap, [&](size_t first, size_t last, size_t thread) {
