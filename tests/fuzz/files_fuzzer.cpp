@@ -13,9 +13,9 @@ namespace {
 
 ValueType type_from(uint8_t structure, uint8_t element) {
   using Kind = ValueType::Kind;
-  const ValueType tensor{Kind::tensor, static_cast<DType>(1 + element % (kDTypeCount - 1))};
-  const ValueType map{Kind::map, structure < 128 ? DType::int64 : DType::string, {}, {tensor}};
-  const ValueType sequence{.kind = Kind::sequence, .element = {tensor}};
+  ValueType tensor{Kind::tensor, static_cast<DType>(1 + element % (kDTypeCount - 1))};
+  ValueType map{Kind::map, structure < 128 ? DType::int64 : DType::string, {}, {tensor}};
+  ValueType sequence{.kind = Kind::sequence, .element = {tensor}};
   switch (structure % 6) {
     case 1: return sequence;
     case 2: return {.kind = Kind::optional, .element = {tensor}};

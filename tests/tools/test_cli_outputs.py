@@ -98,6 +98,7 @@ def test_expect_reports_the_first_value_to_differ(cli, chain):
         (["neg.onnx", "--timeout", "-1"], "--timeout"),
         (["neg.onnx", "--max-memory", "lots"], "--max-memory"),
         (["neg.onnx", "--format", "pb"], "--save"),
+        (["neg.onnx", "--save", "y.npy"], "takes a folder"),
         (["test", ".", "--filter"], "--filter"),
     ],
 )

@@ -200,8 +200,8 @@ std::vector<std::string> operands_of(const CLI::App& app, const Command& command
     } else if (word == "--") {
       options_ended = true;
     } else {
-      std::vector<std::string> known;
-      for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
+      const auto known =
+          texts_of(app.get_options(), [](auto* option) { return option->get_name(); });
       throw UsageError(fmt::format("unknown option {}{}", word,
                                    suggestion(word.substr(0, word.find('=')), known)));
     }

@@ -37,8 +37,7 @@ ModelOutline ModelFile::outline(bool optimized) const {
 
 void ModelFile::check_value_names(std::span<const std::string> names) const {
   const GraphOutline graph = outline(/*optimized=*/false).graph;
-  std::vector<std::string> known;
-  for (const ValueOutline& value : graph.values) known.push_back(value.name);
+  std::vector<std::string> known = texts_of(graph.values, &ValueOutline::name);
   std::ranges::sort(known);
   for (const std::string& name : names) {
     if (!std::ranges::binary_search(known, name)) refuse_name("value", name, known);

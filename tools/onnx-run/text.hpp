@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,6 +40,14 @@ void tell(std::string_view label, std::string_view message);
 
 /// Spells out control characters and invalid UTF-8, as in "\x1b", except the ASCII ones in `kept`.
 std::string escaped(std::string_view text, std::string_view kept = {});
+/// to_text(item) for each item; `to_text` may be a member, such as a name.
+template <class Items, class ToText>
+std::vector<std::string> texts_of(const Items& items, const ToText& to_text) {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const auto& item : items) texts.push_back(std::invoke(to_text, item));
+  return texts;
+}
 std::string joined(std::span<const std::string> parts, std::string_view separator = ", ");
 /// At most the last `length` bytes. Of a name like "/encoder/layer.3/MatMul", the end says most.
 std::string tail_of(std::string_view name, size_t length);

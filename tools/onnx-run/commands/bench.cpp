@@ -1,5 +1,6 @@
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 
 #include "commands/commands.hpp"
@@ -17,7 +18,7 @@ namespace {
 // In seconds.
 struct Timings {
   double quantile(double share) const {
-    return runs[static_cast<size_t>(share * static_cast<double>(runs.size() - 1) + 0.5)];
+    return runs[std::lround(share * static_cast<double>(runs.size() - 1))];
   }
 
   double load = 0;

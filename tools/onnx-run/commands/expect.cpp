@@ -60,8 +60,7 @@ std::string origin_text(const Expectation& expectation, const GraphOutline& grap
 bool check_expectations(const ModelFile& file, const Options& options) {
   const GraphOutline graph = file.outline(/*optimized=*/false).graph;
   const std::vector<Expectation> expectations = read_expectations(options.expect, graph);
-  std::vector<std::string> names;
-  for (const Expectation& expectation : expectations) names.push_back(expectation.name);
+  const std::vector<std::string> names = texts_of(expectations, &Expectation::name);
   const std::vector<NamedValue> results = run_once(file.load(names), options);
 
   // Values near zero inside a real model carry the rounding errors of their larger neighbours.

@@ -97,9 +97,9 @@ void print_text(const ModelOutline& model) {
 // A JSON object from pairs of a name and anything that to_json takes.
 template <class Pairs, class ToJson>
 std::string json_object(const Pairs& pairs, const ToJson& to_json) {
-  std::vector<std::string> members;
-  for (const auto& [key, value] : pairs)
-    members.push_back(json_string(key) + ": " + to_json(value));
+  const auto members = texts_of(pairs, [&](const auto& pair) {
+    return json_string(pair.first) + ": " + to_json(pair.second);
+  });
   return "{" + joined(members) + "}";
 }
 

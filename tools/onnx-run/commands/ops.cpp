@@ -26,6 +26,7 @@ void list_supported(bool as_json) {
     return;
   }
   std::vector<std::vector<std::string>> rows;
+  rows.reserve(operators.size());
   for (const OperatorInfo& op : operators) {
     rows.push_back({op.domain.empty() ? op.name : op.domain + ":" + op.name, versions_text(op)});
   }

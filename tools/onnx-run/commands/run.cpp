@@ -45,6 +45,9 @@ bool run_command(const Options& options) {
   if (options.format == "pb" && fs::path(options.save).extension() == ".npz") {
     throw UsageError("--format pb needs a folder to save in, not a .npz file");
   }
+  if (const fs::path kind = fs::path(options.save).extension(); kind == ".npy" || kind == ".pb") {
+    throw UsageError("--save takes a folder, for a file per output, or a .npz file");
+  }
   const ModelFile file(options.paths[0], options.run);
   if (!options.expect.empty()) return check_expectations(file, options);
   const Model model = file.load(options.outputs);

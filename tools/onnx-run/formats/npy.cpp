@@ -46,7 +46,7 @@ struct Header {
 
 // The text from the value of `key` on, in a Python dict literal.
 std::string_view value_of(std::string_view dict, std::string_view key) {
-  const size_t start = dict.find_first_not_of(" ", dict.find(':', dict.find(key)) + 1);
+  const size_t start = dict.find_first_not_of(' ', dict.find(':', dict.find(key)) + 1);
   if (dict.find(key) == dict.npos || start == dict.npos) refuse("its header has no {}", key);
   return dict.substr(start);
 }

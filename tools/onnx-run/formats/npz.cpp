@@ -84,6 +84,7 @@ std::vector<NpzEntry> parse_npz(const Tensor& file) {
 void write_npz(const std::filesystem::path& path, std::span<const NamedValue> values) {
   concerning("cannot write " + path.native(), [&] {
     std::vector<NpyFile> files;
+    files.reserve(values.size());
     for (const NamedValue& named : values) files.push_back(to_npy(named.value.tensor()));
     // libzip writes a temporary file and renames it on closing.
     Archive archive = open_archive(ZIP_CREATE | ZIP_TRUNCATE, [&](zip_error_t* error) {

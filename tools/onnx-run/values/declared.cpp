@@ -10,12 +10,6 @@
 namespace onnxrun::cli {
 namespace {
 
-std::vector<std::string> names_of(std::span<const ValueInfo> inputs) {
-  std::vector<std::string> names;
-  for (const ValueInfo& input : inputs) names.push_back(input.name);
-  return names;
-}
-
 // The first element that did not survive the cast, or the size if all did.
 size_t first_misfit(const Tensor& original, const Tensor& cast) {
   const Tensor wide_original = as_float64(original);
@@ -48,7 +42,7 @@ bool has_shape(const Tensor& tensor, const ValueType& type) {
 
 size_t index_of_input(std::span<const ValueInfo> inputs, std::string_view name) {
   const auto found = std::ranges::find(inputs, name, &ValueInfo::name);
-  if (found == inputs.end()) refuse_name("input", name, names_of(inputs));
+  if (found == inputs.end()) refuse_name("input", name, texts_of(inputs, &ValueInfo::name));
   return found - inputs.begin();
 }
 
@@ -60,7 +54,7 @@ const ValueInfo* sole_input(std::span<const ValueInfo> inputs) {
 void refuse_unnamed(std::span<const ValueInfo> inputs) {
   if (inputs.empty()) refuse("the model has no inputs");
   refuse("say which input this is, as in -i NAME=...; the model has \"{}\"",
-         joined(names_of(inputs), "\", \""));
+         joined(texts_of(inputs, &ValueInfo::name), "\", \""));
 }
 
 std::string input_label(const ValueInfo& input) { return fmt::format("input \"{}\"", input.name); }
