@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/common/arguments.hpp"
 #include "ops/common/channels_last.hpp"
+#include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
@@ -185,35 +185,6 @@ Kernel global_lp_pool(Prepare& op) {
   return graph.finish({graph.add("Pow", {sum, graph.scalar(1 / p, op.dtype(0))})});
 }
 
-Kernel max_unpool(Prepare& op) {
-  const Shape& x = op.shape(0);
-  require(op.shape(1) == x, "the indices are {}, but the input is {}", op.shape(1), x);
-  const Shape kernel(op.attributes().integers("kernel_shape"));
-  Shape shape = x.slice(0, 2);
-  if (op.has_input(2)) {
-    shape = read_list(op, 2);
-    require(shape.size() == x.size(), "output_shape {} does not have the rank of the input {}",
-            shape, x);
-  } else {
-    shape.append(transposed_window(op.attributes(), x.slice(2), kernel).input);
-  }
-  op.output(0, op.dtype(0), shape);
-  require(shape.elements() > 0 || op.size(0) == 0, "the output {} has no room for the input",
-          shape);
-  return dispatch<float, double>(op.dtype(0), []<class T>(T) -> Kernel {
-    return [](Run& run) {
-      const std::span<T> y = run.output(0).data<T>();
-      std::ranges::fill(y, 0);
-      const T* values = run.in<T>(0);
-      for (const int64_t index : run.input(1).data<int64_t>()) {
-        require(index >= 0 && index < std::ssize(y),
-                "index {} is outside the {} elements of the output", index, y.size());
-        y[index] = *values++;
-      }
-    };
-  });
-}
-
 constexpr OpRow kRows[] = {
     {"MaxPool", {1, 8, 10, 11, 12, 22}, max_pool, Purity::pure, "Transpose onnxrun:MaxPool"},
     {"AveragePool",
@@ -229,7 +200,6 @@ constexpr OpRow kRows[] = {
      widened<global_lp_pool>,
      Purity::pure,
      "Abs Pow ReduceL1 ReduceL2 ReduceSum"},
-    {"MaxUnpool", {9, 11, 22}, widened<max_unpool>},
     {kFusedMaxPool, {1}, fused_max_pool},
     {kFusedAveragePool, {1}, fused_average_pool},
 };

@@ -140,7 +140,12 @@ double ResizeGeometry::source_of(size_t axis, int64_t position) const {
     case Coordinates::pytorch_half_pixel:
       if (steps == 0) return 0;
       break;
-    case Coordinates::align_corners: return steps == 0 ? 0 : position * last / steps;
+    case Coordinates::align_corners: {
+      // A scale may give a length with a fraction, which counts here although the shape drops it.
+      const double scaled = input_[axis] * a.numerator / a.denominator;
+      const bool has_fraction = has_scales_ && static_cast<float>(scaled) != shape_[axis];
+      return steps == 0 ? 0 : position * last / (has_fraction ? scaled - 1 : steps);
+    }
     case Coordinates::asymmetric: return unscaled(position);
     case Coordinates::tf_half_pixel_for_nn: return unscaled(position + 0.5);
     case Coordinates::tf_crop_and_resize:

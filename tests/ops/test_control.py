@@ -31,7 +31,8 @@ def test_a_for_loop_reads_the_old_state_and_ignores_its_condition(trips):
 def test_a_while_loop_with_a_growing_state_and_a_capture():
     text = f"""{HEADER}
     g (int64[1] start, int64 limit) => (int64[n] all) <bool yes = {{1}}> {{
-        all = Loop(, yes, start) <body = step (int64 i, bool go, int64[m] some) => (bool more, int64[k] longer) {{
+        all = Loop(, yes, start) <body = step (int64 i, bool go, int64[m] some)
+                => (bool more, int64[k] longer) {{
             longer = Concat<axis = 0>(some, start)
             size = Size(longer)
             more = Less(size, limit)
@@ -45,7 +46,8 @@ def test_a_while_loop_with_a_growing_state_and_a_capture():
 def test_a_loop_appends_to_a_sequence_without_touching_its_input():
     text = f"""{HEADER}
     g (int64 trips, seq(int64) start) => (seq(int64) all, int64 length) <bool yes = {{1}}> {{
-        all = Loop(trips, yes, start) <body = step (int64 i, bool go, seq(int64) some) => (bool go, seq(int64) more) {{
+        all = Loop(trips, yes, start) <body = step (int64 i, bool go, seq(int64) some)
+                => (bool go, seq(int64) more) {{
             more = SequenceInsert(some, i)
         }}>
         length = SequenceLength(start)
@@ -102,7 +104,8 @@ def test_scan_along_any_axis_in_either_direction(rng, axes, directions):
 
 def test_scan_8_has_batches_of_their_own_lengths(rng):
     text = """<ir_version: 4, opset_import: ["": 8]>
-    g (int64[2] lengths, float[2, 3] start, float[2, 4, 3] x) => (float[2, 3] total, float[2, 4, 3] sums) {
+    g (int64[2] lengths, float[2, 3] start, float[2, 4, 3] x)
+            => (float[2, 3] total, float[2, 4, 3] sums) {
         total, sums = Scan(lengths, start, x) <num_scan_inputs = 1, directions = [1],
             body = step (float[3] s, float[3] item) => (float[3] next, float[3] copy) {
                 next = Add(s, item)
@@ -117,7 +120,9 @@ def test_scan_8_has_batches_of_their_own_lengths(rng):
 def test_sequence_map(rng):
     text = f"""{HEADER}
     g (seq(float) a, seq(float) b, float c) => (seq(float) y) {{
-        y = SequenceMap(a, b) <body = f (float[n] p, float[n] q) => (float[n] r) {{ r = Sum(p, q, c) }}>
+        y = SequenceMap(a, b) <body = f (float[n] p, float[n] q) => (float[n] r) {{
+            r = Sum(p, q, c)
+        }}>
     }}"""
     a, c = [draw(rng, "float32", [size]) for size in (2, 5, 2)], np.array(1, np.float32)
     check(parse(text, a=a, b=a, c=c), [[item + item + c for item in a]])

@@ -156,6 +156,14 @@ def test_max_unpool(dtype, rng):
         check(node("MaxUnpool", x, indices, given, kernel_shape=[2], strides=[2]), want)
 
 
+def test_max_unpool_puts_back_what_max_pool_took(rng):
+    x, window = draw(rng, "float32", [2, 2, 5, 7]), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    for pooled_part in (x, x[:, :, :4, :6]):
+        values, indices = ort(node("MaxPool", pooled_part.copy(), outputs=2, **window))
+        case = node("MaxUnpool", values, indices, np.array(x.shape), **window)
+        check(case, np.where(np.isin(x, values), x, 0))
+
+
 def test_bad_input():
     x = np.ones([1, 1, 4], np.float32)
     check_error(node("MaxPool", x, kernel_shape=[0]), "kernel")
