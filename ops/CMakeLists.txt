@@ -15,3 +15,4 @@ set_property(SOURCE ml/trees.cpp training/optimizers.cpp
   movement/move.cpp movement/pad.cpp movement/rearrange.cpp movement/reshape.cpp
   reduction/reduce.cpp sequence/sequence.cpp
   APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+include(quantization/gguf_codebooks.cmake)

@@ -1,4 +1,5 @@
 #include "ops/contrib/float_schemas.hpp"
+#include "ops/contrib/quantized_schemas.hpp"
 #include "ops/families.hpp"
 #include "runtime/api/compiled_model.hpp"
 
@@ -9,6 +10,7 @@ void register_operators(Registry& registry) {
 #include "ops/families.def"
 #undef ONNXRUN_FAMILY
   registry.add_schemas(contrib_float_schemas());
+  registry.add_schemas(contrib_quantized_schemas());
 }
 
 }  // namespace onnxrun

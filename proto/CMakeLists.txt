@@ -15,6 +15,8 @@ if(NOT onnx_dir)
   endif()
 endif()
 
+set(ONNXRUN_FOUND_ONNX_DIR ${onnx_dir} PARENT_SCOPE)
+
 # Our own namespace keeps these classes apart from those of a program that also links ONNX.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 foreach(name onnx-ml onnx-data)

@@ -8,6 +8,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/contrib/sinks.hpp"
 #include "ops/families.hpp"
 
 namespace onnxrun {
@@ -73,18 +74,6 @@ std::vector<ValueId> lower(NodeSink& sink, const Node& node, const std::vector<V
   }
   return {scaled_product(sink, node, in[0], in[1], dtype)};
 }
-
-class CompositeSink final : public NodeSink {
- public:
-  explicit CompositeSink(Prepare& op) : graph(op) {}
-  std::vector<ValueId> add_many(size_t outputs, std::string_view op, std::vector<ValueId> inputs,
-                                Attributes attributes) override {
-    return graph.add_many(outputs, op, std::move(inputs), std::move(attributes));
-  }
-  ValueId constant(Tensor tensor) override { return graph.constant(std::move(tensor)); }
-
-  Composite graph;
-};
 
 Kernel lowered(Prepare& op) {
   CompositeSink sink(op);

@@ -22,8 +22,8 @@ constexpr AxisRule kBroadcast = {.kind = Kind::broadcast, .all_inputs = true};
 
 // The elementwise operators that broadcast in the usual way need no entry.
 constexpr Family kFamilies[] = {
-    {{Kind::each}, "CastLike Clip DynamicQuantizeLinear Identity"},
-    {kBroadcast, "PRelu"},
+    {{Kind::each}, "CastLike Clip DynamicQuantizeLinear Identity onnxrun:LookUp"},
+    {kBroadcast, "PRelu onnxrun:QuantizedBinary"},
     {{Kind::axis},
      "DequantizeLinear Gather Hardmax LogSoftmax LpNormalization QuantizeLinear Softmax"},
     {{.kind = Kind::axis, .all_inputs = true}, "Concat"},

@@ -7,6 +7,7 @@
 #include "ops/fusions/elementwise_chains.hpp"
 #include "ops/fusions/linear.hpp"
 #include "ops/fusions/movement.hpp"
+#include "ops/fusions/quantized.hpp"
 #include "ops/fusions/transformer.hpp"
 #include "ops/linear/fused.hpp"
 #include "runtime/api/compiled_model.hpp"
@@ -33,6 +34,12 @@ struct Stage {
 
 constexpr Stage kStages[] = {
     {share_tied_embeddings, {"MatMul"}},
+    {fuse_quantized,
+     {"DequantizeLinear", "MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv",
+      "com.microsoft:DequantizeLinear", "com.microsoft:MatMulNBits", "com.microsoft:QGemm",
+      "com.microsoft:DynamicQuantizeMatMul", "com.microsoft:MatMulIntegerToFloat",
+      "com.microsoft:QLinearAdd", "com.microsoft:QLinearMul"}},
+    {widen_half_networks, {"MatMul", "Gemm", "Conv"}},
     {simplify},
     {remove_idle_dropouts, {"Dropout"}},
     {lower_contrib_operators,

@@ -5,13 +5,14 @@ import re
 import sys
 from pathlib import Path
 
-from . import models, operators, report, synthetic
+from . import models, operators, quantized, report, synthetic
 from .cases import Recipe, make_case
 from .timing import OURS, PEER, ROOT, Timer
 
 GROUPS: dict[str, list[Recipe]] = {
     "suite": models.SUITE,
     "further": models.FURTHER,
+    "quantized": quantized.QUANTIZED,
     "elementwise": synthetic.ELEMENTWISE,
 }
 WITH_OPENVINO = {"suite", "further"}

@@ -1,0 +1,78 @@
+#pragma once
+
+// Products of floats and weights that stay in 4, 8 or 16 bits. A few rows read the weights as they
+// are, at the speed of memory. Many rows expand a part at a time for the float tile.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/base/function_ref.hpp"
+#include "runtime/base/thread_pool.hpp"
+
+namespace onnxrun {
+
+/// The layout of a [depth, columns] matrix: panels of panel_width() columns, each a series of
+/// blocks. A block of codes holds a scale for each column, their zero points unless all are
+/// midway, and then its rows. Eight rows of nibbles share a 32-bit word for each column, with rows
+/// j and j + 4 in byte j. The depth is padded to a multiple of chunk().
+struct CompressedFormat {
+  enum class Element : uint8_t { nibble, byte, float16, bfloat16 };
+  static constexpr size_t kLeastBlock = 16;
+  static constexpr size_t kMostBlock = 128;
+
+  Element element = Element::nibble;
+  size_t depth = 0;
+  size_t columns = 0;
+  /// The rows in a block: a power of two in [kLeastBlock, kMostBlock]. The last may have fewer.
+  size_t block = kMostBlock;
+  bool has_zeros = false;
+
+  bool has_scales() const { return element <= Element::byte; }
+  size_t bits() const { return element == Element::nibble ? 4 : has_scales() ? 8 : 16; }
+  size_t chunk() const { return block < 32 ? block : 32; }
+  size_t padded_depth() const { return round_up(depth, chunk()); }
+  /// For each column: the bytes before a block's rows, and those of all its blocks.
+  size_t header_bytes() const { return has_scales() ? sizeof(float) + (has_zeros ? 1 : 0) : 0; }
+  size_t column_bytes() const {
+    return ceil_div(depth, block) * header_bytes() + padded_depth() * bits() / 8;
+  }
+  size_t bytes() const;
+};
+
+/// A weight stands for (code - zero) * scale.
+struct BlockScale {
+  float scale = 1;
+  uint8_t zero = 0;
+};
+
+/// Weights in a stream of bits that may be unaligned. Strides count elements.
+struct WeightSource {
+  const std::byte* data = nullptr;
+  /// 2, 4, 8 or 16 for each element.
+  size_t bits = 8;
+  size_t depth_stride = 0;
+  size_t column_stride = 0;
+  /// The sign bit of signed codes, which is flipped to make them unsigned.
+  uint8_t flip = 0;
+  /// For codes: of the block that starts at a row. The zero point is of the unsigned codes.
+  FunctionRef<BlockScale(size_t row, size_t column)> scale = {};
+};
+
+/// Writes format.bytes().
+void pack(const CompressedFormat& format, const WeightSource& source, std::byte* target);
+
+/// C = A x B + bias. A and C are dense.
+struct CompressedProduct {
+  size_t rows = 0;
+  const float* a = nullptr;
+  CompressedFormat format;
+  const std::byte* b = nullptr;
+  float* c = nullptr;
+  /// One value for each column, or null.
+  const float* bias = nullptr;
+  /// Whether A may be rounded to 8 bits, with a scale for each 32 neighbours.
+  bool coarse = false;
+};
+void multiply(const CompressedProduct& product, Workspace& workspace);
+
+}  // namespace onnxrun

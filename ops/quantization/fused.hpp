@@ -1,0 +1,68 @@
+#pragma once
+
+// The nodes that quantised operators are lowered to, and that passes make of them.
+
+#include <cstdint>
+#include <string_view>
+
+#include "ops/kernels/compressed_gemm.hpp"
+#include "ops/kernels/integer_gemm.hpp"
+#include "runtime/executor/context.hpp"
+
+namespace onnxrun {
+
+/// Exact products of 8-bit codes. The result is codes if kResultZero is given, else float32 if
+/// kDataScale is, else int32. With "packed_shape" and "packed_signed", kCodeWeights is packed.
+/// The matrix product may have its weights "transposed"; the convolution is channels-last.
+inline constexpr std::string_view kIntegerMatMul = "onnxrun:IntegerMatMul";
+inline constexpr std::string_view kIntegerConv = "onnxrun:IntegerConv";
+/// The inputs of both, which begin as QLinearConv's do. Scales are float32.
+enum IntegerInput : uint8_t {
+  kCodeData,
+  kDataScale,
+  kDataZero,
+  kCodeWeights,
+  kWeightScale,
+  kWeightZero,
+  kResultScale,
+  kResultZero,
+  kIntegerBias,
+  kRealBias,
+  kIntegerInputs,
+};
+
+/// A sum of two tensors of codes, or with "multiply" a product. "scales" and "zeros" list the
+/// quantisation of both and of the result, whose type is "to".
+inline constexpr std::string_view kQuantizedBinary = "onnxrun:QuantizedBinary";
+/// Replaces each byte by that entry of the second input, which has 256.
+inline constexpr std::string_view kLookUp = "onnxrun:LookUp";
+/// MaxPool on channels-last codes.
+inline constexpr std::string_view kCodeMaxPool = "onnxrun:CodeMaxPool";
+/// A float32 product with packed weights and perhaps a bias. See attributes_of().
+inline constexpr std::string_view kCompressedMatMul = "onnxrun:CompressedMatMul";
+Attributes attributes_of(const CompressedFormat& format, bool coarse);
+
+/// The weights of an integer node, packed or not.
+struct CodeWeights {
+  explicit CodeWeights(const NodeContext& op);
+  Shape shape;
+  bool is_signed;
+  bool packed;
+};
+DType result_type(const NodeContext& op);
+/// A node's Requantization. `offsets` says which element of each input to start from, and
+/// `varies` which inputs have an element for each column.
+Requantization requantization(const Run& run, bool b_is_signed, const size_t* offsets,
+                              const bool* varies);
+
+/// The last two axes of `shape` as a matrix.
+CodeMatrix matrix_of(const uint8_t* codes, bool is_signed, const Shape& shape, bool transposed);
+/// Whether each result of a convolution with these valid filters reads one channel of its own.
+inline bool is_depthwise(const Shape& filters, int64_t groups) {
+  return filters[0] == groups && filters[1] == 1;
+}
+/// The filters of one group as a matrix.
+CodeMatrix filters_of(const uint8_t* codes, bool is_signed, const Shape& shape, size_t groups,
+                      size_t group);
+
+}  // namespace onnxrun
