@@ -20,7 +20,8 @@ void turn_pool(Editor& editor, Node& node) {
   const bool is_maximum = node.op == "MaxPool";
   if ((!is_maximum && node.op != "AveragePool") || node.output(1) != kNoValue) return;
   const size_t rank = node.attributes.integers("kernel_shape").size() + 2;
-  const bool is_byte = size_of(editor.dtype(node.inputs[0])) == 1 && editor.registry().has("Cast");
+  const DType dtype = editor.dtype(node.inputs[0]);
+  const bool is_byte = is_integer(dtype) && size_of(dtype) == 1 && editor.registry().has("Cast");
   if (rank == 2 || rank > kMaxRank || !(is_byte || computes_in_float(editor, node))) return;
   replace_channels_last(editor, node, node.outputs[0], rank,
                         is_maximum ? kFusedMaxPool : kFusedAveragePool, node.inputs,

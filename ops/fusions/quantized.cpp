@@ -3,13 +3,13 @@
 #include "ops/fusions/quantized.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "ops/common/channels_last.hpp"
 #include "ops/contrib/sinks.hpp"
 #include "ops/quantization/codes.hpp"
 #include "ops/quantization/fused.hpp"
 #include "ops/quantization/lowerings.hpp"
+#include "runtime/graph/check.hpp"
 #include "runtime/passes/simplify.hpp"
 
 namespace onnxrun {
@@ -46,6 +46,8 @@ void simplify_up_to_codes(Graph& graph, const Registry& registry) {
 
 void lower(Editor& editor, Node& node) {
   if (node.schema == nullptr || node.output(0) == kNoValue || node.inputs.empty()) return;
+  // A node before this one may have a type only now that it is lowered.
+  infer_types(node, editor.graph());
   QuantizedNode quantized{node, node.inputs};
   for (const ValueId input : node.inputs) {
     quantized.dtypes.push_back(input == kNoValue ? DType::undefined : editor.dtype(input));

@@ -87,7 +87,13 @@ DType infer_type(const Node& node, const Graph& graph, const Parameter& output) 
   const bool follows_an_input = std::ranges::any_of(schema.inputs, [&](const Parameter& input) {
     return input.type == output.type && input.count != Parameter::Count::optional;
   });
-  return follows_an_input ? DType::undefined : type_from_attributes(node);
+  if (follows_an_input) return DType::undefined;
+  // These two have a default where output_dtype is 0.
+  if (node.attributes.integer_or("output_dtype", 0) == 0) {
+    if (node.op == "DequantizeLinear") return known_type(1);
+    if (node.op == "QuantizeLinear" && node.input(2) == kNoValue) return DType::uint8;
+  }
+  return type_from_attributes(node);
 }
 
 // A model may ignore any result, but kernels rely on having those that are not optional.

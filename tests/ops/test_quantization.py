@@ -95,7 +95,10 @@ def test_integer_convolutions_are_exact(rng):
     for turn in range(30):
         groups, inputs, outputs = [(1, 5, 70), (3, 4, 2), (70, 1, 1)][turn % 3]
         rank = int(rng.integers(1, 4))
-        size = lambda low, high, count=rank: rng.integers(low, high, count).tolist()  # noqa: E731
+
+        def size(low, high, count=rank):
+            return rng.integers(low, high, count).tolist()
+
         x = extreme(rng, rng.choice(BYTES), [2, groups * inputs, *size(5, 8)])
         w = extreme(rng, rng.choice(BYTES), [groups * outputs, inputs, *size(1, 4)])
         x_zero, w_zero = draw(rng, x.dtype, []), draw(rng, w.dtype, [len(w)])
@@ -179,10 +182,10 @@ def test_dynamic_quantization(rng, second_reader):
 
 
 @pytest.mark.parametrize("codes", BYTES)
-@pytest.mark.parametrize("weight_axis", [0, 1])
-def test_qdq_network(rng, codes, weight_axis):
+@pytest.mark.parametrize(("weight_axis", "opset"), [(0, 13), (0, 23), (1, 21)])
+def test_qdq_network(rng, codes, weight_axis, opset):
     """Scales are powers of two, so that the float graph is exact too."""
-    g = Graph(21)
+    g = Graph(opset)
     low = np.iinfo(codes).min
 
     def requantized(x, scale, zero=101):
@@ -201,7 +204,7 @@ def test_qdq_network(rng, codes, weight_axis):
     z = requantized(g.op("MaxPool", z, kernel_shape=[3, 3], pads=[1] * 4), 2**-3)
     z = requantized(g.op("Relu", requantized(g.op("Concat", z, y, axis=1), 2**-3)), 2**-2)
     case = g.case(g.op("Relu", requantized(g.op("Mul", z, requantized(f32([0.5]), 0.5)), 0.25)))
-    check(case, oracles=[ort], exact=False, atol=0)
+    check(case, oracles=[ort], atol=0)
     ran = operators_run(case)
     assert ran.count("onnxrun:IntegerConv") == (2 if weight_axis == 0 else 0)
     assert weight_axis == 1 or (ran.count("Transpose") <= 2 and "Add" not in ran)
@@ -227,7 +230,9 @@ def test_contrib_operators(rng):
         ("MatMulIntegerToFloat", [x, w, a[1], b_scale, a[2]], {}),
         ("GatherBlockQuantized", table, {"block_size": 16}),
     ]:
-        case = node("com.microsoft:" + op, *inputs, **how)
+        g = Graph()
+        names = [None if value is None else g.input(value) for value in inputs]
+        case = g.case(g.op("com.microsoft:" + op, *names, **how))
         (want,) = ort(case)
         for (got,) in (run(case, optimize=False), run(case.with_initializers())):
             assert got.dtype == want.dtype, op
