@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
+
 from harness import (
     Graph,
     allowed_types,
@@ -16,7 +18,6 @@ from harness import (
     reference,
     run,
 )
-from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
 BYTES = ["uint8", "int8"]
