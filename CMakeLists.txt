@@ -18,6 +18,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/compile_options.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/selection.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(proto)
@@ -31,6 +32,8 @@ add_subdirectory(tools)
 if(ONNXRUN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  # For the linter; the tests build these on an installed copy.
+  add_subdirectory(examples EXCLUDE_FROM_ALL)
 endif()
 if(ONNXRUN_BUILD_FUZZERS)
   add_subdirectory(tests/fuzz)

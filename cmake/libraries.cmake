@@ -19,7 +19,7 @@ foreach(dependency protobuf::libprotobuf-lite spdlog::spdlog fmt::fmt hwy::hwy T
 endforeach()
 
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports})
+target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
 set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
 # A wheel cannot hold the links that versions need. Before 1.0, each minor version may break the ABI.
 if(NOT SKBUILD)

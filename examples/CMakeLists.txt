@@ -3,7 +3,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(onnxrun_examples C CXX)
 
-find_package(onnxrun REQUIRED)
+if(NOT TARGET onnxrun::onnxrun)
+  find_package(onnxrun REQUIRED)
+endif()
 
 foreach(source run_model.cpp run_model_c.c streaming_audio.cpp custom_operator.cpp)
   cmake_path(GET source STEM name)

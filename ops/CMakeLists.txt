@@ -1,5 +1,3 @@
-include(selection.cmake)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/ops/extras/")
 add_library(onnxrun_ops OBJECT ${sources})

@@ -22,6 +22,9 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 foreach(name onnx-ml onnx-data)
   file(READ ${onnx_dir}/${name}.proto text)
   string(REPLACE "package onnx;" "package onnxrun.pb;" text "${text}")
+  # Without the fields that running a model never reads, their classes are not linked.
+  string(REGEX REPLACE "repeated (TrainingInfoProto|[A-Za-z]*ConfigurationProto|TensorAnnotation) [^;]*;"
+    "" text "${text}")
   file(CONFIGURE OUTPUT ${generated}/onnx/${name}.proto CONTENT "${text}" @ONLY)
   list(APPEND definitions ${generated}/onnx/${name}.proto)
   list(APPEND classes ${generated}/onnx/${name}.pb.cc ${generated}/onnx/${name}.pb.h)

@@ -91,7 +91,7 @@ nb::object contiguous_array(nb::handle object, DType dtype) {
 // NumPy would truncate the fractions of a list that it converts to an integer type.
 nb::object array_from_list(nb::handle list, DType dtype) {
   if (is_integer(dtype)) {
-    const nb::object natural = contiguous_array(list, DType::undefined);
+    nb::object natural = contiguous_array(list, DType::undefined);
     const bool has_floats = PyArray_ISFLOAT(as_array(natural));
     if (has_floats && PyArray_SIZE(as_array(natural)) > 0) return natural;
   }
