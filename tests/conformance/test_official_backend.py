@@ -4,7 +4,8 @@ import pytest
 from onnx.backend.test import BackendTest
 
 import onnxrun.backend
-from conformance.official import EXCEPTIONS, SELF_CONTRADICTORY, data_sets, node_cases
+from conformance.exceptions import EXCEPTIONS, SELF_CONTRADICTORY
+from conformance.official import data_sets, node_cases
 from harness import assert_same, check, reference, session
 from tools.generate.official_cases import tolerance
 

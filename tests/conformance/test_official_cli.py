@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import onnxrun
-from conformance.official import EXCEPTIONS
+from conformance.exceptions import EXCEPTIONS
 from tools.generate.official_cases import write_cases
 
 
