@@ -196,6 +196,8 @@ void check_lengths(std::span<const int64_t> lengths, int64_t total) {
 
 // `count` parts of one length, but for those at the end, which take what is left.
 std::vector<int64_t> even_lengths(int64_t total, int64_t length, size_t count) {
+  // An empty tensor may have any number of parts, so ask first whether there is room for them.
+  Buffer().reserve<Value>(count);
   std::vector<int64_t> lengths(count);
   for (int64_t& each : lengths) total -= each = std::min(length, total);
   return lengths;

@@ -47,6 +47,12 @@ def test_failed_allocation(cli, elements):
     assert "out of memory" in cli.error(cli.model(HUGE % elements), preexec_fn=limit_memory)
 
 
+def test_parts_of_an_empty_tensor_count_as_memory(cli):
+    model = cli.model("g (float[0,n] x) => (y) { y = SplitToSequence<axis = 1>(x) }")
+    assert "memory limit" in cli.error(model, "--dim", "n=1000000", "--max-memory", "1M")
+    assert "out of memory" in cli.error(model, "--dim", f"n={2**45}")
+
+
 def test_rank_limit(cli):
     cli(cli.identity(np.float32, [1] * 16))
     assert "limit of 16" in cli.error(cli.identity(np.float32, [1] * 17))
