@@ -173,7 +173,7 @@ constexpr OpRow kRows[] = {
      {10, 21},
      q_linear_mat_mul,
      Purity::pure,
-     "onnxrun:IntegerMatMul MatMul Mul QuantizeLinear Sub Unsqueeze"},
+     "Cast onnxrun:IntegerMatMul MatMul Mul QuantizeLinear Sub Unsqueeze"},
     row("com.microsoft:QuantizeLinear", "QuantizeLinear"),
     row("com.microsoft:DequantizeLinear", "DequantizeLinear"),
     row("com.microsoft:QGemm", "onnxrun:IntegerMatMul Mul Transpose"),
