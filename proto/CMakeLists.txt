@@ -2,7 +2,11 @@ set(ONNXRUN_ONNX_DIR "" CACHE PATH
   "The folder with onnx-ml.proto and onnx-data.proto; empty fetches the onnx package with pip")
 
 set(onnx_dir ${ONNXRUN_ONNX_DIR})
-if(NOT onnx_dir)
+if(NOT onnx_dir AND SKBUILD)
+  # pyproject.toml has asked for the package.
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import onnx; print(*onnx.__path__, end='')"
+    OUTPUT_VARIABLE onnx_dir COMMAND_ERROR_IS_FATAL ANY)
+elseif(NOT onnx_dir)
   file(STRINGS ${PROJECT_SOURCE_DIR}/requirements-dev.txt pinned REGEX "^onnx==")
   string(REPLACE "==" "-" package ${CMAKE_CURRENT_BINARY_DIR}/${pinned})
   set(onnx_dir ${package}/onnx)
