@@ -108,6 +108,12 @@ def _core_seeds():
         inputs = {"X": [X.reshape(2, 2, 1)], "W": weights, "R": weights}
         inputs["sequence_lens"] = [np.int32([2, 1])]
         yield op, Seed(inputs, {"hidden_size": 1}, [True, True])
+    inputs = {"x": [IMAGE.astype(np.uint8)], "w": [np.ones((1, 1, 1, 1), np.uint8)]}
+    for name in "xwy":
+        inputs |= {f"{name}_scale": [np.float32(1)], f"{name}_zero_point": [np.uint8(0)]}
+    yield "QLinearConv", Seed({**inputs, "B": [np.int32([1])]})
+    inputs = {"x": [X.astype(np.int8)], "x_scale": [np.float32(2)]}
+    yield "DequantizeLinear", Seed(inputs, {"output_dtype": 1})
     yield "Pad", Seed({"data": [X]}, {"paddings": [1, 0, 0, 1]})
     yield "Tile", Seed({"input": [X], "tiles": [np.float32(2)], "axis": [np.float32(1)]})
     yield "Upsample", Seed({"X": [IMAGE]}, {"height_scale": 2.0, "width_scale": 2.0})

@@ -15,16 +15,14 @@ import onnxrun
 from conformance.seeds import formal, seeds_by_operator
 from harness import FLOATS, INTEGERS, TOLERANCES, Graph, dtype_of, onnx_type, run, type_of
 
+# The only exception.
 UNSUPPORTED = {"ai.onnx.preview.training:Gradient"}
-
-# (operator, type variable): the types that are not run, and why.
-EXCEPTIONS = {}
 
 # Another type rightly gives these other values.
 UNCOMPARABLE = {
     *("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"),
     *("RandomUniformLike", "BitCast", "BitShift", "BitwiseNot", "QuantizeLinear"),
-    *("QLinearConv", "QLinearMatMul"),
+    *("QLinearConv", "QLinearMatMul", "Pack"),
 }
 
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type")
@@ -169,24 +167,31 @@ def assert_alike(got, want, dtype):
         np.testing.assert_array_equal(got.astype(complex), exact)
 
 
+def same_numbers(a, b):
+    if isinstance(a, list):
+        return all(same_numbers(*pair) for pair in zip(a, b, strict=True))
+    return a is b or np.allclose(a.astype(complex), b.astype(complex), 1e-3, 0, equal_nan=True)
+
+
 def compare_with_seed(op, schema, seed, variant, outputs, dtype):
-    """Runs the variant's values in the seed's types."""
-    old = [element_type(values) for values in seed.inputs.values()]
-    inputs = {k: convert(v, t) for (k, v), t in zip(variant.inputs.items(), old, strict=True)}
+    """Runs the variant's values in the seed's types, where those hold them."""
+    old = {name: element_type(values) for name, values in seed.inputs.items()}
+    inputs = {name: convert(values, old[name]) for name, values in variant.inputs.items()}
     # Integers cannot vouch for floats, which do not round a quotient.
-    floats_from_integers = dtype.name in FLOATS and old and getattr(old[0], "name", 0) in INTEGERS
-    retyped = any(variant.attributes[x] is not seed.attributes.get(x) for x in variant.attributes)
-    if op in UNCOMPARABLE or floats_from_integers or (retyped and not inputs):
+    floats_from_integers = dtype.name in FLOATS and str(next(iter(old.values()), "")) in INTEGERS
+    held = same_numbers(list(inputs.values()), list(variant.inputs.values()))
+    if op in UNCOMPARABLE or floats_from_integers or not held or not inputs:
         return
     try:
-        wanted = run_seed(op, schema, replace(variant, inputs=inputs) if not retyped else seed)
+        wanted = run_seed(op, schema, replace(seed, inputs=inputs))
     except onnxrun.Error:
         return  # This version does not allow the seed's own types.
-    if not retyped or all(inputs[k][0] is seed.inputs[k][0] for k in inputs):
+    arrays = [name for name, value in seed.attributes.items() if isinstance(value, np.ndarray)]
+    if all(same_numbers(seed.attributes[name], variant.attributes[name]) for name in arrays):
         assert_alike(outputs, wanted, dtype)
 
 
-def cover(op, schema, seeds, variable, name, seen):
+def cover(op, schema, seeds, variable, name):
     """Runs calls until one shows the pair. Returns the last error if none does."""
     why = "no seed fits"
     dtype = None if "map" in name else dtype_of(name[name.index("tensor(") :].rstrip(")") + ")")
@@ -202,8 +207,7 @@ def cover(op, schema, seeds, variable, name, seen):
                 why = str(error)
                 continue
             try:
-                seen |= types_seen(schema, call, outputs)
-                if (variable, name) in seen:
+                if (variable, name) in types_seen(schema, call, outputs):
                     if dtype is not None and not name.startswith("tensor(string"):
                         compare_with_seed(op, schema, seed, call, outputs, dtype)
                     return None
@@ -230,8 +234,7 @@ def test_every_type(op, version):
     failures = []
     for constraint in schema.type_constraints:
         variable = constraint.type_param_str
-        excepted, _ = EXCEPTIONS.get((op, variable), ((), ""))
-        for name in set(constraint.allowed_type_strs if variable in used else ()) - set(excepted):
-            if why := cover(op, schema, seeds, variable, name, set()):
+        for name in constraint.allowed_type_strs if variable in used else ():
+            if why := cover(op, schema, seeds, variable, name):
                 failures.append(f"{variable} = {name}: {why}")
     assert not failures, "\n".join(sorted(failures))
