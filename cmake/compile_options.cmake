@@ -17,10 +17,10 @@ add_compile_options(
   $<$<CONFIG:Release>:-O2>)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 
-# Compiles the sources under these folders of the current one for size: they run once, at load.
+# Compiles these files or folders for size, because their inner loops are elsewhere or absent.
 function(onnxrun_compile_for_size)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB_RECURSE sources ${folder}/*.cpp)
+  foreach(path IN LISTS ARGN)
+    file(GLOB_RECURSE sources ${path}/*.cpp ${path}.cpp)
     set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
   endforeach()
 endfunction()

@@ -20,6 +20,11 @@ endforeach()
 
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
+include(CheckLinkerFlag)
+check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" ONNXRUN_CAN_PACK_RELOCATIONS)
+if(ONNXRUN_CAN_PACK_RELOCATIONS)
+  target_link_options(onnxrun PRIVATE LINKER:-z,pack-relative-relocs)
+endif()
 set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
 # A wheel cannot hold the links that versions need. Before 1.0, each minor version may break the ABI.
 if(NOT SKBUILD)

@@ -27,7 +27,7 @@ struct Cos {
 };
 struct Tan {
   static auto floats(auto d, auto x) {
-    const auto ratio = hn::Div(hn::CallSin(d, x), hn::CallCos(d, x));
+    const auto ratio = hn::Div(hn::Sin(d, x), hn::Cos(d, x));
     return where_valid(d, is_within(d, x, kLargestAngle), ratio, x, std::tan);
   }
 };

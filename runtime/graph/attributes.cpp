@@ -36,6 +36,11 @@ Attribute::Attribute(std::string_view name, Tensor value)
     : Attribute(name, Kind::tensor, std::move(value)) {}
 Attribute::Attribute(std::string_view name, Graph body)
     : name(name), kind(Kind::graph), graph(std::make_shared<Graph>(std::move(body))) {}
+Attribute::Attribute(const Attribute& other) = default;
+Attribute::Attribute(Attribute&& other) noexcept = default;
+Attribute& Attribute::operator=(const Attribute& other) = default;
+Attribute& Attribute::operator=(Attribute&& other) noexcept = default;
+Attribute::~Attribute() = default;
 
 Graph& Attribute::edit_body() {
   if (graph.use_count() > 1) graph = std::make_shared<Graph>(*graph);
@@ -43,6 +48,10 @@ Graph& Attribute::edit_body() {
 }
 
 Attributes::Attributes(std::initializer_list<Attribute> attributes) : list_(attributes) {}
+Attributes::Attributes(const Attributes& other) = default;
+Attributes& Attributes::operator=(const Attributes& other) = default;
+Attributes& Attributes::operator=(Attributes&& other) noexcept = default;
+Attributes::~Attributes() = default;
 
 const Attribute* Attributes::find(std::string_view name) const {
   const auto found = std::ranges::find(list_, name, &Attribute::name);

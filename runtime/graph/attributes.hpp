@@ -37,6 +37,12 @@ struct Attribute {
   Attribute(std::string_view name, std::span<const int64_t> values);
   Attribute(std::string_view name, Tensor value);
   Attribute(std::string_view name, Graph body);
+  // Out of line, like those of Attributes, since they are large and used all over.
+  Attribute(const Attribute& other);
+  Attribute(Attribute&& other) noexcept;
+  Attribute& operator=(const Attribute& other);
+  Attribute& operator=(Attribute&& other) noexcept;
+  ~Attribute();
 
   std::string name;
   Kind kind;
@@ -53,6 +59,11 @@ class Attributes {
  public:
   Attributes() = default;
   Attributes(std::initializer_list<Attribute> attributes);
+  Attributes(const Attributes& other);
+  Attributes(Attributes&& other) noexcept = default;
+  Attributes& operator=(const Attributes& other);
+  Attributes& operator=(Attributes&& other) noexcept;
+  ~Attributes();
 
   const Attribute* find(std::string_view name) const;
   bool has(std::string_view name) const { return find(name) != nullptr; }

@@ -46,6 +46,12 @@ Tensor::Tensor(DType dtype, const Shape& shape)
   }
 }
 
+Tensor::Tensor(const Tensor& other) = default;
+Tensor::Tensor(Tensor&& other) noexcept = default;
+Tensor& Tensor::operator=(const Tensor& other) = default;
+Tensor& Tensor::operator=(Tensor&& other) noexcept = default;
+Tensor::~Tensor() = default;
+
 Tensor Tensor::zeros(DType dtype, const Shape& shape) {
   Tensor tensor(dtype, shape);
   if (dtype != DType::string) std::memset(tensor.data_, 0, tensor.byte_size());

@@ -16,6 +16,11 @@ namespace onnxrun {
 class ONNXRUN_API Tensor {
  public:
   Tensor() = default;
+  Tensor(const Tensor& other);
+  Tensor(Tensor&& other) noexcept;
+  Tensor& operator=(const Tensor& other);
+  Tensor& operator=(Tensor&& other) noexcept;
+  ~Tensor();
   /// Allocates. Numbers start uninitialised, strings empty.
   Tensor(DType dtype, const Shape& shape);
   static Tensor zeros(DType dtype, const Shape& shape);
