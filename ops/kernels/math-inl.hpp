@@ -57,7 +57,8 @@ HWY_INLINE hn::Vec<D> per_lane(D d, hn::Vec<D> a, hn::Vec<D> b,
   return hn::Load(d, lanes[0]);
 }
 
-/// `fast` in the float32 lanes where it is `valid`, and the C library's `function` of x in the others.
+/// `fast` in the float32 lanes where it is `valid`, and the C library's `function` of x in the
+/// others.
 template <class D, class T = hn::TFromD<D>>
 HWY_INLINE hn::Vec<D> where_valid(D d, hn::Mask<D> valid, hn::Vec<D> fast, hn::Vec<D> x,
                                   std::type_identity_t<T (*)(T)> function) {

@@ -24,8 +24,8 @@ inline constexpr size_t kFloatLanes = hn::MaxLanes(Floats());
 
 /// Whether masked loads and stores of this lane type leave the other lanes' memory untouched.
 template <class T>
-inline constexpr bool kHasMasks =
-    HWY_TARGET <= HWY_AVX3 || (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
+inline constexpr bool kHasMasks = HWY_TARGET <= HWY_AVX3 ||
+                                  (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
 
 /// Loads the first `count` lanes, at most a vector's, and zeroes the rest.
 template <class D>

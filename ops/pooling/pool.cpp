@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/common/channels_last.hpp"
 #include "ops/common/arguments.hpp"
+#include "ops/common/channels_last.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"

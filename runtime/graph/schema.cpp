@@ -76,7 +76,8 @@ Schema parse_schema(std::string_view line) {
     const auto kind = static_cast<Attribute::Kind>(word[0]);
     const char mark = word.size() > 1 ? word[1] : ' ';
     if (mark == '!') schema.required_attributes.push_back(name);
-    schema.attributes.set({name, kind, mark == '=' ? parse_default(kind, word.substr(2)) : Tensor()});
+    schema.attributes.set(
+        {name, kind, mark == '=' ? parse_default(kind, word.substr(2)) : Tensor()});
   }
   return schema;
 }

@@ -98,7 +98,9 @@ void convert_through(DType from, const void* source, DType to, void* target, siz
   }
 }
 
-bool is_real(DType dtype) { return is_float(dtype) || is_integer(dtype) || dtype == DType::boolean; }
+bool is_real(DType dtype) {
+  return is_float(dtype) || is_integer(dtype) || dtype == DType::boolean;
+}
 
 template <class T>
 std::vector<T> to_list(const Tensor& tensor) {

@@ -15,6 +15,6 @@ target_link_libraries(onnx_run_parts
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::cli_libraries)
 
 add_executable(onnx-run main.cpp highway_targets.cpp)
-target_link_libraries(onnx-run PRIVATE onnx_run_parts CLI11::CLI11 hwy::hwy)
+target_link_libraries(onnx-run PRIVATE onnx_run_parts CLI11::CLI11)
 set_property(SOURCE main.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 onnxrun_compile_for_size(commands)
