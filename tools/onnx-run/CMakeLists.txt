@@ -7,14 +7,14 @@ set_property(TARGET PkgConfig::cli_libraries PROPERTY INTERFACE_COMPILE_OPTIONS 
 
 # Everything but main(), so that the fuzzers can link the file readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(main|highway_targets)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(onnx_run_parts STATIC ${sources})
 target_include_directories(onnx_run_parts PUBLIC .)
 target_link_libraries(onnx_run_parts
   PUBLIC onnxrun_extras onnxrun_static fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::cli_libraries)
 
-add_executable(onnx-run main.cpp highway_targets.cpp)
+add_executable(onnx-run main.cpp)
 target_link_libraries(onnx-run PRIVATE onnx_run_parts CLI11::CLI11)
 set_property(SOURCE main.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 onnxrun_compile_for_size(commands)
