@@ -48,7 +48,7 @@ ValueId Composite::add(std::string_view op, std::vector<ValueId> inputs, Attribu
 
 std::vector<ValueId> Composite::add_many(size_t outputs, std::string_view op,
                                          std::vector<ValueId> inputs, Attributes attributes) {
-  require(op == op_.node().op || lists(op_.node().row->needs, op),
+  require(op == op_.node().op || op == "Cast" || lists(op_.node().row->needs, op),
           "internal error: its row does not list {} among its needs", op);
   Node node{.op = std::string(op),
             .opset = kNewestOpset,
