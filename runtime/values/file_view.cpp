@@ -8,7 +8,13 @@ namespace {
 // Keeps the file mapped, and drops its pages as soon as they have served.
 struct Lease {
   void evict(std::span<const std::byte> part) const {
-    if (file) MappedFile::evict(part);
+    if (!file) return;
+    // Reading one page may have mapped its neighbours again, up to a huge page's worth.
+    constexpr size_t kReach = size_t{2} << 20;
+    const std::span<const std::byte> whole = file->bytes();
+    const size_t first = part.data() - whole.data();
+    const size_t before = part.size() >= kReach / 32 ? std::min(first, kReach) : 0;
+    MappedFile::evict(whole.subspan(first - before, before + part.size()));
   }
   void operator()(const void* /*data*/) const { evict(bytes); }
 
