@@ -35,7 +35,7 @@ def static_resnet(form: str, path: Path) -> list[Feeds]:
 
     feed_sets = refilled("resnet50", path)
 
-    class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+    class Samples(quantization.CalibrationDataReader):
         remaining = iter(feed_sets)
 
         def get_next(self) -> Feeds | None:
