@@ -59,7 +59,8 @@ class OperatorCase:
 NEWER = {"Attention", "RMSNormalization", "RotaryEmbedding", "Swish", "TensorScatter"}
 
 
-def case(op: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> OperatorCase:
+def case(op: str, *inputs: Any, **attributes: Any) -> OperatorCase:
+    outputs = attributes.pop("outputs", 1)
     return OperatorCase(op, list(inputs), attributes, outputs)
 
 
@@ -74,7 +75,7 @@ def w(*shape: int, dtype: str = "float32") -> Constant:
     return Constant(x(*shape, dtype=dtype) - (0.5 if "float" in dtype else 0))
 
 
-def one(value: float, dtype: str = "float32") -> Constant:
+def fixed(value: float | list[float], dtype: str = "float32") -> Constant:
     return Constant(np.array(value, dtype))
 
 
@@ -84,7 +85,7 @@ def elementwise(n: int) -> Iterator[OperatorCase]:
         Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu Dropout"""
     yield from (case(op, x(n, n)) for op in unary.split())
     yield case("Acosh", x(n, n) + 1)
-    yield case("Clip", x(n, n), one(0.2), one(0.7))
+    yield case("Clip", x(n, n), fixed(0.2), fixed(0.7))
     for op in "Add Sub Mul Div Pow Min Max Equal Less Greater".split():
         yield from (
             case(op, x(n, n, dtype=t), x(n, n, dtype=t)) for t in ("float32", "int32", "int64")
@@ -149,7 +150,7 @@ def movement(n: int) -> Iterator[OperatorCase]:
     yield case("GatherND", x(n, n), index.reshape(-1, 2))
     yield case("ScatterND", x(n, n), rng.permutation(n)[:, None], x(n, n))
     yield case("ReverseSequence", x(n, 4, n // 4), np.array([n, 2, 3, n]))
-    yield case("OneHot", index[0], n, Constant(np.float32([0, 1])))
+    yield case("OneHot", index[0], n, fixed([0, 1]))
     yield case("ConstantOfShape", np.array([n, n]))
     yield case("Range", np.array(0), np.array(n * n), np.array(1))
     yield case("SplitToSequence", x(n, n))
@@ -177,14 +178,14 @@ def images(n: int) -> Iterator[OperatorCase]:
     yield from (case("LRN", image, size=3), case("MeanVarianceNormalization", image))
     yield from (case(op, image, blocksize=2) for op in ("DepthToSpace", "SpaceToDepth"))
     for mode in ("nearest", "linear", "cubic"):
-        yield case("Resize", image, None, Constant(np.float32([1, 1, 2, 2])), mode=mode)
+        yield case("Resize", image, None, fixed([1, 1, 2, 2]), mode=mode)
     yield case("GridSample", image, x(1, side, side, 2))
     yield case("AffineGrid", x(1, 2, 3), [1, 1, n, n])
     yield case("Col2Im", x(1, channels * 9, side * side), [side, side], [3, 3], pads=[1] * 4)
     corners = np.sort(x(side, 2, 2) * side, axis=1).reshape(side, 4)
     yield case("RoiAlign", image, corners, np.zeros(side, int), output_height=3, output_width=3)
     yield case("MaxRoiPool", image, np.pad(corners, [(0, 0), (1, 0)]), pooled_shape=[3, 3])
-    yield case("NonMaxSuppression", x(1, n, 4), x(1, 2, n), [n], Constant(np.float32([0.5])))
+    yield case("NonMaxSuppression", x(1, n, 4), x(1, 2, n), [n], fixed([0.5]))
 
 
 def products(n: int) -> Iterator[OperatorCase]:
@@ -201,7 +202,7 @@ def products(n: int) -> Iterator[OperatorCase]:
         yield case(op, x(hidden, 1, hidden), weights, weights, hidden_size=hidden)
     yield case("Attention", *(x(1, 4, m, 64) for _ in range(3)))
     yield case("RotaryEmbedding", x(1, 4, n, 64), x(1, n, 32), x(1, n, 32))
-    scale, zero = one(0.05), one(3, "uint8")
+    scale, zero = fixed(0.05), fixed(3, "uint8")
     bytes_in, weights8 = x(m, m, dtype="uint8"), w(m, m, dtype="int8")
     yield from (
         case("QuantizeLinear", x(n, n), scale, zero),
@@ -211,10 +212,12 @@ def products(n: int) -> Iterator[OperatorCase]:
         case("DynamicQuantizeLinear", x(n, n), outputs=3),
         case("MatMulInteger", bytes_in, weights8, zero),
     )
-    yield case("QLinearMatMul", bytes_in, scale, zero, weights8, scale, one(0, "int8"), scale, zero)
+    yield case(
+        "QLinearMatMul", bytes_in, scale, zero, weights8, scale, fixed(0, "int8"), scale, zero
+    )
     image, filters = x(1, hidden, 16, 16, dtype="uint8"), w(hidden, hidden, 3, 3, dtype="uint8")
     yield case("ConvInteger", image, filters, zero)
-    yield case("QLinearConv", image, scale, zero, filters, scale, zero, one(9), zero)
+    yield case("QLinearConv", image, scale, zero, filters, scale, zero, fixed(9), zero)
 
 
 def others(n: int) -> Iterator[OperatorCase]:
@@ -230,7 +233,7 @@ def others(n: int) -> Iterator[OperatorCase]:
     yield from (case("DFT", x(16, length, 1)) for length in (n, n + 3))
     yield case("STFT", x(1, 16 * n, 1), n // 4, w(n))
     yield from (case(f"{name}Window", np.array(16 * n)) for name in ("Hann", "Hamming", "Blackman"))
-    yield case("MelWeightMatrix", np.array(n // 4), n, 16000, one(0), one(8000))
+    yield case("MelWeightMatrix", np.array(n // 4), n, 16000, fixed(0), fixed(8000))
     words = rng.choice(["one two", "Three", "four five six"], 4 * n).astype(object)
     yield from (case("StringConcat", words, words), case("StringSplit", words, outputs=2))
     yield case("RegexFullMatch", words, pattern="[a-z ]+")

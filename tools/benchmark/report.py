@@ -21,7 +21,9 @@ def duration(microseconds: float) -> str:
 def ratio(peer: str, threads: int, figure: str = "run_us") -> Ratio:
     def of(row: Row) -> float | None:
         theirs = row.figures.get((peer, threads))
-        return theirs and getattr(theirs, figure) / getattr(row.figures[OURS, threads], figure)
+        if theirs is None:
+            return None
+        return getattr(theirs, figure) / getattr(row.figures[OURS, threads], figure)
 
     return of
 

@@ -20,22 +20,22 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, TensorProto
+from onnx import TensorProto
 from onnx.defs import OpSchema
 
 TABLE = Path(__file__).resolve().parents[2] / "runtime/graph/schema_table.inc"
 
 KINDS = {
-    AttributeProto.INT: "i",
-    AttributeProto.FLOAT: "f",
-    AttributeProto.STRING: "s",
-    AttributeProto.INTS: "I",
-    AttributeProto.FLOATS: "F",
-    AttributeProto.STRINGS: "S",
-    AttributeProto.TENSOR: "t",
-    AttributeProto.SPARSE_TENSOR: "t",
-    AttributeProto.GRAPH: "g",
-    AttributeProto.TYPE_PROTO: "p",
+    "INT": "i",
+    "FLOAT": "f",
+    "STRING": "s",
+    "INTS": "I",
+    "FLOATS": "F",
+    "STRINGS": "S",
+    "TENSOR": "t",
+    "SPARSE_TENSOR": "t",
+    "GRAPH": "g",
+    "TYPE_PROTO": "p",
 }
 
 
@@ -68,7 +68,7 @@ def literal(value: object) -> str:
 
 
 def attribute(declared: OpSchema.Attribute) -> str:
-    text = f"{declared.name}:{KINDS[int(declared.type)]}"
+    text = f"{declared.name}:{KINDS[declared.type.name]}"
     if declared.default_value.type:
         return f"{text}={literal(onnx.helper.get_attribute_value(declared.default_value))}"
     return text + ("!" if declared.required else "")
@@ -88,7 +88,7 @@ def line(schema: OpSchema) -> str:
 
 
 def render() -> str:
-    schemas = onnx.defs.get_all_schemas_with_history()
+    schemas = list(onnx.defs.get_all_schemas_with_history())
     schemas.sort(key=lambda schema: (schema.domain, schema.name, schema.since_version))
     header = f"// Written by tools/generate/schema_table.py from onnx {onnx.__version__}.\n"
     return header + "".join(f'"{line(schema)}\\n"\n' for schema in schemas)
