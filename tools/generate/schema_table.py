@@ -26,16 +26,16 @@ from onnx.defs import OpSchema
 TABLE = Path(__file__).resolve().parents[2] / "runtime/graph/schema_table.inc"
 
 KINDS = {
-    "INT": "i",
-    "FLOAT": "f",
-    "STRING": "s",
-    "INTS": "I",
-    "FLOATS": "F",
-    "STRINGS": "S",
-    "TENSOR": "t",
-    "SPARSE_TENSOR": "t",
-    "GRAPH": "g",
-    "TYPE_PROTO": "p",
+    OpSchema.AttrType.INT: "i",
+    OpSchema.AttrType.FLOAT: "f",
+    OpSchema.AttrType.STRING: "s",
+    OpSchema.AttrType.INTS: "I",
+    OpSchema.AttrType.FLOATS: "F",
+    OpSchema.AttrType.STRINGS: "S",
+    OpSchema.AttrType.TENSOR: "t",
+    OpSchema.AttrType.SPARSE_TENSOR: "t",
+    OpSchema.AttrType.GRAPH: "g",
+    OpSchema.AttrType.TYPE_PROTO: "p",
 }
 
 
@@ -68,7 +68,7 @@ def literal(value: object) -> str:
 
 
 def attribute(declared: OpSchema.Attribute) -> str:
-    text = f"{declared.name}:{KINDS[declared.type.name]}"
+    text = f"{declared.name}:{KINDS[declared.type]}"
     if declared.default_value.type:
         return f"{text}={literal(onnx.helper.get_attribute_value(declared.default_value))}"
     return text + ("!" if declared.required else "")
