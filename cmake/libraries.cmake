@@ -22,7 +22,11 @@ set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
 include(CheckLinkerFlag)
 check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" ONNXRUN_CAN_PACK_RELOCATIONS)
-if(ONNXRUN_CAN_PACK_RELOCATIONS)
+# Only glibc 2.36 and later can load them, which is too much to ask of a wheel's users.
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("#include <features.h>
+  static_assert(__GLIBC_PREREQ(2, 36)); int main() {}" ONNXRUN_CAN_LOAD_PACKED_RELOCATIONS)
+if(ONNXRUN_CAN_PACK_RELOCATIONS AND ONNXRUN_CAN_LOAD_PACKED_RELOCATIONS AND NOT SKBUILD)
   target_link_options(onnxrun PRIVATE LINKER:-z,pack-relative-relocs)
 endif()
 set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
