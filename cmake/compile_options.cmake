@@ -33,5 +33,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(onnxrun_simd INTERFACE
     "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSSE3))")
 else()
-  target_compile_definitions(onnxrun_simd INTERFACE HWY_COMPILE_ONLY_STATIC)
+  # The second stops Highway from marking its functions "+crypto" for a dispatch that we do not
+  # use. GCC cannot inline those into the constructors that it writes itself.
+  target_compile_definitions(onnxrun_simd INTERFACE
+    HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
