@@ -7,7 +7,7 @@ onnxrun_compile_for_size(
   attention common/composite common/widened contrib control/scan convolution einsum elementwise/cast
   elementwise/cast_text elementwise/special fusions linear ml/categories ml/trees movement/move
   movement/pad movement/rearrange movement/reshape normalization pooling/unpool quantization
-  recurrent reduction/reduce sequence training vision/interpolation vision/resize_geometry)
+  recurrent reduction/reduce sequence sorting/unique training vision/interpolation vision/resize_geometry)
 # Lets `#pragma omp simd` vectorise a loop; it needs no library.
 file(GLOB sources ml/*.cpp random/*.cpp vision/*.cpp)
 set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)

@@ -35,9 +35,19 @@ struct Div {
   static auto each(auto a, auto b) { return quotient(a, b); }
 };
 
+// The C library's fmod is slow. For a float and a modest quotient, a double holds every step
+// exactly.
+template <class T>
+T remainder_of(T a, T b) {
+  const double ratio = static_cast<double>(a) / b;
+  if (sizeof(T) > sizeof(float) || !(std::abs(ratio) < 0x1p24) || std::isinf(b))
+    return std::fmod(a, b);
+  return std::copysign(static_cast<T>(a - static_cast<int32_t>(ratio) * static_cast<double>(b)), a);
+}
+
 // The remainder with the sign of the dividend.
 struct TruncatedMod {
-  static auto floats(auto d, auto a, auto b) { return per_lane(d, a, b, std::fmod); }
+  static auto floats(auto d, auto a, auto b) { return per_lane(d, a, b, remainder_of); }
   static auto each(auto a, auto b) { return a - quotient(a, b) * b; }
 };
 

@@ -51,6 +51,12 @@ struct Truncate {
 struct Convert {
   static auto apply(auto d, auto x) { return hn::ConvertTo(d, x); }
 };
+struct ConvertAndPromote {
+  template <class D>
+  static auto apply(D d, auto x) {
+    return hn::PromoteTo(d, hn::ConvertTo(hn::Rebind<int32_t, D>(), x));
+  }
+};
 struct Demote {
   static auto apply(auto d, auto x) { return hn::DemoteTo(d, x); }
 };
@@ -85,7 +91,8 @@ struct ToBfloat16 {
 // Without the hardware's help, Highway's float16 conversions neither round nor keep infinities.
 constexpr bool kHasFloat16 = HWY_TARGET != HWY_SSSE3;
 
-// A float beyond int32 must wrap as convert() has it, so a tile that holds one goes there.
+// A float beyond int32 must wrap as convert() has it, so a stretch that holds one goes there.
+template <class To, class Step>
 void truncate_floats(const Instruction& instruction, std::byte* const* at, size_t count) {
   const Floats d;
   const auto* source = reinterpret_cast<const float*>(at[instruction.inputs[0]]);
@@ -95,7 +102,7 @@ void truncate_floats(const Instruction& instruction, std::byte* const* at, size_
       return convert_slowly(instruction, at, count);
     }
   }
-  convert_lanes<float, int32_t, Convert>(instruction, at, count);
+  convert_lanes<float, To, Step>(instruction, at, count);
 }
 
 template <class From, class To>
@@ -127,7 +134,8 @@ Lanes direct_lanes(DType from, DType to) {
     case pair(float32, bfloat16): return convert_lanes<uint32_t, uint16_t, ToBfloat16>;
     case pair(float32, float64): return convert_lanes<float, double, Promote>;
     case pair(float64, float32): return convert_lanes<double, float, Demote>;
-    case pair(float32, int32): return truncate_floats;
+    case pair(float32, int32): return truncate_floats<int32_t, Convert>;
+    case pair(float32, int64): return truncate_floats<int64_t, ConvertAndPromote>;
     case pair(int32, float32): return convert_lanes<int32_t, float, Convert>;
     case pair(int32, float64): return convert_lanes<int32_t, double, Promote>;
     case pair(int64, float32): return convert_each<int64_t, float>;

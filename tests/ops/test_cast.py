@@ -76,6 +76,14 @@ def test_every_pair_of_types(rng):
     check_on_each_simd_target(cases, expected, exact=True)
 
 
+def test_floats_truncate_and_then_wrap():
+    x = np.float32([-2.9, 2.9, 3e9, -(2.0**40), np.nan])
+    for part in (slice(2), slice(5)):
+        want = np.array([-2, 2, 3_000_000_000, -(2**40), 0])[part]
+        for dtype in ("int64", "int32", "uint8"):
+            check(cast(x[part], dtype), want.astype(dtype))
+
+
 def test_float8_saturates_by_default():
     x = np.array([1e9, -np.inf, np.nan], np.float32)
     check(cast(x, "float8_e4m3fn"), np.array([448, -448, np.nan]).astype("float8_e4m3fn"))

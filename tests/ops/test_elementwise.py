@@ -139,9 +139,10 @@ def test_integer_division_by_zero_is_refused(op):
     check_error(node(op, np.array([1, 2]), np.array([1, 0])), "division by zero")
 
 
-def test_mod_of_floats():
+def test_mod_of_floats(rng):
     a = np.array([-4.5, 4.5, 0, -0.0, 3, -3, np.inf, 1], np.float32)
     b = np.array([2, -2, -3, 3, np.inf, np.inf, 2, 0], np.float32)
+    a, b = (np.append(x, draw(rng, "float32", [999]) ** 9) for x in (a, b))
     with np.errstate(all="ignore"):
         check(node("Mod", a, b), np.mod(a, b), exact=True)
         check(node("Mod", a, b, fmod=1), np.fmod(a, b), exact=True)
