@@ -334,9 +334,11 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
   if (!formed) return false;
 
   const bool native = has_native_dot();
+  // NOLINTBEGIN(misc-redundant-expression): alike only for a target without dot products
   const auto whole = native ? multiply_digits<kMayHaveNativeDot, kTileDigits>
                             : multiply_digits<false, kTileDigits>;
   const auto single = native ? multiply_digits<kMayHaveNativeDot, 1> : multiply_digits<false, 1>;
+  // NOLINTEND(misc-redundant-expression)
   for_panels(format, rows, workspace.pool, [&](size_t panel, size_t) HWY_ATTR {
     for (size_t row = 0; row < rows; row += tile_rows) {
       const Digits* tile = digits + row / tile_rows * tile_size;

@@ -9,7 +9,7 @@ namespace onnxrun {
 /// Reads and writes the floating-point types of 16 bits or fewer.
 class Minifloat {
  public:
-  Minifloat(DType dtype, Rounding rounding = {});
+  explicit Minifloat(DType dtype, Rounding rounding = {});
 
   double decode(uint32_t bits) const;
   /// Rounds to nearest, ties to even.

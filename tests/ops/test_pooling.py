@@ -149,8 +149,9 @@ def test_lrn(rng, dtype, size):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_max_unpool(dtype, rng):
-    x, indices = draw(rng, dtype, [1, 2, 2]), np.array([[[1, 2], [4, 7]]])
+    x = draw(rng, dtype, [1, 2, 2])
     for shape, given in (([1, 2, 4], None), ([1, 2, 5], np.array([1, 2, 5]))):
+        indices = np.array([[[1, 2], [shape[2], shape[2] + 3]]])
         want = np.zeros(shape, x.dtype)
         want.reshape(-1)[indices] = x
         check(node("MaxUnpool", x, indices, given, kernel_shape=[2], strides=[2]), want)

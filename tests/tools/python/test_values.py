@@ -92,7 +92,7 @@ def test_lists_and_scalars_take_the_declared_type():
 @pytest.mark.parametrize(
     "value",
     [[1.5], [2**40], ["one"], [[1], [2, 3]], np.int64([1]), np.zeros(1, "M8[s]"), object(), {1: 2}],
-    ids=repr,
+    ids=lambda value: type(value).__name__,
 )
 def test_an_unfit_input_is_refused_by_name(value):
     ours = session(node("Neg", np.int32([1])))
