@@ -73,6 +73,28 @@ double cgroup_limit(const char* file) {
 
 size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
+// A huge page costs less to map than a few dozen small ones, so one that is mostly used is taken.
+size_t mapped_length(size_t bytes) {
+  if (bytes % kHugePage >= kHugePage / 4 * 3) return round_up(bytes, kHugePage);
+  return bytes < kHugePage ? bytes : round_up(bytes, page_size());
+}
+
+// One call for all the pages of a fresh block costs less than a fault for each.
+void map_ahead([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr size_t kWorthACall = size_t{64} << 10;
+  if (bytes < kWorthACall) return;
+  const size_t head = -reinterpret_cast<uintptr_t>(memory) % page_size();
+  std::byte* first = static_cast<std::byte*>(memory) + head;
+  // A block that is being reused has its pages, and walking them would be wasted.
+  unsigned char resident = 0;
+  const size_t length = (bytes - head) / page_size() * page_size();
+  if (mincore(first + length - page_size(), 1, &resident) == 0 && resident == 0) {
+    madvise(first, length, MADV_POPULATE_WRITE);
+  }
+#endif
+}
+
 }  // namespace
 
 size_t available_cpus() {
@@ -139,8 +161,12 @@ static bool keep_mapping(void* memory, size_t length) {
 }
 
 void* allocate_memory(size_t bytes) {
-  if (bytes < kHugePage) return ::operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
-  const size_t length = round_up(bytes, page_size());
+  const size_t length = mapped_length(bytes);
+  if (length < kHugePage) {
+    void* memory = ::operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
+    if (memory != nullptr) map_ahead(memory, bytes);
+    return memory;
+  }
   if (void* spare = reuse_mapping(length)) return spare;
   // Only aligned stretches become huge pages, so map more than is needed and trim both ends.
   void* mapped =
@@ -151,14 +177,16 @@ void* allocate_memory(size_t bytes) {
   if (head > 0) munmap(mapped, head);
   munmap(memory + length, kHugePage - head);
   madvise(memory, length, MADV_HUGEPAGE);
+  map_ahead(memory + length / kHugePage * kHugePage, length % kHugePage);
   return memory;
 }
 
 void free_memory(void* memory, size_t bytes) {
-  if (bytes < kHugePage) {
+  const size_t length = mapped_length(bytes);
+  if (length < kHugePage) {
     ::operator delete (memory, std::align_val_t{kAlignment});
-  } else if (!keep_mapping(memory, round_up(bytes, page_size()))) {
-    munmap(memory, bytes);
+  } else if (!keep_mapping(memory, length)) {
+    munmap(memory, length);
   }
 }
 
