@@ -10,6 +10,8 @@
 namespace onnxrun {
 namespace {
 
+constexpr size_t kLargeFile = size_t{16} << 20;
+
 // Names what people most often have in place of a model.
 const char* diagnose(Bytes bytes, bool parsed) {
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
@@ -49,9 +51,10 @@ Metadata read_metadata(const pb::ModelProto& model) {
   return metadata;
 }
 
-void parse_and_use(const std::string& name, Bytes bytes, std::shared_ptr<const MappedFile> file,
-                   ExternalData external, const LoadOptions& options,
-                   FunctionRef<void(ParsedModel&)> use, std::vector<std::string>* unreadable) {
+void parse_and_use(const std::string& name, Bytes bytes,
+                   const std::shared_ptr<const MappedFile>& file, ExternalData external,
+                   const LoadOptions& options, FunctionRef<void(ParsedModel&)> use,
+                   std::vector<std::string>* unreadable) {
   const auto budget = MemoryBudget::of(options.max_memory);
   const MemoryBudget::Scope charged(budget);
   const char* diagnosis = nullptr;
@@ -61,9 +64,11 @@ void parse_and_use(const std::string& name, Bytes bytes, std::shared_ptr<const M
       Wire wire;
       const pb::ModelProto* model = wire.parse<pb::ModelProto>(bytes);
       if (model != nullptr && model->has_graph()) {
-        TensorDecoder tensors(wire, std::move(file), std::move(external), unreadable);
+        TensorDecoder tensors(wire, file, std::move(external), unreadable);
         parsed = read_graph(*model, tensors);
         parsed->metadata = read_metadata(*model);
+        // Reading the tensors' headers may have mapped every page of a large file.
+        if (file && bytes.size() > kLargeFile) MappedFile::evict(bytes);
       } else {
         diagnosis = diagnose(bytes, model != nullptr);
       }
