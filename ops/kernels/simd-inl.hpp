@@ -1,4 +1,4 @@
-// Included once for each instruction set, after <hwy/highway.h>. The only file with intrinsics.
+// Included once for each instruction set, after <hwy/highway.h>.
 #if defined(ONNXRUN_SIMD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNXRUN_SIMD_INL
 #undef ONNXRUN_SIMD_INL

@@ -14,7 +14,7 @@ for model in "${models[@]}"; do
     <(build-selective/bin/onnx-run inspect --optimized --json "$model")
 done
 
-"$python" - "$scratch/cases/node" <<'END'
+"$python" - "$scratch/cases/node" "$("$python" tests/conformance/exceptions.py)" <<'END'
 import json, pathlib, subprocess, sys
 
 def ask(*arguments):
@@ -24,7 +24,7 @@ cases = [
     case for case in pathlib.Path(sys.argv[1]).iterdir()
     if not json.loads(ask("inspect", "--json", case / "model.onnx").stdout)["problems"]
 ]
-done = ask("test", *cases)
+done = ask("test", *cases, "--exclude", sys.argv[2])
 print(done.stdout.decode()[-2000:])
 sys.exit(done.returncode or not 100 < len(cases) < 2000)
 END
