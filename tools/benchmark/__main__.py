@@ -2,11 +2,11 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path
 
-from . import models, operators, quantized, report, synthetic
+from . import models, quantized, report, synthetic
 from .cases import Recipe, make_case
+from .operators import timing as operator_timing
 from .timing import OURS, PEER, ROOT, Timer
 
 GROUPS: dict[str, list[Recipe]] = {
@@ -36,8 +36,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def time_operators(args: argparse.Namespace) -> str:
-    sys.path.insert(0, str(args.build / "python"))
-    summary = operators.report(args.filter, args.seconds / 25)
+    summary = operator_timing.report(args.build, args.filter, args.seconds / 50)
     print(summary)
     return summary
 

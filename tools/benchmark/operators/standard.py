@@ -1,82 +1,11 @@
-"""One-node models of every operator, at a small and a large size."""
+"""Cases for the operators of ONNX's default domain. Each family takes a size, 16 or 1,024."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
-rng = np.random.default_rng(0)
-
-
-@dataclass
-class Constant:
-    """An input that is stored in the model, as weights are. Plain lists and numbers are too."""
-
-    array: np.ndarray
-
-
-@dataclass
-class OperatorCase:
-    op: str
-    inputs: list[Any]
-    attributes: dict[str, Any] = field(default_factory=dict)
-    outputs: int = 1
-
-    def label(self) -> str:
-        given = [x for x in self.inputs if isinstance(x, np.ndarray)][:2]
-        shapes = " ".join(f"{x.dtype}{list(x.shape)}".replace(" ", "") for x in given)
-        short = {k: v for k, v in self.attributes.items() if k in ("axis", "perm", "mode", "to")}
-        return f"{self.op} {shapes}" + "".join(f" {k}={v}" for k, v in short.items())
-
-    def model_and_feeds(self) -> tuple[bytes, dict[str, np.ndarray]]:
-        domain, _, name = self.op.rpartition(":")
-        graph = helper.make_graph([], name, [], [])
-        names, feeds = [], {}
-        for index, value in enumerate(self.inputs):
-            names.append("" if value is None else f"x{index}")
-            if isinstance(value, np.ndarray):
-                feeds[names[-1]] = value
-                element = helper.np_dtype_to_tensor_dtype(value.dtype)
-                graph.input.append(helper.make_tensor_value_info(names[-1], element, value.shape))
-            elif value is not None:
-                array = value.array if isinstance(value, Constant) else np.asarray(value)
-                graph.initializer.append(numpy_helper.from_array(array, names[-1]))
-        outputs = [f"y{index}" for index in range(self.outputs)]
-        graph.node.append(helper.make_node(name, names, outputs, domain=domain, **self.attributes))
-        graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-        # The peer lacks kernels for some of the newest versions.
-        opset = max(
-            21, onnx.defs.get_schema(name, 24, domain).since_version if name in NEWER else 0
-        )
-        imports = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 3)]
-        model = helper.make_model(graph, opset_imports=imports, ir_version=10)
-        return model.SerializeToString(), feeds
-
-
-NEWER = {"Attention", "RMSNormalization", "RotaryEmbedding", "Swish", "TensorScatter"}
-
-
-def case(op: str, *inputs: Any, **attributes: Any) -> OperatorCase:
-    outputs = attributes.pop("outputs", 1)
-    return OperatorCase(op, list(inputs), attributes, outputs)
-
-
-def x(*shape: int, dtype: str = "float32") -> np.ndarray:
-    """Floats in (0.1, 0.9), integers in [1, 9], or booleans."""
-    values = rng.uniform(0.1, 0.9, shape)
-    scaled = values < 0.5 if dtype == "bool" else values if "float" in dtype else values * 10
-    return np.asarray(scaled).astype(dtype)
-
-
-def w(*shape: int, dtype: str = "float32") -> Constant:
-    return Constant(x(*shape, dtype=dtype) - (0.5 if "float" in dtype else 0))
-
-
-def fixed(value: float | list[float], dtype: str = "float32") -> Constant:
-    return Constant(np.array(value, dtype))
+from .case import Constant, OperatorCase, case, fixed, rng, w, x
 
 
 def elementwise(n: int) -> Iterator[OperatorCase]:
@@ -86,18 +15,12 @@ def elementwise(n: int) -> Iterator[OperatorCase]:
     yield from (case(op, x(n, n)) for op in unary.split())
     yield case("Acosh", x(n, n) + 1)
     yield case("Clip", x(n, n), fixed(0.2), fixed(0.7))
-    for op in "Add Sub Mul Div Pow Min Max Equal Less Greater".split():
-        yield from (
-            case(op, x(n, n, dtype=t), x(n, n, dtype=t)) for t in ("float32", "int32", "int64")
-        )
-    for op in "Sum Mean LessOrEqual GreaterOrEqual PRelu".split():
-        yield case(op, x(n, n), x(n, n))
-    for dtype in ("float16", "float64"):
-        yield from (
-            case("Mul", x(n, n, dtype=dtype), x(n, dtype=dtype)),
-            case("Exp", x(n, n, dtype=dtype)),
-        )
-    yield from (case("Add", x(n, n), x(n, 1)), case("Add", x(n * n // 4, 4), x(4)))
+    binary = """Add Sub Mul Div Pow Min Max Equal Less Greater Sum Mean LessOrEqual GreaterOrEqual
+        PRelu"""
+    yield from (case(op, x(n, n), x(n, n)) for op in binary.split())
+    yield case("Mul", x(n, n), x(n))
+    yield case("Add", x(n, n), x(n, 1))
+    yield case("Add", x(n * n // 4, 4), x(4))
     yield case("Mod", x(n, n, dtype="int64"), x(n, n, dtype="int64"))
     yield case("Mod", x(n, n), x(n, n), fmod=1)
     yield from (
@@ -111,16 +34,16 @@ def elementwise(n: int) -> Iterator[OperatorCase]:
     for source, target in ("float32", 10), ("float32", 7), ("int64", 1), ("uint8", 1), ("bool", 7):
         yield case("Cast", x(n, n, dtype=source), to=target)
     yield case("CastLike", x(n, n), x(1, dtype="float64"))
+    yield case("BitCast", x(n, n, dtype="int32"), to=1)
 
 
 def reductions(n: int) -> Iterator[OperatorCase]:
     for axis in (0, 1):
         for name in "Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare".split():
             yield case(f"Reduce{name}", x(n, n), [axis])
-        yield case("ReduceSum", x(n, n, dtype="int64"), [axis])
         for op in "ArgMax ArgMin Softmax LogSoftmax Hardmax LpNormalization".split():
             yield case(op, x(n, n), axis=axis)
-        yield case("CumSum", x(n, n), axis)
+        yield from (case(op, x(n, n), axis) for op in ("CumSum", "CumProd"))
         yield case("TopK", x(n, n), [4], axis=axis, outputs=2)
     yield from (case(op, x(n, n), w(n)) for op in ("LayerNormalization", "RMSNormalization"))
     yield from (
@@ -139,7 +62,7 @@ def movement(n: int) -> Iterator[OperatorCase]:
         yield case("GatherElements", x(n, n), index, axis=axis)
         yield case("ScatterElements", x(n, n), index, x(n, n), axis=axis, reduction="max")
         yield case("Compress", x(n, n), x(n, dtype="bool"), axis=axis)
-    yield from (case("Transpose", x(n, n, dtype=t)) for t in ("float32", "uint8", "int64"))
+    yield case("Transpose", x(n, n))
     yield case("Transpose", x(4, n // 4, n // 4, 4), perm=[0, 2, 1, 3])
     yield from (case("Pad", x(n, n), [1, 2, 1, 2], mode=mode) for mode in ("constant", "reflect"))
     yield from (case("Reshape", x(n, n), [-1]), case("Flatten", x(n, n)), case("Trilu", x(n, n)))
@@ -153,8 +76,7 @@ def movement(n: int) -> Iterator[OperatorCase]:
     yield case("OneHot", index[0], n, fixed([0, 1]))
     yield case("ConstantOfShape", np.array([n, n]))
     yield case("Range", np.array(0), np.array(n * n), np.array(1))
-    yield case("SplitToSequence", x(n, n))
-    yield case("SequenceConstruct", x(n, n), x(n, n))
+    yield case("Scatter", x(n, n), index[:1], x(1, n), opset=10)
     yield case("TensorScatter", x(1, 4, n, n // 4), x(1, 4, 1, n // 4), np.array([1]))
 
 
@@ -179,6 +101,7 @@ def images(n: int) -> Iterator[OperatorCase]:
     yield from (case(op, image, blocksize=2) for op in ("DepthToSpace", "SpaceToDepth"))
     for mode in ("nearest", "linear", "cubic"):
         yield case("Resize", image, None, fixed([1, 1, 2, 2]), mode=mode)
+    yield case("Upsample", image, fixed([1, 1, 2, 2]), opset=9)
     yield case("GridSample", image, x(1, side, side, 2))
     yield case("AffineGrid", x(1, 2, 3), [1, 1, n, n])
     yield case("Col2Im", x(1, channels * 9, side * side), [side, side], [3, 3], pads=[1] * 4)
@@ -191,9 +114,7 @@ def images(n: int) -> Iterator[OperatorCase]:
 def products(n: int) -> Iterator[OperatorCase]:
     m, hidden = max(n // 4, 4), max(n // 8, 4)
     yield from (case("MatMul", x(rows, m), w(m, m)) for rows in (1, m))
-    yield from (
-        case("MatMul", x(m, m, dtype=t), x(m, m, dtype=t)) for t in ("float32", "float64", "int64")
-    )
+    yield case("MatMul", x(m, m), x(m, m))
     yield case("Gemm", x(m, m), w(m, m), w(m), transB=1)
     yield case("Einsum", x(4, m, hidden), x(4, m, hidden), equation="bid,bjd->bij")
     yield case("Det", x(m, 4, 4))
@@ -236,71 +157,27 @@ def others(n: int) -> Iterator[OperatorCase]:
     yield case("MelWeightMatrix", np.array(n // 4), n, 16000, fixed(0), fixed(8000))
     words = rng.choice(["one two", "Three", "four five six"], 4 * n).astype(object)
     yield from (case("StringConcat", words, words), case("StringSplit", words, outputs=2))
+    yield case("StringNormalizer", words, case_change_action="LOWER", locale="C")
     yield case("RegexFullMatch", words, pattern="[a-z ]+")
     grams = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 0, "mode": "TF"}
     pool = {"pool_int64s": [1, 2, 3, 4], "ngram_counts": [0, 2], "ngram_indexes": [0, 1, 2]}
     yield case("TfIdfVectorizer", x(n, 32, dtype="int64"), **grams, **pool)
 
 
-def machine_learning(n: int) -> Iterator[OperatorCase]:
-    def ml(op: str, *inputs: Any, **attributes: Any) -> OperatorCase:
-        return case(f"ai.onnx.ml:{op}", *inputs, **attributes)
-
-    rows, numbers, codes = x(4 * n, 16), x(16).tolist(), x(16 * n, dtype="int64")
-    yield from (
-        ml("Binarizer", rows),
-        ml("Normalizer", rows),
-        ml("ArrayFeatureExtractor", rows, [3, 1]),
-    )
-    yield from (
-        ml("Scaler", rows, offset=numbers, scale=numbers),
-        ml("Imputer", rows, imputed_value_floats=numbers),
-    )
-    yield ml("FeatureVectorizer", rows, rows, inputdimensions=[16, 16])
-    yield ml("OneHotEncoder", codes, cats_int64s=range(10))
-    yield ml("LabelEncoder", codes, keys_int64s=range(10), values_floats=numbers[:10])
-    yield ml("CategoryMapper", codes, cats_int64s=[1, 2], cats_strings=["a", "b"])
-    yield ml("ZipMap", rows, classlabels_int64s=range(16))
-    yield ml("LinearRegressor", rows, coefficients=numbers)
-    classes = {"classlabels_ints": [0, 1, 2], "outputs": 2}
-    yield ml("LinearClassifier", rows, coefficients=numbers * 3, intercepts=numbers[:3], **classes)
-    vectors = {
-        "support_vectors": x(48 * 16).tolist(),
-        "kernel_type": "RBF",
-        "kernel_params": [0.1, 0.0, 3.0],
-    }
-    yield ml("SVMRegressor", rows, coefficients=numbers * 3, n_supports=48, rho=[0.0], **vectors)
-    yield ml(
-        "SVMClassifier",
-        rows,
-        coefficients=numbers * 6,
-        vectors_per_class=[16] * 3,
-        rho=numbers[:3],
-        **vectors,
-        **classes,
-    )
-    yield ml("TreeEnsembleRegressor", x(1 if n < 100 else 100_000, 16), **forest(trees=50, depth=6))
-
-
-def forest(trees: int, depth: int) -> dict[str, Any]:
-    """The attributes of full binary trees."""
-    branches, size = 2**depth - 1, 2 ** (depth + 1) - 1
-    tree, index = np.divmod(np.arange(trees * size), size)
-    leaf = index >= branches
-    columns = {
-        "nodes_treeids": tree,
-        "nodes_nodeids": index,
-        "nodes_featureids": rng.integers(16, size=index.size),
-        "nodes_values": x(index.size),
-        "nodes_modes": np.where(leaf, "LEAF", "BRANCH_LEQ"),
-        "nodes_truenodeids": np.where(leaf, 0, 2 * index + 1),
-        "nodes_falsenodeids": np.where(leaf, 0, 2 * index + 2),
-        "target_treeids": tree[leaf],
-        "target_nodeids": index[leaf],
-        "target_ids": 0 * index[leaf],
-        "target_weights": x(leaf.sum()),
-    }
-    return {"n_targets": 1, **{name: column.tolist() for name, column in columns.items()}}
+def containers(n: int) -> Iterator[OperatorCase]:
+    items = tuple(x(n) for _ in range(n))
+    yield from (case("SplitToSequence", x(n, n), axis=axis) for axis in (0, 1))
+    yield from (case("ConcatFromSequence", items, axis=axis, new_axis=1) for axis in (0, 1))
+    yield case("SequenceConstruct", x(n, n), x(n, n))
+    yield case("SequenceEmpty")
+    yield case("SequenceInsert", items, x(n), 1)
+    yield from (case(op, items, 1) for op in ("SequenceAt", "SequenceErase"))
+    yield case("SequenceLength", items)
+    negate = onnx.parser.parse_graph("g (float[n] a) => (float[n] b) { b = Neg(a) }")
+    yield case("SequenceMap", items, body=negate)
+    for op in ("Optional", "OptionalGetElement", "OptionalHasElement"):
+        yield case(op, x(n, n))
+    yield case("Constant", value=onnx.numpy_helper.from_array(x(n, n)))
 
 
 def control_flow(n: int) -> Iterator[OperatorCase]:
@@ -318,19 +195,4 @@ def control_flow(n: int) -> Iterator[OperatorCase]:
     yield case("If", np.array(True), then_branch=branch, else_branch=branch)
 
 
-FAMILIES = [
-    elementwise,
-    reductions,
-    movement,
-    images,
-    products,
-    others,
-    machine_learning,
-    control_flow,
-]
-
-
-def all_cases() -> Iterator[OperatorCase]:
-    for family in FAMILIES:
-        for size in (16, 1024):
-            yield from family(size)
+FAMILIES = [elementwise, reductions, movement, images, products, others, containers, control_flow]

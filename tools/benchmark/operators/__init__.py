@@ -1,0 +1,1 @@
+"""Times every operator beside ONNX Runtime, as a model of one node."""
