@@ -1,10 +1,8 @@
-// Attention, FlexAttention and RotaryEmbedding.
+// Attention as ONNX defines it.
 
 #include <optional>
 
 #include "ops/attention/cache.hpp"
-#include "ops/common/composite.hpp"
-#include "ops/common/converted.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
 
@@ -129,107 +127,8 @@ Kernel attention(Prepare& op) {
   });
 }
 
-/// Adds the nodes of a modifier, if the node has it, and returns what they make of `value`.
-ValueId apply_modifier(const Prepare& op, Composite& graph, std::string_view name, ValueId value) {
-  if (!op.attributes().has(name)) return value;
-  const Graph& body = op.attributes().graph(name);
-  const size_t captures = op.node().captures;
-  require(body.inputs.size() == 1 + captures && body.outputs.size() == 1,
-          "{} must have one input and one output", name);
-  std::vector<ValueId> renamed(body.values.size(), kNoValue);
-  renamed[body.inputs[0]] = value;
-  for (size_t i = 0; i < captures; ++i) {
-    renamed[body.inputs[1 + i]] = graph.input(op.input_count() - captures + i);
-  }
-  const auto rename = [&](ValueId id) {
-    if (id == kNoValue) return id;
-    const Tensor* constant = body.peek(id);
-    return constant ? graph.constant(*constant) : renamed[id];
-  };
-  for (const Node& node : body.nodes) {
-    std::vector<ValueId> inputs(node.inputs.size());
-    std::ranges::transform(node.inputs, inputs.begin(), rename);
-    const std::vector<ValueId> outputs = graph.add_copy(node, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (node.outputs[i] != kNoValue) renamed[node.outputs[i]] = outputs[i];
-    }
-  }
-  return rename(body.outputs[0]);
-}
-
-/// Modifiers take all the scores at once, so this one holds them.
-Kernel flex_attention(Prepare& op) {
-  for (const size_t input : {kQ, kK, kV}) {
-    require(op.rank(input) == 4, "{} must have rank 4", op.shape(input));
-  }
-  AttentionPlan plan =
-      plan_attention(Heads::of(op.shape(kQ)), Heads::of(op.shape(kK)), Heads::of(op.shape(kV)));
-  const Attributes& attributes = op.attributes();
-  read_options(attributes, plan);
-  Composite graph(op);
-  if (!attributes.has("score_mod") && !attributes.has("prob_mod")) {
-    Attributes scale;
-    if (const Attribute* given = attributes.find("scale")) scale.set(*given);
-    return graph.finish(
-        {graph.add("Attention", {graph.input(kQ), graph.input(kK), graph.input(kV)}, scale)});
-  }
-
-  const DType compute = op.dtype(kQ) == DType::float64 ? DType::float64 : DType::float32;
-  const DType precision =
-      attributes.has("softmax_precision") ? attributes.element_type("softmax_precision") : compute;
-  const auto wide = [&](size_t input) { return graph.cast(graph.input(input), compute); };
-  // The heads of a group are stacked as one head with more queries.
-  const auto with_heads = [&](ValueId value, int64_t heads, int64_t columns) {
-    const int64_t rows = heads == 0 ? plan.queries : plan.heads / heads * plan.queries;
-    return graph.add("Reshape", {value, graph.integers({plan.batch, heads, rows, columns})},
-                     {{"allowzero", 1}});
-  };
-  const Shape swap_last{0, 1, 3, 2};
-  const ValueId keys =
-      graph.add("Transpose", {wide(kK)}, {{"perm", std::span<const int64_t>(swap_last)}});
-  ValueId x = graph.add("MatMul", {with_heads(wide(kQ), plan.key_heads, plan.depth), keys});
-  x = graph.add("Mul", {with_heads(x, plan.heads, plan.keys), graph.scalar(plan.scale, compute)});
-  x = apply_modifier(op, graph, "score_mod", graph.cast(x, precision));
-  x = apply_modifier(op, graph, "prob_mod", graph.add("Softmax", {x}));
-  x = graph.add("MatMul",
-                {with_heads(graph.cast(x, compute), plan.key_heads, plan.keys), wide(kV)});
-  return graph.finish({graph.cast(with_heads(x, plan.heads, plan.value_depth), op.dtype(kQ))});
-}
-
-Kernel rotary_embedding(Prepare& op) {
-  enum : size_t { kX, kCos, kSin, kPositions };
-  const Attributes& attributes = op.attributes();
-  const Heads x = Heads::of(op.shape(kX), attributes.integer_or("num_heads", 0));
-  const int64_t given = attributes.integer("rotary_embedding_dim");
-  const int64_t rotated = given == 0 ? x.depth : given;
-  const RotaryTables tables(op, kCos, x.depth, rotated, attributes.integer("interleaved") != 0);
-  const Shape& table = op.shape(kCos);
-  require(table.back() == rotated / 2 && table.size() == (op.has_input(kPositions) ? 2 : 3),
-          "the tables must be [{},{}], not {}",
-          op.has_input(kPositions) ? "positions" : "batch,sequence", rotated / 2, table);
-  const Shape strides = broadcast_strides(
-      op.has_input(kPositions) ? op.shape(kPositions) : table.slice(0, 2), {x.batch, x.positions});
-
-  op.output(0, op.dtype(kX), op.shape(kX));
-  op.allow_in_place(0, kX);
-  return [=](Run& run) {
-    const int64_t* positions = run.in<int64_t>(kPositions);
-    tables.apply(run, x, run.in<float>(kX), x.strides, run.out<float>(0),
-                 [&](int64_t b, int64_t token) {
-                   const int64_t index = b * strides[0] + token * strides[1];
-                   return positions ? positions[index] : index;
-                 });
-  };
-}
-
 constexpr OpRow kRows[] = {
     {"Attention", {23, 24, 25}, widened<attention>},
-    {"ai.onnx.preview:FlexAttention",
-     {1},
-     flex_attention,
-     Purity::pure,
-     "Attention Reshape Transpose MatMul Mul Softmax"},
-    {"RotaryEmbedding", {23}, widened<rotary_embedding>},
 };
 
 }  // namespace

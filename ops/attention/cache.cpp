@@ -1,6 +1,6 @@
 #include "ops/attention/cache.hpp"
 
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {

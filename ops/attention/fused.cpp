@@ -1,11 +1,11 @@
-// The nodes that ops/fusions/attention.cpp makes of attention that a model spells out.
+// The nodes that ops/fusions/transformer/attention.cpp makes of attention that a model spells out.
 
 #include <optional>
 
 #include "ops/attention/cache.hpp"
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
-#include "ops/common/converted.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families.hpp"
 #include "ops/movement/move.hpp"
 #include "runtime/graph/registry.hpp"

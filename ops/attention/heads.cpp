@@ -79,41 +79,4 @@ AttentionScratch<T>::AttentionScratch(Run& run, const AttentionPlan& plan, const
 template struct AttentionScratch<float>;
 template struct AttentionScratch<double>;
 
-RotaryTables::RotaryTables(const Prepare& op, size_t cos_input, int64_t depth, int64_t rotated,
-                           bool interleaved)
-    : cos_input_(cos_input), rotation_{depth, rotated / 2, interleaved} {
-  const Shape& table = op.shape(cos_input);
-  require(table.size() >= 2 && table == op.shape(cos_input + 1),
-          "the cosines {} and the sines {} must be tables of one shape", table,
-          op.shape(cos_input + 1));
-  require(rotated >= 0 && rotated % 2 == 0 && rotated <= depth,
-          "cannot rotate {} of a head's {} elements in pairs", rotated, depth);
-  rows_ = table.elements(0, table.size() - 1);
-  row_length_ = table.back();
-  require(row_length_ >= rotation_.pairs, "the tables {} are too narrow for {} pairs", table,
-          rotation_.pairs);
-}
-
-void RotaryTables::apply(Run& run, const Heads& heads, const float* x, const HeadStrides& y_strides,
-                         float* y, FunctionRef<int64_t(int64_t, int64_t)> position) const {
-  const float* cos = run.in<float>(cos_input_);
-  const float* sin = run.in<float>(cos_input_ + 1);
-  if (heads.heads == 0 || heads.depth == 0) return;
-  const auto rotate_tokens = [&](size_t first, size_t last, size_t) {
-    for (int64_t i = first; i < last; ++i) {
-      const int64_t b = i / heads.positions;
-      const int64_t token = i % heads.positions;
-      const int64_t row = position(b, token);
-      require(row >= 0 && row < rows_, "position {} is outside the {} rows of the rotary tables",
-              row, rows_);
-      for (int64_t head = 0; head < heads.heads; ++head) {
-        rotation_(x + heads.strides.at(b, head, token), cos + row * row_length_,
-                  sin + row * row_length_, y + y_strides.at(b, head, token));
-      }
-    }
-  };
-  run.pool().for_ranges(heads.batch * heads.positions, heads.heads * (4 + 0.1 * heads.depth),
-                        rotate_tokens);
-}
-
 }  // namespace onnxrun

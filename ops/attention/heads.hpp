@@ -1,10 +1,9 @@
 #pragma once
 
-// What the attention operators share: the geometry of heads, masks, and rotary embedding.
+// What the attention operators share: the geometry of heads, and masks.
 
 #include "ops/common/operator.hpp"
 #include "ops/kernels/attention/attention.hpp"
-#include "ops/kernels/sequence_mixing.hpp"
 
 namespace onnxrun {
 
@@ -44,24 +43,6 @@ struct AttentionScratch {
   T* kernel;
   const T* mask = nullptr;
   T* extra;
-};
-
-/// Tables of cosines and sines with a row for each position.
-class RotaryTables {
- public:
-  /// `rotated` is how many of a head's `depth` elements turn.
-  RotaryTables(const Prepare& op, size_t cos_input, int64_t depth, int64_t rotated,
-               bool interleaved);
-
-  /// Rotates every head of every token by the row position(batch entry, token).
-  void apply(Run& run, const Heads& heads, const float* x, const HeadStrides& y_strides, float* y,
-             FunctionRef<int64_t(int64_t, int64_t)> position) const;
-
- private:
-  size_t cos_input_;
-  int64_t rows_;
-  int64_t row_length_;
-  Rotation rotation_;
 };
 
 }  // namespace onnxrun

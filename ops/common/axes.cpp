@@ -23,13 +23,6 @@ Shape resolve_axes(std::span<const int64_t> axes, size_t rank) {
   return resolved;
 }
 
-Shape strides_of(const Shape& shape) {
-  Shape strides = shape;
-  int64_t stride = 1;
-  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
-  return strides;
-}
-
 Shape broadcast(const Shape& a, const Shape& b) {
   Shape result = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "onnxrun/shape.hpp"
+#include "runtime/values/strides.hpp"
 
 namespace onnxrun {
 
@@ -11,9 +12,6 @@ namespace onnxrun {
 size_t resolve_axis(int64_t axis, size_t rank);
 /// The same for a list, which must not name an axis twice.
 Shape resolve_axes(std::span<const int64_t> axes, size_t rank);
-
-/// The distance in elements between neighbours along each axis of a dense tensor.
-Shape strides_of(const Shape& shape);
 
 /// The shape that two shapes broadcast to by NumPy's rule; throws if there is none.
 Shape broadcast(const Shape& a, const Shape& b);

@@ -9,13 +9,13 @@ Attributes to_channels_last(size_t rank) {
   Shape order = all_axes(rank);
   order.erase(1);
   order.push_back(1);
-  return {{"perm", std::span<const int64_t>(order)}};
+  return {{"perm", order}};
 }
 
 Attributes to_channels_first(size_t rank) {
   Shape order = all_axes(rank - 1);
   order.insert(1, rank - 1);
-  return {{"perm", std::span<const int64_t>(order)}};
+  return {{"perm", order}};
 }
 
 Shape image_shape(int64_t batch, const Shape& spatial, int64_t channels) {

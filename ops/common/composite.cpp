@@ -69,6 +69,19 @@ std::vector<ValueId> Composite::add_copy(const Node& node, std::vector<ValueId> 
   return copy.outputs;
 }
 
+ValueId Composite::reshape(ValueId value, const Shape& shape) {
+  return add("Reshape", {value, integers(shape)}, {{"allowzero", 1}});
+}
+
+ValueId Composite::transpose(ValueId value, const Shape& order) {
+  return add("Transpose", {value}, {{"perm", order}});
+}
+
+ValueId Composite::slice(ValueId value, int64_t axis, int64_t first, int64_t last, int64_t step) {
+  return add("Slice",
+             {value, integers({first}), integers({last}), integers({axis}), integers({step})});
+}
+
 ValueId Composite::cast(ValueId value, DType dtype) {
   if (value == kNoValue || graph_.values[value].dtype == dtype) return value;
   // A constant stays one, so that weights are packed once.

@@ -27,6 +27,9 @@ class Composite {
                                 Attributes attributes = {});
   /// Adds a copy of a node that is already bound, on other inputs.
   std::vector<ValueId> add_copy(const Node& node, std::vector<ValueId> inputs);
+  ValueId reshape(ValueId value, const Shape& shape);
+  ValueId transpose(ValueId value, const Shape& order);
+  ValueId slice(ValueId value, int64_t axis, int64_t first, int64_t last, int64_t step = 1);
   /// Cast, which every operator may use without listing it.
   ValueId cast(ValueId value, DType dtype);
 

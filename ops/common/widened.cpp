@@ -48,4 +48,28 @@ Kernel widen(Prepare& op, Widen which) {
   return composite.finish(outputs);
 }
 
+Kernel run_converted(Prepare& op, DType compute, std::initializer_list<DType> outputs) {
+  Composite graph(op);
+  std::vector<ValueId> inputs;
+  for (size_t i = 0; i < op.input_count(); ++i) {
+    const bool is_real = op.has_input(i) && is_float(op.dtype(i));
+    inputs.push_back(is_real ? graph.cast(graph.input(i), compute) : graph.input(i));
+  }
+  std::vector<ValueId> results = graph.add_copy(op.node(), inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (op.has_output(i)) results[i] = graph.cast(results[i], outputs.begin()[i]);
+  }
+  return graph.finish(results);
+}
+
+Kernel computed_in(Prepare& op, DType compute) {
+  Composite graph(op);
+  std::vector<ValueId> inputs(op.input_count());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = graph.input(i);
+  inputs[0] = graph.cast(inputs[0], compute);
+  std::vector<ValueId> results = graph.add_copy(op.node(), std::move(inputs));
+  results[0] = graph.cast(results[0], op.dtype(0));
+  return graph.finish(results);
+}
+
 }  // namespace onnxrun

@@ -1,5 +1,7 @@
 #pragma once
 
+// Running a node in other types than its own.
+
 #include <type_traits>
 
 #include "runtime/executor/context.hpp"
@@ -27,5 +29,12 @@ Kernel widened(Prepare& op) {
     return kFunction;
   }
 }
+
+/// A kernel that runs the node with every floating-point input cast to `compute`, and casts its
+/// outputs to `outputs`. For the mixes of types that `widened` cannot infer.
+Kernel run_converted(Prepare& op, DType compute, std::initializer_list<DType> outputs);
+
+/// A kernel that runs the node with its first input and output alone in another type.
+Kernel computed_in(Prepare& op, DType compute);
 
 }  // namespace onnxrun

@@ -42,10 +42,7 @@ Kernel mat_mul_n_bits(Prepare& op) {
                 op.size(kScales) == columns * blocks,
             "B of shape {} and scales of shape {} do not hold {} columns of {} blocks",
             op.shape(kB), op.shape(kScales), columns, blocks);
-    const auto first_rows = [&](ValueId value) {
-      return graph.add("Slice",
-                       {value, graph.integers({0}), graph.integers({depth}), graph.integers({-1})});
-    };
+    const auto first_rows = [&](ValueId value) { return graph.slice(value, -1, 0, depth); };
     std::vector<int64_t> block_of(depth);
     for (int64_t row = 0; row < depth; ++row) block_of[row] = row / block;
     const ValueId groups =
@@ -121,9 +118,7 @@ Kernel gather_block_quantized(Prepare& op) {
                               {{"axis", axis}, {"block_size", gathered == blocked ? 1 : block}});
   Shape spread = op.shape(kIndices);
   spread.append(Shape::filled(rank - 1 - gathered, 1));
-  const ValueId valid =
-      graph.add("Reshape", {graph.add("Equal", {given, clipped}), graph.integers(spread)},
-                {{"allowzero", 1}});
+  const ValueId valid = graph.reshape(graph.add("Equal", {given, clipped}), spread);
   return graph.finish({graph.add("Where", {valid, y, graph.scalar(0, op.dtype(kScales))})});
 }
 

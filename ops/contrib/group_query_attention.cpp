@@ -1,9 +1,10 @@
-// com.microsoft's GroupQueryAttention and RotaryEmbedding.
+// com.microsoft's GroupQueryAttention.
 
 #include <optional>
 #include <utility>
 
 #include "ops/attention/cache.hpp"
+#include "ops/attention/rotary.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
 
@@ -198,35 +199,8 @@ class GroupQueryAttention {
 
 Kernel group_query_attention(Prepare& op) { return GroupQueryAttention(op); }
 
-Kernel rotary_embedding(Prepare& op) {
-  enum : size_t { kX, kIds, kTable };
-  const Attributes& attributes = op.attributes();
-  require(op.rank(kTable) == 2 && op.shape(kTable)[1] > 0, "cos_cache must be a table, not {}",
-          op.shape(kTable));
-  const int64_t given = attributes.integer_or("rotary_embedding_dim", 0);
-  int64_t heads = attributes.integer_or("num_heads", 0);
-  if (heads == 0 && op.rank(kX) == 3) heads = op.shape(kX)[2] / (2 * op.shape(kTable)[1]);
-  const Heads x = Heads::of(op.shape(kX), heads);
-  const RotaryTables tables(op, kTable, x.depth, given == 0 ? x.depth : given,
-                            attributes.integer_or("interleaved", 0) != 0);
-  // A lone position is that of the first token.
-  const bool consecutive = op.size(kIds) == 1;
-  require(consecutive || op.shape(kIds) == Shape{x.batch, x.positions},
-          "position_ids must be [1] or [{},{}], not {}", x.batch, x.positions, op.shape(kIds));
-  op.output(0, op.dtype(kX), op.shape(kX));
-  op.allow_in_place(0, kX);
-  return [=](Run& run) {
-    const int64_t* ids = run.in<int64_t>(kIds);
-    tables.apply(run, x, run.in<float>(kX), x.strides, run.out<float>(0),
-                 [&](int64_t b, int64_t token) {
-                   return consecutive ? ids[0] + token : ids[b * x.positions + token];
-                 });
-  };
-}
-
 constexpr OpRow kRows[] = {
     {"com.microsoft:GroupQueryAttention", {1}, widened<group_query_attention>},
-    {"com.microsoft:RotaryEmbedding", {1}, widened<rotary_embedding>},
 };
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
-#include "ops/contrib/sinks.hpp"
 #include "ops/families.hpp"
 
 namespace onnxrun {
@@ -96,7 +95,7 @@ Kernel fused_mat_mul(Prepare& op) {
     }
     const ValueId value = sink.graph.input(input);
     if (std::ranges::is_sorted(order)) return value;
-    return sink.add("Transpose", {value}, {{"perm", std::span<const int64_t>(order)}});
+    return sink.graph.transpose(value, order);
   };
   return sink.graph.finish({scaled_product(sink, op.node(), operand(0, "transA", "transBatchA"),
                                            operand(1, "transB", "transBatchB"), op.dtype(0))});

@@ -16,13 +16,6 @@ class AttentionGraph : public Composite {
     require(heads > 0, "num_heads must be positive, not {}", heads);
   }
 
-  ValueId reshape(ValueId value, const Shape& shape) {
-    return add("Reshape", {value, integers(shape)}, {{"allowzero", 1}});
-  }
-  ValueId slice(ValueId value, int64_t axis, int64_t first, int64_t count) {
-    return add("Slice", {value, integers({first}), integers({first + count}), integers({axis})});
-  }
-
   /// What is added to the scores: a padding mask in any of its forms, and a bias.
   ValueId score_bias(size_t mask_input, size_t bias_input, int64_t batch, int64_t keys) {
     const ValueId bias = input(bias_input);
@@ -65,7 +58,7 @@ class AttentionGraph : public Composite {
     std::iota(counting.data<int32_t>().begin(), counting.data<int32_t>().end(), 0);
     const ValueId positions = constant(counting);
     const auto bound = [&](int64_t first) {
-      return reshape(slice(mask, 0, first, batch), {batch, 1, 1, 1});
+      return reshape(slice(mask, 0, first, first + batch), {batch, 1, 1, 1});
     };
     const ValueId before_end = add("Less", {positions, bound(0)});
     if (shape[0] == batch) return before_end;
@@ -88,21 +81,21 @@ Kernel multi_head_attention(Prepare& op) {
   AttentionGraph graph(op);
   const Shape& query = op.shape(kQ);
   std::vector<ValueId> inputs;
-  int64_t bias_offset = 0;
+  int64_t bias_start = 0;
   for (const size_t input : {kQ, kK, kV}) {
     ValueId value = graph.input(input);
     if (op.has_input(kBias) && op.rank(input) == 3) {
       const int64_t width = op.shape(input)[2];
-      value = graph.add("Add", {value, graph.slice(graph.input(kBias), 0, bias_offset, width)});
-      bias_offset += width;
+      value = graph.add(
+          "Add", {value, graph.slice(graph.input(kBias), 0, bias_start, bias_start + width)});
+      bias_start += width;
     }
     inputs.push_back(value);
   }
   const Shape swap_middle{0, 2, 1, 3};
-  const Attributes swap{{"perm", std::span<const int64_t>(swap_middle)}};
   if (split) {
     const Shape by_head{query[0], query[1], graph.heads, query[2] / graph.heads};
-    inputs[kQ] = graph.add("Transpose", {graph.reshape(inputs[kQ], by_head)}, swap);
+    inputs[kQ] = graph.transpose(graph.reshape(inputs[kQ], by_head), swap_middle);
   }
   const bool has_past = op.has_input(kPastKey);
   require(!has_past || op.rank(kPastKey) == 4, "past_key must have rank 4");
@@ -112,7 +105,7 @@ Kernel multi_head_attention(Prepare& op) {
   std::vector<ValueId> outputs =
       graph.attend(inputs, op.has_output(1) || op.has_output(2), query[1] > 1);
   if (split) {
-    outputs[0] = graph.reshape(graph.add("Transpose", {outputs[0]}, swap),
+    outputs[0] = graph.reshape(graph.transpose(outputs[0], swap_middle),
                                {query[0], query[1], graph.heads * op.shape(kV)[3]});
   }
   outputs.resize(op.output_count(), kNoValue);
@@ -142,8 +135,8 @@ Kernel projected_attention(Prepare& op) {
   const int64_t keys = packed[1] + (has_past ? op.shape(kPast)[3] : 0);
   inputs.push_back(graph.score_bias(kMask, kScoreBias, packed[0], keys));
   for (int64_t half = 0; has_past && half < 2; ++half) {
-    inputs.push_back(
-        graph.reshape(graph.slice(graph.input(kPast), 0, half, 1), op.shape(kPast).slice(1)));
+    inputs.push_back(graph.reshape(graph.slice(graph.input(kPast), 0, half, half + 1),
+                                   op.shape(kPast).slice(1)));
   }
   const std::vector<ValueId> outputs = graph.attend(inputs, op.has_output(1), true);
   if (!op.has_output(1)) return graph.finish({outputs[0]});

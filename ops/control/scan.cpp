@@ -1,7 +1,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/control/iteration.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {

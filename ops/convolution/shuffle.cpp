@@ -3,7 +3,7 @@
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/pooling/fused.hpp"
 
 namespace onnxrun {

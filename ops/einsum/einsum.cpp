@@ -119,7 +119,8 @@ class Lowering {
           contract(result, sum_all_but(operands[i], result.labels + needed[i + 1]), needed[i + 1]);
     }
     const Labels order = those(equation_.output, [&](char c) { return has(result.labels, c); });
-    return graph_.finish({reshape(arrange(result, order), equation_.shape_of(equation_.output))});
+    return graph_.finish(
+        {graph_.reshape(arrange(result, order), equation_.shape_of(equation_.output))});
   }
 
  private:
@@ -128,9 +129,6 @@ class Lowering {
     Labels labels;
   };
 
-  ValueId reshape(ValueId value, const Shape& shape) {
-    return graph_.add("Reshape", {value, graph_.integers(shape)}, {{"allowzero", 1}});
-  }
   int64_t elements(const Labels& labels) const { return equation_.shape_of(labels).elements(); }
 
   ValueId arrange(const Operand& operand, const Labels& order) {
@@ -141,8 +139,7 @@ class Lowering {
       permutation.push_back(static_cast<int64_t>(unused.find(label)));
       unused[permutation.back()] = '\0';
     }
-    return graph_.add("Transpose", {operand.value},
-                      {{"perm", std::span<const int64_t>(permutation)}});
+    return graph_.transpose(operand.value, permutation);
   }
 
   Operand load(size_t input) {
@@ -150,7 +147,7 @@ class Lowering {
     for (size_t axis = 0; axis < op_.rank(input); ++axis) {
       if (op_.shape(input)[axis] != 1) operand.labels += equation_.inputs[input][axis];
     }
-    operand.value = reshape(graph_.input(input), equation_.shape_of(operand.labels));
+    operand.value = graph_.reshape(graph_.input(input), equation_.shape_of(operand.labels));
     for (const char label : Labels(operand.labels)) {
       const size_t repeats = std::ranges::count(operand.labels, label);
       if (repeats > 1) operand = diagonal(operand, label, repeats);
@@ -165,10 +162,9 @@ class Lowering {
     flattened.push_back(elements(Labels(repeats, label)));
     int64_t step = 0;
     for (size_t i = 0; i < repeats; ++i) step += elements(Labels(i, label));
-    const ValueId flat = reshape(arrange(operand, others + Labels(repeats, label)), flattened);
-    return {graph_.add("Slice", {flat, graph_.integers({0}), graph_.integers({flattened.back()}),
-                                 graph_.integers({-1}), graph_.integers({step})}),
-            others + label};
+    const ValueId flat =
+        graph_.reshape(arrange(operand, others + Labels(repeats, label)), flattened);
+    return {graph_.slice(flat, -1, 0, flattened.back(), step), others + label};
   }
 
   Operand sum_all_but(const Operand& operand, const Labels& kept) {
@@ -190,12 +186,12 @@ class Lowering {
     const auto matrices = [&](const Operand& operand, const Labels& down, const Labels& across) {
       Shape shape{elements(down), elements(across)};
       if (!batch.empty()) shape.insert(0, elements(batch));
-      return reshape(arrange(operand, batch + down + across), shape);
+      return graph_.reshape(arrange(operand, batch + down + across), shape);
     };
     const ValueId product = graph_.add(summed.empty() ? "Mul" : "MatMul",
                                        {matrices(a, rows, summed), matrices(b, summed, columns)});
     const Labels labels = batch + rows + columns;
-    return {reshape(product, equation_.shape_of(labels)), labels};
+    return {graph_.reshape(product, equation_.shape_of(labels)), labels};
   }
 
   Prepare& op_;

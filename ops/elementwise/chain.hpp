@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/kernels/program.hpp"
+#include "ops/kernels/program/program.hpp"
 #include "runtime/executor/context.hpp"
 
 namespace onnxrun {

@@ -20,7 +20,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/elementwise/emitter.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/math-inl.hpp"
+#include "ops/kernels/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {

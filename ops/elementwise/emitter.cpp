@@ -1,7 +1,7 @@
 #include "ops/elementwise/emitter.hpp"
 
 #include "ops/common/axes.hpp"
-#include "ops/kernels/conversion.hpp"
+#include "ops/kernels/program/conversion.hpp"
 
 namespace onnxrun {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "ops/kernels/program.hpp"
+#include "ops/kernels/program/program.hpp"
 #include "runtime/executor/context.hpp"
 #include "runtime/values/convert.hpp"
 

@@ -1,9 +1,9 @@
-// The lookups that ops/fusions/embeddings.cpp makes.
+// The lookups that ops/fusions/transformer/embeddings.cpp makes.
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 namespace {

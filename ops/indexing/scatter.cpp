@@ -6,8 +6,8 @@
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
 #include "ops/indexing/locator.hpp"
-#include "ops/kernels/indexed_copy.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/indexed_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {

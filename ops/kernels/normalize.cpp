@@ -1,14 +1,13 @@
 #include "ops/kernels/normalize.hpp"
 
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
-// clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/normalize.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include "ops/kernels/line-inl.hpp"
-// clang-format on
+
+#include "ops/kernels/simd/line-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {

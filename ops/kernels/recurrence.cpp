@@ -1,14 +1,13 @@
 #include "ops/kernels/recurrence.hpp"
 
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
-// clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/recurrence.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include "ops/kernels/register_tile-inl.hpp"
-// clang-format on
+
+#include "ops/kernels/simd/register_tile-inl.hpp"
 
 #ifndef ONNXRUN_RECURRENCE_ONCE
 #define ONNXRUN_RECURRENCE_ONCE

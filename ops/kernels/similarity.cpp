@@ -7,8 +7,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "ops/kernels/math-inl.hpp"
-#include "ops/kernels/simd-inl.hpp"
+#include "ops/kernels/simd/math-inl.hpp"
+#include "ops/kernels/simd/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {

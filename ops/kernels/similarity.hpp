@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 

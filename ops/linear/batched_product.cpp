@@ -1,7 +1,7 @@
 #include "ops/linear/batched_product.hpp"
 
 #include "ops/common/axes.hpp"
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 namespace {

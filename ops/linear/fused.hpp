@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "ops/elementwise/chain.hpp"
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/executor/context.hpp"
 
 namespace onnxrun {

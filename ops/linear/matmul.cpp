@@ -6,7 +6,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/linear/batched_product.hpp"
 #include "ops/linear/fused.hpp"
 

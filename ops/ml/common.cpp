@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/kernels/normalize.hpp"
 #include "ops/kernels/similarity.hpp"
-#include "ops/kernels/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {

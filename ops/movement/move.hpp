@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "runtime/executor/context.hpp"
 
 namespace onnxrun {

@@ -5,8 +5,8 @@
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
 #include "ops/indexing/take.hpp"
-#include "ops/kernels/plane_copy.hpp"
-#include "ops/kernels/runs.hpp"
+#include "ops/kernels/copy/plane_copy.hpp"
+#include "ops/kernels/copy/runs.hpp"
 
 namespace onnxrun {
 namespace {

@@ -53,12 +53,9 @@ Shape batch_geometry(const Prepare& op) {
 Kernel batch_normalization_in_steps(Prepare& op, const Shape& geometry, bool training) {
   Composite graph(op);
   const DType type = op.dtype(kX);
-  const auto reshape = [&](ValueId value, const Shape& shape) {
-    return graph.add("Reshape", {value, graph.integers(shape)}, {{"allowzero", 1}});
-  };
-  std::vector<ValueId> inputs{reshape(graph.input(kX), geometry)};
+  std::vector<ValueId> inputs{graph.reshape(graph.input(kX), geometry)};
   for (size_t i = kScale; i <= kVariance; ++i) {
-    inputs.push_back(reshape(graph.cast(graph.input(i), type), {1, geometry[1], 1}));
+    inputs.push_back(graph.reshape(graph.cast(graph.input(i), type), {1, geometry[1], 1}));
   }
 
   std::vector<ValueId> outputs{kNoValue};
@@ -72,14 +69,14 @@ Kernel batch_normalization_in_steps(Prepare& op, const Shape& geometry, bool tra
     for (const ValueId statistic :
          {blend(inputs[kMean], batch.mean), blend(inputs[kVariance], batch.variance), batch.mean,
           batch.variance}) {
-      outputs.push_back(graph.cast(reshape(statistic, op.shape(kMean)), op.dtype(kMean)));
+      outputs.push_back(graph.cast(graph.reshape(statistic, op.shape(kMean)), op.dtype(kMean)));
     }
     inputs[kMean] = batch.mean;
     inputs[kVariance] = batch.variance;
   }
   const ValueId y =
       graph.add("BatchNormalization", inputs, {{"epsilon", op.attributes().real("epsilon")}});
-  outputs[0] = reshape(y, op.shape(kX));
+  outputs[0] = graph.reshape(y, op.shape(kX));
   outputs.resize(op.output_count(), kNoValue);
   return graph.finish(outputs);
 }

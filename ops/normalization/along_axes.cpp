@@ -2,7 +2,6 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
-#include "ops/common/converted.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
@@ -126,7 +125,7 @@ Kernel layer_normalization_in_steps(Prepare& op, Kind kind, size_t axis, DType s
   const Shape axes = all_axes(op.rank(0)).slice(axis);
   std::vector<ValueId> results =
       graph.add_many(3, "onnxrun:Standardize", {graph.cast(graph.input(0), compute)},
-                     {{"axes", std::span<const int64_t>(axes)},
+                     {{"axes", axes},
                       {"epsilon", op.attributes().real("epsilon")},
                       {"centre", kind == Kind::standard ? 1 : 0}});
   ValueId y = graph.add("Mul", {graph.cast(results[0], op.dtype(1)), graph.input(1)});

@@ -1,11 +1,9 @@
-// Pooling, and its partial inverse.
+// Pooling over a sliding window.
 
 #include <cmath>
 #include <limits>
 
-#include "ops/common/arguments.hpp"
 #include "ops/common/channels_last.hpp"
-#include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
@@ -13,6 +11,7 @@
 #include "ops/kernels/conv/lines.hpp"
 #include "ops/kernels/conv/stencil.hpp"
 #include "ops/pooling/fused.hpp"
+#include "ops/pooling/norm_order.hpp"
 
 namespace onnxrun {
 namespace {
@@ -23,12 +22,6 @@ Window pool_window(const Prepare& op, const Shape& spatial) {
 
 bool counts_pads(const Prepare& op) {
   return op.attributes().integer_or("count_include_pad", 0) != 0;
-}
-
-double norm_order(const Prepare& op) {
-  const double p = op.version() == 1 ? op.attributes().real("p") : op.attributes().integer("p");
-  require(p > 0, "p must be positive, not {}", p);
-  return p;
 }
 
 // Pooling an element at a time in ONNX's layout, for what the vector kernels do not cover.
@@ -118,12 +111,7 @@ Kernel max_pool(Prepare& op) {
   if (dtype != DType::float64 && !op.has_output(1)) {
     return run_channels_last(op, kFusedMaxPool, op.attributes());
   }
-  if (size_of(dtype) < sizeof(float)) {
-    Composite graph(op);
-    const auto results =
-        graph.add_many(2, "MaxPool", {graph.cast(graph.input(0), DType::float32)}, op.attributes());
-    return graph.finish({graph.cast(results[0], dtype), results[1]});
-  }
+  if (size_of(dtype) < sizeof(float)) return computed_in(op, DType::float32);
   return pool_plainly(op, {.kind = PlainPool::Kind::maximum,
                            .window = window,
                            .column_major = op.attributes().integer_or("storage_order", 0) != 0});
@@ -158,33 +146,6 @@ Kernel fused_average_pool(Prepare& op) {
   return pool_channels_last(op, counts_pads(op) ? Stencil::Kind::padded_mean : Stencil::Kind::mean);
 }
 
-ValueId reduce_space(Prepare& op, Composite& graph, std::string_view reduction, ValueId x) {
-  require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));
-  return graph.add(reduction, {x, graph.integers(all_axes(op.rank(0)).slice(2))},
-                   {{"noop_with_empty_axes", 1}});
-}
-
-Kernel global_average_pool(Prepare& op) {
-  Composite graph(op);
-  return graph.finish({reduce_space(op, graph, "ReduceMean", graph.input(0))});
-}
-
-Kernel global_max_pool(Prepare& op) {
-  Composite graph(op);
-  return graph.finish({reduce_space(op, graph, "ReduceMax", graph.input(0))});
-}
-
-Kernel global_lp_pool(Prepare& op) {
-  const double p = norm_order(op);
-  Composite graph(op);
-  const ValueId x = graph.input(0);
-  if (p == 1 || p == 2)
-    return graph.finish({reduce_space(op, graph, p == 1 ? "ReduceL1" : "ReduceL2", x)});
-  const ValueId powers = graph.add("Pow", {graph.add("Abs", {x}), graph.scalar(p, op.dtype(0))});
-  const ValueId sum = reduce_space(op, graph, "ReduceSum", powers);
-  return graph.finish({graph.add("Pow", {sum, graph.scalar(1 / p, op.dtype(0))})});
-}
-
 constexpr OpRow kRows[] = {
     {"MaxPool", {1, 8, 10, 11, 12, 22}, max_pool, Purity::pure, "Transpose onnxrun:MaxPool"},
     {"AveragePool",
@@ -193,13 +154,6 @@ constexpr OpRow kRows[] = {
      Purity::pure,
      "Transpose onnxrun:AveragePool"},
     {"LpPool", {1, 2, 11, 18, 22}, widened<lp_pool>},
-    {"GlobalAveragePool", {1, 22}, global_average_pool, Purity::pure, "ReduceMean"},
-    {"GlobalMaxPool", {1, 22}, global_max_pool, Purity::pure, "ReduceMax"},
-    {"GlobalLpPool",
-     {1, 2, 22},
-     widened<global_lp_pool>,
-     Purity::pure,
-     "Abs Pow ReduceL1 ReduceL2 ReduceSum"},
     {kFusedMaxPool, {1}, fused_max_pool},
     {kFusedAveragePool, {1}, fused_average_pool},
 };

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ops/kernels/quantize.hpp"
+#include "ops/kernels/quantized/quantize.hpp"
 #include "runtime/executor/context.hpp"
 
 namespace onnxrun {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "ops/kernels/compressed_gemm.hpp"
-#include "ops/kernels/integer_gemm.hpp"
+#include "ops/kernels/quantized/compressed_gemm.hpp"
+#include "ops/kernels/quantized/integer_gemm.hpp"
 #include "runtime/executor/context.hpp"
 
 namespace onnxrun {

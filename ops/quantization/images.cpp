@@ -6,7 +6,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/patches.hpp"
+#include "ops/kernels/quantized/patches.hpp"
 #include "ops/quantization/codes.hpp"
 #include "ops/quantization/fused.hpp"
 

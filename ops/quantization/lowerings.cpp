@@ -4,7 +4,6 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
-#include "ops/contrib/sinks.hpp"
 #include "ops/families.hpp"
 #include "ops/quantization/codes.hpp"
 #include "ops/quantization/fused.hpp"

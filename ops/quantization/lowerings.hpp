@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "onnxrun/dtype.hpp"
-#include "ops/contrib/lowerings.hpp"
+#include "ops/common/node_sink.hpp"
 
 namespace onnxrun {
 

@@ -6,8 +6,9 @@
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/reduction.hpp"
-#include "ops/kernels/runs.hpp"
+#include "ops/kernels/copy/runs.hpp"
+#include "ops/kernels/reduction/reduction.hpp"
+#include "ops/kernels/reduction/search.hpp"
 
 namespace onnxrun {
 namespace {

@@ -8,7 +8,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/reduction.hpp"
+#include "ops/kernels/reduction/reduction.hpp"
 
 namespace onnxrun {
 namespace {
@@ -76,14 +76,7 @@ Kernel reduce(Prepare& op) {
   return reduce_with(op, Reduced(op), kFold, {});
 }
 
-// Runs the node in another type, where its own cannot hold what comes up on the way.
-Kernel computed_in(Prepare& op, DType dtype) {
-  Composite graph(op);
-  std::vector<ValueId> inputs = {graph.cast(graph.input(0), dtype)};
-  if (op.has_input(1)) inputs.push_back(graph.input(1));
-  return graph.finish({graph.cast(graph.add_copy(op.node(), inputs)[0], op.dtype(0))});
-}
-
+// Integers are computed in a type that holds what comes up on the way.
 Kernel reduce_mean(Prepare& op) {
   if (op.dtype(0) == DType::int32 || op.dtype(0) == DType::uint32) {
     return computed_in(op, DType::int64);
@@ -120,8 +113,7 @@ Kernel reduce_log_sum_exp(Prepare& op) {
   const ValueId sum =
       reduced.add(graph, "ReduceSum", graph.add("Exp", {graph.add("Sub", {x, shift})}), 1);
   const ValueId y = graph.add("Add", {graph.add("Log", {sum}), shift});
-  return graph.finish(
-      {graph.add("Reshape", {y, graph.integers(reduced.shape)}, {{"allowzero", 1}})});
+  return graph.finish({graph.reshape(y, reduced.shape)});
 }
 
 constexpr OpRow kRows[] = {

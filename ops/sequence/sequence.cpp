@@ -1,4 +1,4 @@
-// Sequences and optionals.
+// Making, editing and reading sequences.
 
 #include <vector>
 
@@ -63,35 +63,10 @@ Kernel sequence_length(Prepare& op) {
   return [](Run& run) { *run.out<int64_t>(0) = std::ssize(run.value(0).items()); };
 }
 
-// An optional is its element, or an empty Value.
-Kernel optional(Prepare& op) {
-  if (op.kind(0) == Value::Kind::tensor) {
-    op.view(0, 0, op.shape(0));
-    return {};
-  }
-  return [](Run& run) { run.set(0, run.has_input(0) ? run.take(0) : Value()); };
-}
-
-Kernel optional_get_element(Prepare& op) {
-  require(op.kind(0) != Value::Kind::none, "the optional is empty");
-  return optional(op);
-}
-
-Kernel optional_has_element(Prepare& op) {
-  op.output(0, DType::boolean, {});
-  return [](Run& run) { *run.out<bool>(0) = run.value(0).has_value(); };
-}
-
 constexpr OpRow kRows[] = {
-    {"SequenceEmpty", {11}, sequence_empty},
-    {"SequenceConstruct", {11}, sequence_construct},
-    {"SequenceInsert", {11}, sequence_insert},
-    {"SequenceErase", {11}, sequence_erase},
-    {"SequenceAt", {11}, sequence_at},
-    {"SequenceLength", {11}, sequence_length},
-    {"Optional", {15, 28}, optional},
-    {"OptionalGetElement", {15, 18, 28}, optional_get_element},
-    {"OptionalHasElement", {15, 18, 28}, optional_has_element},
+    {"SequenceEmpty", {11}, sequence_empty},   {"SequenceConstruct", {11}, sequence_construct},
+    {"SequenceInsert", {11}, sequence_insert}, {"SequenceErase", {11}, sequence_erase},
+    {"SequenceAt", {11}, sequence_at},         {"SequenceLength", {11}, sequence_length},
 };
 
 }  // namespace

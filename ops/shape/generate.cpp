@@ -6,8 +6,8 @@
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families.hpp"
-#include "ops/kernels/runs.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/runs.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {

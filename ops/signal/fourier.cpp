@@ -81,7 +81,7 @@ template <class T, class Plan, class Real = double>
 Kernel transform_with(Prepare& op, const Transforms& t) {
   KeptPlan* kept = op.state([] { return KeptPlan(); });
   if (kept->length != t.length || !std::holds_alternative<Plan>(kept->plan)) {
-    Buffer().reserve<Complex<Real>>(4 * t.length);  // Applies the limits on memory to the tables.
+    require_room_for<Complex<Real>>(4 * t.length);
     *kept = {t.length, Plan(t.length)};
   }
   return [t, plan = std::get_if<Plan>(&kept->plan)](Run& run) {

@@ -9,7 +9,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
 #include "ops/indexing/take.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/sorting/order_key.hpp"
 
 namespace onnxrun {

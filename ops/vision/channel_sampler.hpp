@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/kernels/resample.hpp"
-#include "ops/kernels/strided_copy.hpp"
 
 namespace onnxrun {
 

@@ -197,8 +197,8 @@ AxisMap ResizeGeometry::map(size_t axis) const {
   const double stretch = antialias_ ? std::max(1 / scale, 1.0) : 1;
   const double radius = stretch * (mode_ == Interpolation::cubic ? 2 : 1);
   map.taps = nearest ? 1 : 2 * static_cast<size_t>(std::ceil(radius));
-  // The tables and their copies are ordinary vectors; this applies the limits on memory to them.
-  Buffer().reserve<std::array<double, 4>>(map.taps * map.stride());
+  // For the tables and their copies.
+  require_room_for<std::array<double, 4>>(map.taps * map.stride());
   map.index.resize(map.taps * map.stride());
   if (!nearest) map.weight.resize(map.index.size());
   const double last = map.from - 1;

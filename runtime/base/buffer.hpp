@@ -50,4 +50,10 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
+/// Applies the limits on memory to elements that will not live in a Buffer.
+template <class T>
+void require_room_for(size_t count) {
+  Buffer().reserve<T>(count);
+}
+
 }  // namespace onnxrun

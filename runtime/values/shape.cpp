@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/values/strides.hpp"
 
 namespace onnxrun {
 namespace {
@@ -66,6 +67,13 @@ bool Shape::operator==(const Shape& other) const {
     if (dims_[axis] != other.dims_[axis]) return false;
   }
   return true;
+}
+
+Shape strides_of(const Shape& shape) {
+  Shape strides = shape;
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  return strides;
 }
 
 std::string to_string(std::span<const int64_t> dims) {

@@ -152,7 +152,7 @@ def test_bad_input(rng):
     check_error(ml("LabelEncoder", x, keys_floats=[1.0], values_int64s=[1, 2]), "1 keys")
     check_error(ml("OneHotEncoder", strings("a", "?"), cats_strings=["a"], zeros=0), "element 1")
     check_error(ml("CastMap", {9: "1"}, map_form="SPARSE"), "key 9")
-    check_error(ml("CastMap", {0: "one"}), "not a number")
+    check_error(ml("CastMap", {0: "one"}), "as a number")
     check_error(ml("ZipMap", x, classlabels_int64s=[1]), "1 labels")
     check_error(ml("LinearRegressor", x, coefficients=[1.0]), "do not fit")
     check_error(ml("LinearRegressor", x, coefficients=[1.0] * 3, targets=0), "do not fit")

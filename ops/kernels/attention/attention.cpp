@@ -1,15 +1,14 @@
 #include "ops/kernels/attention/attention.hpp"
 
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
-// clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/attention/attention.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
 #include "ops/kernels/attention/block-inl.hpp"
 #include "ops/kernels/attention/row-inl.hpp"
-// clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {

@@ -7,7 +7,7 @@
 #endif
 
 #include "ops/kernels/attention/scores-inl.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE::attention {

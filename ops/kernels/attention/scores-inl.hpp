@@ -7,7 +7,7 @@
 #endif
 
 #include "ops/kernels/attention/attention.hpp"
-#include "ops/kernels/register_tile-inl.hpp"
+#include "ops/kernels/simd/register_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE::attention {

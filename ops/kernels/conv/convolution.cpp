@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/kernels/conv/winograd.hpp"
-#include "ops/kernels/strided_copy.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 
 namespace onnxrun {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/kernels/conv/winograd.hpp"
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 namespace {

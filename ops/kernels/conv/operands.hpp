@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/kernels/conv/winograd.hpp"
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 namespace {

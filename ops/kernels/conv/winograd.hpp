@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <span>
 
-#include "ops/kernels/gemm.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
 

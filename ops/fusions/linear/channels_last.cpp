@@ -1,0 +1,116 @@
+// Rewrites what stands between convolutions, so that whole networks can stay channels-last.
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "ops/common/arguments.hpp"
+#include "ops/common/channels_last.hpp"
+#include "ops/fusions/float_node.hpp"
+#include "ops/fusions/linear/channel_affine.hpp"
+#include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/movement/axis_rules.hpp"
+#include "ops/linear/fused.hpp"
+#include "ops/pooling/fused.hpp"
+
+namespace onnxrun {
+namespace {
+
+void turn_pool(Editor& editor, Node& node) {
+  const bool is_maximum = node.op == "MaxPool";
+  if ((!is_maximum && node.op != "AveragePool") || node.output(1) != kNoValue) return;
+  const size_t rank = node.attributes.integers("kernel_shape").size() + 2;
+  const DType dtype = editor.dtype(node.inputs[0]);
+  const bool is_byte = is_integer(dtype) && size_of(dtype) == 1 && editor.registry().has("Cast");
+  if (rank == 2 || rank > kMaxRank || !(is_byte || computes_in_float(editor, node))) return;
+  replace_channels_last(editor, node, node.outputs[0], rank,
+                        is_maximum ? kFusedMaxPool : kFusedAveragePool, node.inputs,
+                        node.attributes);
+}
+
+// A Mul and an Add need no particular layout, and join the elementwise nodes around them.
+void spell_normalization(Editor& editor, const Node& node, size_t rank) {
+  const Tensor* scale = editor.graph().peek(node.inputs[1]);
+  if (scale == nullptr || scale->size() < 2 || editor.dtype(node.inputs[0]) != DType::float32 ||
+      !editor.registry().has("Mul") || !editor.registry().has("Add")) {
+    return;
+  }
+  Shape shape = Shape::filled(rank - 1, 1);
+  shape[0] = static_cast<int64_t>(scale->size());
+  ChannelAffine affine(editor, node.inputs[0], shape[0], rank - 2, rank);
+  if (!affine.absorb(node)) return;
+  affine.absorb_readers();
+  ValueId scaled = node.inputs[0];
+  if (const std::vector<float> scales = affine.scales(); !scales.empty()) {
+    scaled = editor.add("Mul", {scaled, editor.add_constant(Tensor::of<float>(scales, shape))});
+  }
+  editor.replace({affine.value}, "Add",
+                 {scaled, editor.add_constant(Tensor::of<float>(affine.shifts(), shape))});
+}
+
+// Reshape to [batch, groups, channels / groups, spatial...], swap those two, and Reshape back.
+void turn_shuffle(Editor& editor, const Node& split, size_t rank) {
+  const Node* swap = editor.only_reader(split.outputs[0], "Transpose");
+  if (swap == nullptr || rank >= kMaxRank || !editor.registry().has(kFusedShuffle)) return;
+  Shape order = all_axes(rank + 1);
+  std::swap(order[1], order[2]);
+  const Node* merge = editor.only_reader(swap->outputs[0], "Reshape");
+  if (transpose_order(swap) != order || merge == nullptr || merge->inputs[0] != swap->outputs[0] ||
+      split.version < 5 || editor.dtype(split.inputs[0]) != DType::float32) {
+    return;
+  }
+  const Tensor* target = editor.graph().peek(merge->inputs[1]);
+  const Node* built = editor.producer(merge->inputs[1], "Concat");
+  if (target != nullptr ? target->size() != rank : built == nullptr || built->inputs.size() != rank)
+    return;
+
+  // The old nodes go between Transposes of their own, to serve if the shapes turn out otherwise.
+  const ValueId x = editor.add("Transpose", {split.inputs[0]}, to_channels_last(rank));
+  ValueId y = editor.add("Transpose", {x}, to_channels_first(rank));
+  y = editor.add("Reshape", {y, split.inputs[1]}, split.attributes);
+  y = editor.add("Transpose", {y}, swap->attributes);
+  y = editor.add("Reshape", {y, merge->inputs[1]}, merge->attributes);
+  y = editor.add("Transpose", {y}, to_channels_last(rank));
+  const Attributes zeros{{"allowzero", split.attributes.integer_or("allowzero", 0) |
+                                           merge->attributes.integer_or("allowzero", 0)}};
+  if (editor.fuse({y}, kFusedShuffle, {x, split.inputs[1], merge->inputs[1]}, zeros) == nullptr)
+    return;
+  editor.replace({merge->outputs[0]}, "Transpose", {y}, to_channels_first(rank));
+}
+
+void turn_by_rank(Editor& editor, Node& node, size_t rank) {
+  if (node.op == "GlobalAveragePool" || node.op == "GlobalMaxPool") {
+    const Shape axes = all_axes(rank).slice(2);
+    editor.replace(
+        node.outputs, node.op == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean",
+        {node.inputs[0], editor.add_constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
+  } else if (node.op == "LRN" && computes_in_float(editor, node)) {
+    replace_channels_last(editor, node, node.outputs[0], rank, kFusedLrn, node.inputs,
+                          node.attributes);
+  } else if (node.op == "BatchNormalization") {
+    spell_normalization(editor, node, rank);
+  } else if (node.op == "Reshape" && rank == 4) {
+    turn_shuffle(editor, node, rank);
+  }
+}
+
+}  // namespace
+
+void prefer_channels_last(Graph& graph, const Registry& registry) {
+  Editor::sweep(graph, registry, &turn_pool);
+  const auto is_image_node = [](const Node& node) {
+    return node.op == kFusedConv || node.op == kFusedMaxPool;
+  };
+  if (std::ranges::none_of(graph.nodes, is_image_node)) return;
+  std::vector<std::optional<AxisRule>> rules;
+  rules.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) rules.push_back(find_axis_rule(node, graph));
+  const std::vector<int> ranks = infer_ranks(graph, rules);
+  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
+    const ValueId input = node.input(0);
+    if (input != kNoValue && input < ranks.size() && ranks[input] > 2)
+      turn_by_rank(editor, node, ranks[input]);
+  });
+}
+
+}  // namespace onnxrun

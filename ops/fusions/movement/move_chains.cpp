@@ -1,0 +1,128 @@
+// Chains of operators that only move elements.
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "ops/common/composite.hpp"
+#include "ops/common/operator.hpp"
+#include "ops/families.hpp"
+#include "ops/fusions/movement/passes.hpp"
+#include "ops/movement/move.hpp"
+#include "runtime/passes/editor.hpp"
+
+namespace onnxrun {
+namespace {
+
+constexpr std::string_view kMoves = "onnxrun:Moves";
+constexpr size_t kLongestChain = 16;
+
+// Composes the moves in its body. The inputs after the first are their variable arguments.
+Kernel moves(Prepare& op) {
+  const Graph& body = op.attributes().graph("body");
+  std::optional<Move> all = Move::reshaping(op.shape(0));
+  for (const Node& node : body.nodes) {
+    const auto read = [&](size_t input) -> const Tensor& {
+      if (const Tensor* constant = body.peek(node.inputs[input])) return *constant;
+      return op.read(std::ranges::find(body.inputs, node.inputs[input]) - body.inputs.begin());
+    };
+    const Operands operands = {node, all->shape, read};
+    const Mover mover = mover_of(node);
+    const std::optional<Move> next = mover != nullptr ? mover(operands) : gather_move(operands);
+    all = next ? all->then(*next) : std::nullopt;
+    if (!all) return run_unfused(op);
+  }
+  return move_output(op, *all);
+}
+
+constexpr OpRow kRows[] = {{kMoves, {1}, moves}};
+
+bool is_move(Editor& editor, const Node& node) {
+  if (node.op != "Gather") return mover_of(node) != nullptr;
+  const Tensor* indices = editor.graph().constant(node.inputs[1]);
+  return indices != nullptr && Move::through(to_integers(*indices), 1).has_value();
+}
+
+// The move that alone reads a node's result, and only as its data.
+Node* next_move(Editor& editor, const Node& node) {
+  Node* next = editor.only_reader(node.outputs[0]);
+  const bool follows = next != nullptr && editor.readers(node.outputs[0]).size() == 1 &&
+                       next->inputs[0] == node.outputs[0] && is_move(editor, *next);
+  return follows ? next : nullptr;
+}
+
+// Reshaping is free, so a chain is worth fusing from one node that may copy to the last such.
+void fuse_chain(Editor& editor, Node& first) {
+  if (only_reshapes(first) || !is_move(editor, first) || editor.graph().peek(first.inputs[0]))
+    return;
+  std::vector<const Node*> chain = {&first};
+  while (chain.size() < kLongestChain) {
+    const Node* next = next_move(editor, *chain.back());
+    if (next == nullptr) break;
+    chain.push_back(next);
+  }
+  while (only_reshapes(*chain.back())) chain.pop_back();
+  if (chain.size() < 2) return;
+
+  std::vector<ValueId> inputs;
+  for (const Node* node : chain) {
+    for (const ValueId input : std::span(node->inputs).subspan(node == &first ? 0 : 1)) {
+      if (input == kNoValue || editor.graph().constant(input) != nullptr) continue;
+      if (std::ranges::find(inputs, input) == inputs.end()) inputs.push_back(input);
+    }
+  }
+  const ValueId result = chain.back()->outputs[0];
+  editor.graph().values[result].dtype = editor.dtype(first.inputs[0]);
+  editor.fuse({result}, kMoves, std::move(inputs));
+}
+
+// A constant shape without a 0 does not depend on the shape before.
+void skip_reshaping(Editor& editor, Node& reshape) {
+  if (reshape.input(1) == kNoValue) return;
+  const Tensor* shape = editor.graph().constant(reshape.inputs[1]);
+  if (shape == nullptr || std::ranges::count(shape->data<int64_t>(), 0) > 0) return;
+  for (size_t skipped = 0; skipped < kLongestChain; ++skipped) {
+    const Node* before = editor.producer(reshape.inputs[0]);
+    if (before == nullptr || !only_reshapes(*before)) return;
+    editor.set_input(reshape, 0, before->inputs[0]);
+  }
+}
+
+void flatten_concat(Editor& editor, Node& concat) {
+  const auto axis = [](const Node& node) { return node.attributes.integer_or("axis", 1); };
+  const auto is_nested = [&](const Node* inner) {
+    if (inner == nullptr) return false;
+    const Node* outer = editor.only_reader(inner->outputs[0], "Concat");
+    return outer != nullptr && editor.readers(inner->outputs[0]).size() == 1 &&
+           axis(*outer) == axis(*inner);
+  };
+  if (is_nested(&concat)) return;
+  std::vector<ValueId> parts;
+  for (std::vector<ValueId> pending(concat.inputs.rbegin(), concat.inputs.rend());
+       !pending.empty();) {
+    const ValueId part = pending.back();
+    pending.pop_back();
+    if (const Node* inner = editor.producer(part, "Concat"); is_nested(inner)) {
+      pending.insert(pending.end(), inner->inputs.rbegin(), inner->inputs.rend());
+    } else {
+      parts.push_back(part);
+    }
+  }
+  if (parts == concat.inputs) return;
+  editor.replace(concat.outputs, "Concat", std::move(parts), {{"axis", axis(concat)}});
+}
+
+}  // namespace
+
+void fuse_moves(Graph& graph, const Registry& registry) {
+  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
+    if (node.op == "Reshape") skip_reshaping(editor, node);
+    if (node.op == "Concat") flatten_concat(editor, node);
+  });
+  if (registry.has(kMoves))
+    Editor::sweep(graph, registry, [](Editor& editor, Node& node) { fuse_chain(editor, node); });
+}
+
+std::span<const OpRow> move_chain_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun

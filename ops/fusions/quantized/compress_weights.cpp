@@ -1,0 +1,166 @@
+// Packs weights of 4, 8 and 16 bits for products with floats, straight from the file.
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/elementwise/cast.hpp"
+#include "ops/fusions/float_node.hpp"
+#include "ops/fusions/quantized/passes.hpp"
+#include "ops/quantization/fused.hpp"
+
+namespace onnxrun {
+namespace {
+
+using Element = CompressedFormat::Element;
+
+/// The largest block of ours that never straddles two of the model's; 0 if there is none.
+size_t block_within(size_t block, size_t depth) {
+  if (block >= depth) return CompressedFormat::kMostBlock;
+  const size_t ours = std::min(size_t{1} << std::countr_zero(block), CompressedFormat::kMostBlock);
+  return ours >= CompressedFormat::kLeastBlock ? ours : 0;
+}
+
+void replace_product(Editor& editor, const Node& node, const CompressedFormat& format,
+                     const WeightSource& source, ValueId bias, bool coarse = false) {
+  Tensor packed(DType::uint8, {static_cast<int64_t>(format.bytes())});
+  pack(format, source, packed.bytes());
+  ValueId output = node.outputs[0];
+  if (bias == kNoValue) bias = absorb_bias(editor, output, format.columns);
+  if (bias != kNoValue && editor.dtype(bias) != DType::float32) {
+    bias = editor.add("Cast", {bias}, {{"to", static_cast<int>(DType::float32)}});
+  }
+  replace_in_float(editor, node, output, kCompressedMatMul,
+                   {node.inputs[0], editor.add_constant(std::move(packed)), bias},
+                   attributes_of(format, coarse));
+}
+
+bool compress_n_bits(Editor& editor, const Node& node) {
+  Graph& graph = editor.graph();
+  const auto given = [&](size_t input) {
+    return node.input(input) == kNoValue ? nullptr : graph.peek(node.inputs[input]);
+  };
+  const Attributes& attributes = node.attributes;
+  const size_t depth = attributes.integer("K");
+  const size_t columns = attributes.integer("N");
+  const size_t block = attributes.integer("block_size");
+  const size_t bits = attributes.integer("bits");
+  constexpr size_t kLargest = 1 << 28;
+  if ((bits != 2 && bits != 4 && bits != 8) || block % CompressedFormat::kLeastBlock != 0 ||
+      std::min({depth, columns, block}) == 0 || std::max({depth, columns, block}) > kLargest ||
+      node.input(4) != kNoValue || attributes.integer("weight_prepacked") != 0) {
+    return false;
+  }
+  const size_t blocks = ceil_div(depth, block);
+  const size_t zero_bytes = ceil_div(blocks * bits, 8);
+  const auto holds = [&](size_t input, size_t count) {
+    return node.input(input) == kNoValue || (given(input) && given(input)->size() == count);
+  };
+  const Tensor* zeros = given(3);
+  if (!holds(1, columns * blocks * block * bits / 8) || !holds(2, columns * blocks) ||
+      !holds(3, columns * zero_bytes) || !holds(5, columns) ||
+      (zeros != nullptr && zeros->dtype() != DType::uint8)) {
+    return false;
+  }
+
+  const Tensor scale_tensor = cast_tensor(*graph.constant(node.inputs[2]), DType::float32);
+  const std::span<const float> scales = scale_tensor.data<float>();
+  const auto scale = [&](size_t row, size_t column) {
+    BlockScale result{scales[column * blocks + row / block], static_cast<uint8_t>(1 << (bits - 1))};
+    if (zeros != nullptr) {
+      const size_t bit = row / block * bits;
+      const auto byte = static_cast<unsigned>(zeros->bytes()[column * zero_bytes + bit / 8]);
+      result.zero = byte >> bit % 8 & ((1u << bits) - 1);
+    }
+    return result;
+  };
+  constexpr int64_t kInt8Accuracy = 4;
+  replace_product(editor, node,
+                  {bits == 8 ? Element::byte : Element::nibble, depth, columns,
+                   block_within(block, depth), zeros != nullptr || bits == 2},
+                  {given(1)->bytes(), bits, 1, blocks * block, 0, scale}, node.input(5),
+                  attributes.integer("accuracy_level") == kInt8Accuracy);
+  return true;
+}
+
+/// Adds what a DequantizeLinear says to the format and the source of its weights.
+bool compress_dequantized(Editor& editor, const Node& node, const Node& dequantize,
+                          const PlainProduct& product, CompressedFormat format,
+                          WeightSource source) {
+  Graph& graph = editor.graph();
+  const DType dtype = editor.dtype(dequantize.inputs[0]);
+  const Tensor* scale_tensor = graph.constant(dequantize.inputs[1]);
+  const bool has_zeros = dequantize.input(2) != kNoValue;
+  const Tensor* zeros = has_zeros ? graph.constant(dequantize.inputs[2]) : nullptr;
+  if (!is_integer(dtype) || bits_of(dtype) > 8 || scale_tensor == nullptr ||
+      (has_zeros && (zeros == nullptr || zeros->size() != scale_tensor->size()))) {
+    return false;
+  }
+  const int64_t named = dequantize.attributes.integer_or("axis", 1);
+  const int64_t depth_axis = product.transposed ? 1 : 0;
+  const int64_t axis = named < 0 ? named + 2 : named;
+  const int64_t named_block = dequantize.attributes.integer_or("block_size", 0);
+  // How far the scales move for each block and each column.
+  size_t block = format.depth;
+  size_t block_stride = 0;
+  size_t column_stride = 0;
+  if (scale_tensor->size() != 1) {
+    Shape wanted{static_cast<int64_t>(format.columns)};
+    column_stride = 1;
+    if (named_block > 0) {
+      block = std::min<size_t>(named_block, format.depth);
+      wanted.insert(depth_axis, ceil_div(format.depth, block));
+      block_stride = product.transposed ? 1 : format.columns;
+      column_stride = product.transposed ? wanted[1] : 1;
+    }
+    const int64_t wanted_axis = named_block > 0 ? depth_axis : 1 - depth_axis;
+    if (axis != wanted_axis || scale_tensor->shape() != wanted) return false;
+  }
+  format.element = bits_of(dtype) == 8 ? Element::byte : Element::nibble;
+  format.block = block_within(block, format.depth);
+  if (format.block == 0) return false;
+
+  const unsigned mask = (1u << bits_of(dtype)) - 1;
+  source.flip = is_signed_integer(dtype) ? (mask + 1) / 2 : 0;
+  const auto zero = [&](size_t index) -> uint8_t {
+    return ((has_zeros ? static_cast<unsigned>(zeros->bytes()[index]) : 0) & mask) ^ source.flip;
+  };
+  for (size_t index = 0; index < scale_tensor->size(); ++index) {
+    format.has_zeros = format.has_zeros || zero(index) != 1 << (format.bits() - 1);
+  }
+  const Tensor scales = cast_tensor(*scale_tensor, DType::float32);
+  const auto scale = [&, values = scales.data<float>()](size_t row, size_t column) {
+    const size_t index = row / block * block_stride + column * column_stride;
+    return BlockScale{values[index], zero(index)};
+  };
+  source.scale = scale;
+  replace_product(editor, node, format, source, product.bias);
+  return true;
+}
+
+}  // namespace
+
+bool compress_weights(Editor& editor, const Node& node) {
+  const bool n_bits = node.op == "com.microsoft:MatMulNBits";
+  if ((!n_bits && node.op != "MatMul" && node.op != "Gemm") || node.schema == nullptr ||
+      !editor.registry().has(kCompressedMatMul) || !computes_in_float(editor, node)) {
+    return false;
+  }
+  if (n_bits) return compress_n_bits(editor, node);
+  const Node* dequantize = editor.producer(node.inputs[1], "DequantizeLinear");
+  const Tensor* weights = editor.graph().peek(dequantize ? dequantize->inputs[0] : node.inputs[1]);
+  if (weights == nullptr || weights->size() == 0) return false;
+  const auto product = as_plain_product(editor, node, weights->shape());
+  if (!product) return false;
+  const size_t depth = weights->shape()[product->transposed ? 1 : 0];
+  const size_t columns = weights->shape()[product->transposed ? 0 : 1];
+  CompressedFormat format{.depth = depth, .columns = columns};
+  const WeightSource source{weights->bytes(), 8 * size_of(weights->dtype()),
+                            product->transposed ? 1 : columns, product->transposed ? depth : 1};
+  if (dequantize) return compress_dequantized(editor, node, *dequantize, *product, format, source);
+  if (weights->dtype() == DType::float32) return false;
+  format.element = weights->dtype() == DType::float16 ? Element::float16 : Element::bfloat16;
+  replace_product(editor, node, format, source, product->bias);
+  return true;
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,264 @@
+// Operators between DequantizeLinear and QuantizeLinear, which can work on the codes themselves.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/common/channels_last.hpp"
+#include "ops/elementwise/emitter.hpp"
+#include "ops/fusions/quantized/passes.hpp"
+#include "ops/quantization/codes.hpp"
+#include "ops/quantization/fused.hpp"
+#include "runtime/values/convert.hpp"
+
+namespace onnxrun {
+namespace {
+
+/// A conversion between float32 and 8-bit codes, by one constant, positive scale.
+struct Conversion {
+  const Node* node;
+  ValueId codes;
+  DType dtype;
+  Quantization by;
+
+  bool same_as(const Conversion& other) const {
+    return dtype == other.dtype && by.scale == other.by.scale && by.zero == other.by.zero;
+  }
+};
+
+std::optional<double> constant_scalar(Editor& editor, ValueId value) {
+  const Tensor* tensor = editor.graph().peek(value);
+  if (tensor == nullptr || tensor->size() != 1) return std::nullopt;
+  return to_real(*editor.graph().constant(value));
+}
+
+std::optional<Conversion> as_conversion(Editor& editor, const Node* node) {
+  if (node == nullptr || node->schema == nullptr) return std::nullopt;
+  const bool to_codes = node->op == "QuantizeLinear";
+  const ValueId codes = to_codes ? node->outputs[0] : node->inputs[0];
+  const ValueId real = to_codes ? node->inputs[0] : node->outputs[0];
+  const DType dtype = editor.dtype(codes);
+  if (!is_8_bit(dtype) || editor.dtype(real) != DType::float32 ||
+      editor.dtype(node->inputs[1]) != DType::float32 ||
+      node->attributes.integer_or("precision", 0) > 1) {
+    return std::nullopt;
+  }
+  const auto scale = constant_scalar(editor, node->inputs[1]);
+  const auto zero = node->input(2) == kNoValue ? 0.0 : constant_scalar(editor, node->inputs[2]);
+  // Within these bounds, products and quotients of scales neither overflow nor vanish.
+  if (!scale || !zero || !(*scale > 1e-12 && *scale < 1e12)) return std::nullopt;
+  return Conversion{
+      node,
+      codes,
+      dtype,
+      {static_cast<float>(*scale), static_cast<int32_t>(*zero), dtype == DType::int8}};
+}
+
+std::optional<Conversion> dequantized(Editor& editor, ValueId value) {
+  return as_conversion(editor, editor.producer(value, "DequantizeLinear"));
+}
+
+/// The bounds of a Relu or a Clip, if they are constant.
+std::optional<ValueRange> bounds_of(Editor& editor, const Node& node) {
+  if (node.op == "Relu") return ValueRange{0, INFINITY};
+  if (node.op != "Clip" || node.version < 11) return std::nullopt;
+  const auto bound = [&](size_t input, double otherwise) {
+    return node.input(input) == kNoValue ? otherwise : constant_scalar(editor, node.inputs[input]);
+  };
+  const auto low = bound(1, -INFINITY);
+  const auto high = bound(2, INFINITY);
+  if (!low || !high) return std::nullopt;
+  return ValueRange{static_cast<float>(*low), static_cast<float>(*high)};
+}
+
+/// The conversion that alone reads a value, perhaps after a clamp that saturation makes idle.
+std::optional<Conversion> quantized(Editor& editor, ValueId value) {
+  const Node* reader = editor.only_reader(value);
+  if (reader == nullptr || reader->inputs[0] != value) return std::nullopt;
+  if (reader->op == "QuantizeLinear") return as_conversion(editor, reader);
+  const auto bounds = bounds_of(editor, *reader);
+  if (!bounds) return std::nullopt;
+  const auto y = as_conversion(editor, editor.only_reader(reader->outputs[0], "QuantizeLinear"));
+  if (!y) return std::nullopt;
+  const auto code = [&](float real) { return std::rint(real / y->by.scale) + y->by.zero; };
+  if (code(bounds->low) <= y->by.lowest() && code(bounds->high) >= y->by.highest()) return y;
+  return std::nullopt;
+}
+
+/// Whether a DequantizeLinear of `weights` has one scale, or one for each position on `axis`.
+bool is_per_channel(Editor& editor, const Node& node, const Tensor& weights, int64_t axis) {
+  const Tensor* scale = editor.graph().peek(node.inputs[1]);
+  if (scale == nullptr || scale->dtype() != DType::float32 || scale->rank() > 1) return false;
+  if (node.input(2) != kNoValue) {
+    const Tensor* zero = editor.graph().peek(node.inputs[2]);
+    if (zero == nullptr || zero->rank() > 1 || zero->size() != scale->size()) return false;
+  }
+  const int64_t named = node.attributes.integer_or("axis", 1);
+  const auto rank = static_cast<int64_t>(weights.rank());
+  return scale->size() == 1 ||
+         ((named == axis || named == axis - rank) && scale->size() == weights.shape()[axis]);
+}
+
+void fuse_product(Editor& editor, const Node& node) {
+  const bool is_conv = node.op == "Conv";
+  const auto x = dequantized(editor, node.inputs[0]);
+  const Node* source = editor.producer(node.inputs[1], "DequantizeLinear");
+  const std::string_view op = is_conv ? kIntegerConv : kIntegerMatMul;
+  if (!x || source == nullptr || !is_8_bit(editor.dtype(source->inputs[0])) ||
+      !editor.registry().has(op)) {
+    return;
+  }
+  const Tensor* weights = editor.graph().peek(source->inputs[0]);
+  ValueId output = node.outputs[0];
+  ValueId bias = node.input(2);
+  Attributes attributes;
+  if (weights == nullptr) {
+    if (node.op != "MatMul" || !as_conversion(editor, source)) return;
+  } else if (is_conv) {
+    if (weights->rank() < 3 || !is_per_channel(editor, *source, *weights, 0)) return;
+    attributes = node.attributes;
+  } else {
+    const auto product = as_plain_product(editor, node, weights->shape());
+    const int64_t axis = product && product->transposed ? 0 : 1;
+    if (!product || !is_per_channel(editor, *source, *weights, axis)) return;
+    if (bias == kNoValue) bias = absorb_bias(editor, output, weights->shape()[axis]);
+    attributes.set({"transposed", product->transposed ? 1 : 0});
+  }
+
+  std::vector<ValueId> inputs{x->codes,          x->node->inputs[1], x->node->input(2),
+                              source->inputs[0], source->inputs[1],  source->input(2)};
+  inputs.resize(kIntegerInputs, kNoValue);
+  inputs[kRealBias] = bias;
+  if (const auto y = quantized(editor, output)) {
+    output = y->codes;
+    inputs[kResultScale] = y->node->inputs[1];
+    inputs[kResultZero] = editor.add_constant(Tensor::scalar(y->by.zero).cast(y->dtype));
+  }
+  const size_t rank = is_conv ? weights->rank() : 0;
+  if (is_conv) inputs[0] = editor.add("Transpose", {inputs[0]}, to_channels_last(rank));
+  const ValueId result = is_conv ? editor.add_value(editor.dtype(output)) : output;
+  const std::string name = node.name;
+  editor.replace({result}, op, std::move(inputs), std::move(attributes)).name = name;
+  if (is_conv) editor.replace({output}, "Transpose", {result}, to_channels_first(rank));
+}
+
+void fuse_binary(Editor& editor, const Node& node, const Conversion& a, const Conversion& y) {
+  const auto b = dequantized(editor, node.inputs[1]);
+  if (!b || node.version < 7 || !editor.registry().has(kQuantizedBinary)) return;
+  const Tensor scales = Tensor::of<float>({a.by.scale, b->by.scale, y.by.scale}, {3});
+  const int64_t zeros[] = {a.by.zero, b->by.zero, y.by.zero};
+  editor.replace({y.codes}, kQuantizedBinary, {a.codes, b->codes},
+                 {{"multiply", node.op == "Mul" ? 1 : 0},
+                  {"scales", Attribute::Kind::reals, scales},
+                  {"zeros", std::span<const int64_t>(zeros)},
+                  {"to", static_cast<int>(y.dtype)}});
+}
+
+/// A table of what `node`, if there is one, makes of each code. Folding constants will fill it.
+ValueId add_table(Editor& editor, const Conversion& x, const Node* node, const Conversion& y) {
+  Tensor codes(x.dtype, {256});
+  auto* bytes = reinterpret_cast<uint8_t*>(codes.bytes());
+  std::iota(bytes, bytes + codes.size(), 0);
+  const auto again = [&](Node copy, ValueId input) {
+    copy.inputs[0] = input;
+    copy.outputs = {editor.add_value()};
+    return editor.insert(std::move(copy)).outputs[0];
+  };
+  ValueId value = again(*x.node, editor.add_constant(std::move(codes)));
+  if (node != nullptr) value = again(*node, value);
+  return again(*y.node, value);
+}
+
+bool is_function_of_one_input(Editor& editor, const Node& node) {
+  const auto is_fixed = [&](ValueId value) {
+    const Tensor* tensor = value == kNoValue ? nullptr : editor.graph().peek(value);
+    return value == kNoValue || (tensor != nullptr && tensor->rank() == 0);
+  };
+  return as_elementwise(node) != nullptr && node.row->purity == Purity::pure &&
+         std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed);
+}
+
+/// Whether each result is one of the first input's elements, chosen by position or by order.
+bool only_selects(const Node& node) {
+  constexpr std::string_view kOperators[] = {"DepthToSpace", "Expand",  "Flatten",   "Gather",
+                                             "MaxPool",      "Reshape", "Slice",     "SpaceToDepth",
+                                             "Squeeze",      "Tile",    "Transpose", "Unsqueeze"};
+  if (node.op == "Resize") {
+    return node.version >= 11 && node.attributes.text("mode") == "nearest" &&
+           node.attributes.text("coordinate_transformation_mode") != "tf_crop_and_resize";
+  }
+  return std::ranges::find(kOperators, node.op) != std::end(kOperators) &&
+         (node.op != "Reshape" || node.version >= 5);
+}
+
+void select_codes(Editor& editor, const Node& node, ValueId codes, ValueId output) {
+  // Old versions of these two take floats alone.
+  if (node.op == "MaxPool" || node.op == "Flatten") {
+    editor.replace({output}, node.op, {codes}, node.attributes);
+    return;
+  }
+  Node copy = node;
+  copy.inputs[0] = codes;
+  copy.outputs = {output};
+  editor.insert(std::move(copy));
+}
+
+/// The codes of `x` as `y` would have them.
+ValueId recoded(Editor& editor, const Conversion& x, const Conversion& y) {
+  if (x.same_as(y)) return x.codes;
+  const ValueId codes = editor.add_value(y.dtype);
+  editor.replace({codes}, kLookUp, {x.codes, add_table(editor, x, nullptr, y)});
+  return codes;
+}
+
+void fuse_concat(Editor& editor, const Node& node, const Conversion& y) {
+  std::vector<Conversion> parts;
+  for (const ValueId input : node.inputs) {
+    const auto part = dequantized(editor, input);
+    if (!part) return;
+    parts.push_back(*part);
+  }
+  std::vector<ValueId> inputs;
+  inputs.reserve(parts.size());
+  for (const Conversion& part : parts) inputs.push_back(recoded(editor, part, y));
+  editor.replace({y.codes}, "Concat", std::move(inputs), node.attributes);
+}
+
+/// Gathers from a quantised table before dequantising, so that the table stays small.
+void gather_first(Editor& editor, const Node& node, const Conversion& table) {
+  const ValueId codes = editor.add_value(table.dtype);
+  select_codes(editor, node, table.codes, codes);
+  editor.replace(node.outputs, "DequantizeLinear",
+                 {codes, table.node->inputs[1], table.node->input(2)});
+}
+
+}  // namespace
+
+void fuse_qdq_group(Editor& editor, Node& node) {
+  if (node.schema == nullptr || node.input(0) == kNoValue || node.output(0) == kNoValue ||
+      node.output(1) != kNoValue) {
+    return;
+  }
+  if (node.op == "Conv" || node.op == "MatMul" || node.op == "Gemm") {
+    return fuse_product(editor, node);
+  }
+  const auto x = dequantized(editor, node.inputs[0]);
+  if (!x || editor.dtype(node.outputs[0]) != DType::float32) return;
+  const auto y = quantized(editor, node.outputs[0]);
+  if (!y || !editor.registry().has(kLookUp)) {
+    if (node.op == "Gather") gather_first(editor, node, *x);
+  } else if (only_selects(node)) {
+    if (x->same_as(*y)) return select_codes(editor, node, x->codes, y->codes);
+    const ValueId codes = editor.add_value(x->dtype);
+    select_codes(editor, node, x->codes, codes);
+    editor.replace({y->codes}, kLookUp, {codes, add_table(editor, *x, nullptr, *y)});
+  } else if (node.op == "Concat" && node.version >= 4) {
+    fuse_concat(editor, node, *y);
+  } else if (is_function_of_one_input(editor, node)) {
+    editor.replace({y->codes}, kLookUp, {x->codes, add_table(editor, *x, &node, *y)});
+  } else if (node.op == "Add" || node.op == "Mul") {
+    fuse_binary(editor, node, *x, *y);
+  }
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/transformer/passes.hpp"
+#include "ops/fusions/transformer/spelling.hpp"
+#include "ops/linear/fused.hpp"
+#include "runtime/values/convert.hpp"
+
+namespace onnxrun {
+namespace {
+
+constexpr std::string_view kFused = "onnxrun:OneHotProduct";
+
+/// Whether a tensor holds 0, 1, ..., count - 1 along its last axis, and nothing else.
+bool counts_to(const Tensor* tensor, int64_t count) {
+  if (!tensor || (tensor->dtype() != DType::int32 && tensor->dtype() != DType::int64) ||
+      tensor->rank() == 0 || tensor->size() != count || tensor->shape().back() != count) {
+    return false;
+  }
+  int64_t next = 0;
+  return std::ranges::all_of(to_integers(*tensor), [&](int64_t value) { return value == next++; });
+}
+
+void match_embedding(Editor& editor, const Node& product) {
+  const Spelling spelling(editor);
+  const Node* cast = spelling.inner(product.inputs[0], "Cast");
+  const Node* equal = cast ? spelling.inner(cast->inputs[0], "Equal") : nullptr;
+  const Tensor* table = equal ? editor.graph().constant(product.inputs[1]) : nullptr;
+  // A row that is not picked is multiplied by 0, which must leave nothing of it.
+  if (!table || table->rank() != 2 || table->dtype() != DType::float32 ||
+      !std::ranges::all_of(table->data<float>(), [](float x) { return std::isfinite(x); })) {
+    return;
+  }
+  for (const ValueId operand : equal->inputs) {
+    const Tensor* classes = editor.graph().constant(operand);
+    if (!counts_to(classes, table->shape()[0])) continue;
+    editor.fuse(product.outputs, kFused, {other_operand(*equal, operand), product.inputs[1]},
+                {{"least_rank", static_cast<int64_t>(classes->rank())}});
+    return;
+  }
+}
+
+constexpr std::string_view kLookUp = "onnxrun:PackedEmbedding";
+
+/// The one node besides `transpose` that reads `value` as its `input`, if it is of this operator.
+const Node* sole_user(const Editor& editor, ValueId value, const Node& transpose,
+                      std::string_view op, size_t input) {
+  const auto readers = editor.readers(value);
+  if (editor.is_output(value) || readers.size() != (value == transpose.inputs[0] ? 2 : 1))
+    return nullptr;
+  const Node* user = readers[0] == &transpose ? readers[1] : readers[0];
+  return user->op == op && user->inputs[input] == value && user->outputs[0] != kNoValue ? user
+                                                                                        : nullptr;
+}
+
+void match_tied(Editor& editor, const Node& transpose) {
+  const Tensor* weights = editor.graph().peek(transpose.inputs[0]);
+  const std::span<const int64_t> order = transpose.attributes.integers("perm");
+  if (!weights || weights->dtype() != DType::float32 || weights->rank() != 2 ||
+      weights->size() == 0 || transpose.outputs[0] == kNoValue ||
+      !(order.empty() || std::ranges::equal(order, Shape{1, 0}))) {
+    return;
+  }
+  // The file holds either the table or the matrix.
+  const bool holds_table =
+      sole_user(editor, transpose.inputs[0], transpose, "Gather", 0) != nullptr;
+  const ValueId table = holds_table ? transpose.inputs[0] : transpose.outputs[0];
+  const ValueId matrix = holds_table ? transpose.outputs[0] : transpose.inputs[0];
+  const Node* gather = sole_user(editor, table, transpose, "Gather", 0);
+  const Node* product = sole_user(editor, matrix, transpose, "MatMul", 1);
+  if (!gather || !product || gather->attributes.integer("axis") != 0 ||
+      editor.dtype(product->inputs[0]) != DType::float32 ||
+      !is_integer(editor.dtype(gather->inputs[1]))) {
+    return;
+  }
+
+  const size_t columns = weights->shape()[holds_table ? 0 : 1];
+  const size_t depth = weights->size() / columns;
+  const ValueId packed =
+      editor.add_constant(pack_matrix(*weights, {.depth = depth,
+                                                 .columns = columns,
+                                                 .depth_stride = holds_table ? 1 : columns,
+                                                 .column_stride = holds_table ? depth : 1}));
+  Attributes attributes{{"depth", static_cast<int64_t>(depth)},
+                        {"columns", static_cast<int64_t>(columns)}};
+  editor.replace(gather->outputs, kLookUp, {gather->inputs[1], packed}, attributes);
+  attributes.set({"least_rank", 0});
+  editor.replace(product->outputs, kFusedMatMul, {product->inputs[0], packed, kNoValue},
+                 attributes);
+}
+
+}  // namespace
+
+void share_tied_embeddings(Graph& graph, const Registry& registry) {
+  if (!registry.has(kLookUp) || !registry.has(kFusedMatMul)) return;
+  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
+    if (node.op == "Transpose") match_tied(editor, node);
+  });
+}
+
+void recognize_embeddings(Graph& graph, const Registry& registry) {
+  if (!registry.has(kFused)) return;
+  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
+    if (node.op == "MatMul") match_embedding(editor, node);
+  });
+}
+
+}  // namespace onnxrun

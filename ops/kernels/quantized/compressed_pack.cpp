@@ -1,0 +1,96 @@
+// Lays out weights for compressed_gemm.cpp.
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/quantized/compressed_gemm.hpp"
+
+namespace onnxrun {
+namespace {
+
+template <class T>
+T read(const std::byte* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+/// Gives each of four nibbles a byte.
+uint32_t spread(uint32_t nibbles) {
+  const uint32_t halves = (nibbles | nibbles << 8) & 0x00ff00ff;
+  return (halves | halves << 4) & 0x0f0f0f0f;
+}
+
+/// Rows [first, last) of columns [column, column + count), for a block that is `width` wide.
+struct Part {
+  size_t first;
+  size_t last;
+  size_t column;
+  size_t count;
+  size_t width;
+};
+
+template <class T>
+void copy_rows(const WeightSource& source, const Part& part, T* target) {
+  const size_t stride = source.column_stride * sizeof(T);
+  const T flip = source.flip;
+  for (size_t row = part.first; row < part.last; ++row, target += part.width) {
+    const std::byte* from =
+        source.data + row * source.depth_stride * sizeof(T) + part.column * stride;
+    if (stride == sizeof(T) && flip == 0) {
+      std::memcpy(target, from, part.count * sizeof(T));
+      continue;
+    }
+    for (size_t i = 0; i < part.count; ++i) target[i] = read<T>(from + i * stride) ^ flip;
+  }
+}
+
+void copy_nibbles(const WeightSource& source, const Part& part, uint32_t* target) {
+  const uint32_t mask = source.bits == 2 ? 3 : 15;
+  const bool in_words = source.bits == 4 && source.depth_stride == 1;
+  for (size_t row = part.first; row < part.last; row += 8, target += part.width) {
+    const size_t rows = std::min<size_t>(8, part.last - row);
+    for (size_t i = 0; i < part.count; ++i) {
+      size_t bit =
+          (row * source.depth_stride + (part.column + i) * source.column_stride) * source.bits;
+      uint32_t word = 0;
+      if (in_words && rows == 8 && bit % 8 == 0) {
+        word = read<uint32_t>(source.data + bit / 8);
+      } else {
+        for (size_t j = 0; j < rows; ++j, bit += source.depth_stride * source.bits) {
+          word |= (read<uint8_t>(source.data + bit / 8) >> bit % 8 & mask) << 4 * j;
+        }
+      }
+      word ^= source.flip * 0x11111111u;
+      target[i] = spread(word & 0xffff) | spread(word >> 16) << 4;
+    }
+  }
+}
+
+}  // namespace
+
+size_t CompressedFormat::bytes() const { return round_up(columns, panel_width()) * column_bytes(); }
+
+void pack(const CompressedFormat& format, const WeightSource& source, std::byte* target) {
+  const size_t width = panel_width();
+  std::memset(target, 0, format.bytes());
+  for (size_t column = 0; column < format.columns; column += width) {
+    const size_t count = std::min(width, format.columns - column);
+    for (size_t row = 0; row < format.depth; row += format.block) {
+      for (size_t i = 0; format.has_scales() && i < count; ++i) {
+        const BlockScale block = source.scale(row, column + i);
+        reinterpret_cast<float*>(target)[i] = block.scale;
+        if (format.has_zeros) target[width * sizeof(float) + i] = std::byte{block.zero};
+      }
+      target += width * format.header_bytes();
+      const Part part{row, std::min(format.depth, row + format.block), column, count, width};
+      if (format.bits() == 4) copy_nibbles(source, part, reinterpret_cast<uint32_t*>(target));
+      if (format.bits() == 8) copy_rows(source, part, reinterpret_cast<uint8_t*>(target));
+      if (format.bits() == 16) copy_rows(source, part, reinterpret_cast<uint16_t*>(target));
+      target += width * std::min(format.block, format.padded_depth() - row) * format.bits() / 8;
+    }
+  }
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,389 @@
+// The register tile of a product of codes, what turns its sums into results, and their loops.
+
+#include "ops/kernels/quantized/integer_gemm.hpp"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "ops/kernels/gemm/gemm.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/kernels/quantized/integer_gemm.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "ops/kernels/quantized/integer_panel-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+namespace {
+
+using Result = Requantization::Result;
+using Bytes = hn::ScalableTag<uint8_t>;
+constexpr size_t kByteLanes = hn::MaxLanes(Bytes());
+/// Sums wait in the first-level cache until this many rows are done.
+constexpr size_t kStripRows = 24;
+using Strip = int32_t[kStripRows][kPanelWidth];
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_columns(D d, PerColumn<hn::TFromD<D>> from, size_t column,
+                                   size_t count) {
+  if (from.values == nullptr) return hn::Zero(d);
+  return from.varies ? load_up_to(d, from.values + column, count) : hn::Set(d, *from.values);
+}
+
+/// Turns the sums of columns [column, column + width) into results.
+HWY_NOINLINE void finish_strip(const Requantization& how, const Strip& sums, size_t rows,
+                               size_t column, size_t width, std::byte* c, size_t stride) {
+  const Floats d;
+  const CodeWriter write(how.c);
+  for_vectors(width, [&](size_t first, size_t n) HWY_ATTR {
+    const size_t at = column + first;
+    const auto sum = [&](size_t row) HWY_ATTR { return hn::Load(Ints(), sums[row] + first); };
+    FloatVector scale = hn::Mul(hn::Set(d, how.a.scale), load_columns(d, how.b_scale, at, n));
+    FloatVector bias = load_columns(d, how.real_bias, at, n);
+    if (how.result == Result::codes) {
+      bias = hn::Div(bias, hn::Set(d, how.c.scale));
+      scale = hn::Div(scale, hn::Set(d, how.c.scale));
+      uint8_t* y = reinterpret_cast<uint8_t*>(c) + at;
+      for (size_t row = 0; row < rows; ++row, y += stride) {
+        write(hn::MulAdd(hn::ConvertTo(d, sum(row)), scale, bias), y, n);
+      }
+    } else if (how.result == Result::float32) {
+      float* y = reinterpret_cast<float*>(c) + at;
+      for (size_t row = 0; row < rows; ++row, y += stride) {
+        store_up_to(hn::Add(hn::Mul(hn::ConvertTo(d, sum(row)), scale), bias), d, y, n);
+      }
+    } else {
+      int32_t* y = reinterpret_cast<int32_t*>(c) + at;
+      for (size_t row = 0; row < rows; ++row, y += stride) store_up_to(sum(row), Ints(), y, n);
+    }
+  });
+}
+
+/// A panel of B, and rows of A to multiply it by.
+struct Sweep {
+  const uint8_t* a;
+  size_t a_stride;
+  std::span<const Step> steps;
+  std::span<const Spill> spills;
+  /// What each column's sum starts from.
+  const int32_t* start;
+  /// The part of the next panel that is still to be fetched.
+  std::span<const std::byte> upcoming;
+};
+
+template <bool kNative, size_t kRows, size_t kVectors>
+HWY_NOINLINE void multiply_tile(Sweep& sweep, int32_t (*results)[kPanelWidth]) {
+  const Ints d;
+  IntVector sums[kRows][kVectors];
+  const uint8_t* a[kRows];
+  ONNXRUN_UNROLLED
+  for (size_t r = 0; r < kRows; ++r) {
+    a[r] = sweep.a + r * sweep.a_stride;
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::Load(d, sweep.start + v * kFloatLanes);
+  }
+  const auto add = [&](const Step& step, size_t depth) HWY_ATTR __attribute__((always_inline)) {
+    IntVector weights[kVectors];
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(d, step.words + v * kFloatLanes);
+    ONNXRUN_UNROLLED
+    for (size_t r = 0; r < kRows; ++r) {
+      const IntVector x = broadcast_word(a[r] + depth);
+      ONNXRUN_UNROLLED
+      for (size_t v = 0; v < kVectors; ++v) sums[r][v] = dot<kNative>(sums[r][v], x, weights[v]);
+    }
+  };
+  // Each step also fetches a line of the next panel, so that memory works during the arithmetic.
+  const size_t lines = std::min(sweep.steps.size(), sweep.upcoming.size() / kAlignment);
+  const std::byte* ahead = sweep.upcoming.data();
+  const size_t ahead_step = lines > 0 ? kAlignment : 0;
+  size_t depth = 0;
+  for (const Step& step : sweep.steps) {
+    __builtin_prefetch(ahead, 0, 2);
+    ahead += ahead_step;
+    add(step, depth);
+    depth += kStepDepth;
+  }
+  if constexpr (HWY_ARCH_X86 && !kNative) {
+    for (const Spill& spill : sweep.spills) add(spill.step, spill.depth);
+  }
+  ONNXRUN_UNROLLED
+  for (size_t r = 0; r < kRows; ++r) {
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) hn::Store(sums[r][v], d, results[r] + v * kFloatLanes);
+  }
+  sweep.a += kRows * sweep.a_stride;
+  sweep.upcoming = sweep.upcoming.subspan(lines * kAlignment);
+}
+
+template <bool kNative, size_t kVectors>
+void multiply_strip(Sweep& sweep, size_t rows, Strip& sums) {
+  size_t row = 0;
+  // The emulated dot product needs two more registers.
+  if constexpr (kNative || kHas32Registers) {
+    for (; row + 6 <= rows && rows - row != 8; row += 6) {
+      multiply_tile<kNative, 6, kVectors>(sweep, sums + row);
+    }
+  }
+  for (; row + 4 <= rows; row += 4) multiply_tile<kNative, 4, kVectors>(sweep, sums + row);
+  for (; row + 2 <= rows; row += 2) multiply_tile<kNative, 2, kVectors>(sweep, sums + row);
+  if (row < rows) multiply_tile<kNative, 1, kVectors>(sweep, sums + row);
+}
+
+auto* strip_multiplier(size_t width) {
+  constexpr size_t kHalf = kPanelVectors / 2;
+  const bool half = width <= kHalf * kFloatLanes;
+  if (has_native_dot()) {
+    return half ? multiply_strip<kMayHaveNativeDot, kHalf>
+                : multiply_strip<kMayHaveNativeDot, kPanelVectors>;
+  }
+  return half ? multiply_strip<false, kHalf> : multiply_strip<false, kPanelVectors>;
+}
+
+/// Rows of A as dot() takes them: in whole steps, and of its signedness.
+class Rows {
+ public:
+  /// `copied` says that `scratch` holds these rows already.
+  Rows(const IntegerProduct& product, const Block& block, std::byte* scratch, bool copied)
+      : data(product.a + block.row * product.a_stride),
+        stride(product.a_stride),
+        zero(product.how.a.zero - product.how.a.lowest() - (kDotIsSigned ? 128 : 0)),
+        count_(block.rows),
+        depth_(product.depth),
+        sums_(reinterpret_cast<int32_t*>(scratch)) {
+    const bool flip = product.how.a.is_signed != kDotIsSigned;
+    if (!product.gather && !flip && depth_ % kStepDepth == 0) return;
+    auto* copy = reinterpret_cast<uint8_t*>(scratch) + round_up(4 * count_, kAlignment);
+    const size_t copy_stride = round_up(depth_, kStepDepth);
+    if (!copied) {
+      if (product.gather) {
+        product.gather(block.row, count_, copy, copy_stride);
+        if (flip) copy_codes(copy, copy, count_ * copy_stride, flip);
+      } else if (stride == copy_stride) {
+        copy_codes(data, copy, (count_ - 1) * stride + depth_, flip);
+      } else {
+        for (size_t row = 0; row < count_; ++row) {
+          copy_codes(data + row * stride, copy + row * copy_stride, depth_, flip);
+        }
+      }
+    }
+    data = copy;
+    stride = copy_stride;
+  }
+
+  /// Each row's sum of distances from the zero point. Symmetric weights never ask for it.
+  const int32_t* sums() {
+    if (summed_) return sums_;
+    summed_ = true;
+    const IntVector ones = hn::Set(Ints(), 0x01010101);
+    for (size_t row = 0; row < count_; ++row) {
+      IntVector sum = hn::Zero(Ints());
+      for_vectors<kByteLanes>(depth_, [&](size_t k, size_t n) HWY_ATTR {
+        const auto codes = load_up_to(Bytes(), data + row * stride + k, n);
+        sum = dot<false>(sum, hn::BitCast(Ints(), codes), ones);
+      });
+      sums_[row] = hn::GetLane(hn::SumOfLanes(Ints(), sum)) - zero * static_cast<int32_t>(depth_);
+    }
+    return sums_;
+  }
+
+  const uint8_t* data;
+  size_t stride;
+  int32_t zero;
+
+ private:
+  static HWY_NOINLINE void copy_codes(const uint8_t* from, uint8_t* to, size_t count, bool flip) {
+    const Bytes d;
+    const auto sign = hn::Set(d, flip ? 0x80 : 0);
+    for_vectors<kByteLanes>(count, [&](size_t i, size_t n) HWY_ATTR {
+      store_up_to(hn::Xor(load_up_to(d, from + i, n), sign), d, to + i, n);
+    });
+  }
+
+  size_t count_;
+  size_t depth_;
+  int32_t* sums_;
+  bool summed_ = false;
+};
+
+/// The zero points of some columns of B, shifted like the packed weights.
+HWY_INLINE IntVector packed_zeros(const Requantization& how, size_t column, size_t count) {
+  const Ints d;
+  const IntVector bytes = hn::PromoteTo(d, load_columns(Codes(), how.b_zero, column, count));
+  const IntVector biased = hn::Xor(bytes, hn::Set(d, how.b_is_signed ? 128 : 0));
+  return hn::IfThenElseZero(hn::FirstN(d, count), hn::Sub(biased, hn::Set(d, 128)));
+}
+
+// sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a - za).
+void multiply_code_block(const IntegerProduct& product, const Block& block, std::byte* scratch,
+                         bool copied) {
+  const Ints d;
+  const Requantization& how = product.how;
+  const PanelLayout layout(product.depth, product.columns);
+  const auto* headers = reinterpret_cast<const PanelHeader*>(product.b);
+  const auto* steps = reinterpret_cast<const Step*>(product.b + layout.steps_offset);
+  const auto* spills = reinterpret_cast<const Spill*>(product.b + layout.spills_offset);
+  Rows a(product, block, scratch, copied);
+  for (size_t column = block.column; column < block.column + block.columns; column += kPanelWidth) {
+    const size_t panel = column / kPanelWidth;
+    const size_t width = std::min(kPanelWidth, product.columns - column);
+    const PanelHeader& header = headers[panel];
+    HWY_ALIGN int32_t start[kPanelWidth] = {};
+    HWY_ALIGN int32_t zeros[kPanelWidth];
+    bool symmetric = true;
+    for (size_t i = 0; i < width; i += kFloatLanes) {
+      const size_t n = std::min(kFloatLanes, width - i);
+      const IntVector excess = hn::Mul(hn::Set(d, a.zero), hn::LoadU(d, header.column_sums + i));
+      hn::Store(hn::Sub(load_columns(d, how.bias, column + i, n), excess), d, start + i);
+      const IntVector zero = packed_zeros(how, column + i, n);
+      hn::Store(zero, d, zeros + i);
+      symmetric = symmetric && hn::AllTrue(d, hn::Eq(zero, hn::Zero(d)));
+    }
+
+    const Step* first = steps + panel * layout.steps;
+    const size_t next = panel + 1 < layout.panels ? layout.steps : 0;
+    Sweep sweep{.a = a.data,
+                .a_stride = a.stride,
+                .steps = {first, layout.steps},
+                .spills = {spills + header.first_spill, spills + header.last_spill},
+                .start = start,
+                .upcoming = std::as_bytes(std::span(first + next, next))};
+    const auto multiply = strip_multiplier(width);
+    for (size_t row = 0; row < block.rows; row += kStripRows) {
+      const size_t rows = std::min(kStripRows, block.rows - row);
+      HWY_ALIGN Strip sums;
+      multiply(sweep, rows, sums);
+      for (size_t r = 0; !symmetric && r < rows; ++r) {
+        const IntVector row_sum = hn::Set(d, a.sums()[row + r]);
+        for (size_t i = 0; i < width; i += kFloatLanes) {
+          const IntVector excess = hn::Mul(row_sum, hn::Load(d, zeros + i));
+          hn::Store(hn::Sub(hn::Load(d, sums[r] + i), excess), d, sums[r] + i);
+        }
+      }
+      std::byte* c = product.c + (block.row + row) * product.c_stride * how.result_size();
+      finish_strip(how, sums, rows, column, width, c, product.c_stride);
+    }
+  }
+}
+
+void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sources, size_t pixels,
+                       std::byte* results) {
+  const Ints d;
+  const Requantization& how = filter.how;
+  const size_t channels = filter.channels;
+  const size_t taps = filter.taps;
+  // Codes are made unsigned, so that their products with weights need only 16-bit factors.
+  const IntVector flip = hn::Set(d, -how.a.lowest());
+  const IntVector zero = hn::Set(d, how.a.zero - how.a.lowest());
+  for (size_t column = 0; column < channels; column += kPanelWidth) {
+    const size_t width = std::min(kPanelWidth, channels - column);
+    for (size_t pixel = 0; pixel < pixels; pixel += kStripRows) {
+      const size_t rows = std::min(kStripRows, pixels - pixel);
+      HWY_ALIGN Strip sums;
+      for_vectors(width, [&](size_t first, size_t n) HWY_ATTR {
+        const size_t channel = column + first;
+        const auto weight = [&](size_t tap) HWY_ATTR {
+          return hn::LoadU(d, filter.weights + tap * channels + channel);
+        };
+        const auto add = [&](IntVector sum, const uint8_t* source, IntVector factor) HWY_ATTR {
+          const IntVector x = hn::PromoteTo(d, load_up_to(Codes(), source + channel, n));
+          return hn::Add(sum, multiply_small(hn::Xor(x, flip), factor));
+        };
+        IntVector start = load_columns(d, how.bias, channel, n);
+        for (size_t t = 0; t < taps; ++t) start = hn::Sub(start, multiply_small(zero, weight(t)));
+        // Two pixels share each weight. An odd last one is computed twice.
+        for (size_t row = 0; row < rows; row += 2) {
+          const uint8_t* const* even = sources + (pixel + row) * taps;
+          const uint8_t* const* odd = row + 1 < rows ? even + taps : even;
+          IntVector even_sum = start;
+          IntVector odd_sum = start;
+          for (size_t tap = 0; tap < taps; ++tap) {
+            even_sum = add(even_sum, even[tap], weight(tap));
+            odd_sum = add(odd_sum, odd[tap], weight(tap));
+          }
+          hn::Store(even_sum, d, sums[row] + first);
+          hn::Store(odd_sum, d, sums[row + 1] + first);
+        }
+      });
+      std::byte* c = results + pixel * channels * how.result_size();
+      finish_strip(how, sums, rows, column, width, c, channels);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxrun {
+
+namespace {
+
+// A multiple of every tile's height.
+constexpr size_t kRowGroup = 12;
+
+/// The most rows in a block, which stays in the second-level cache while the panels stream by.
+size_t block_height(size_t depth) {
+  constexpr size_t kResidentBytes = 288 << 10;
+  return std::clamp<size_t>(kResidentBytes / std::max<size_t>(depth, 1) / kRowGroup, 1, 18) *
+         kRowGroup;
+}
+
+}  // namespace
+
+// A line that names the rows which the thread copied last, their sums, and their codes.
+size_t integer_product_scratch(size_t depth) {
+  return round_up(2 * kAlignment + block_height(depth) * (depth + 8), kAlignment);
+}
+
+void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratch) {
+  // In multiply-adds: about four microseconds. A row takes as long as several, to read B.
+  constexpr size_t kTask = 1'500'000;
+  constexpr size_t kTasksPerThread = 4;
+  if (product.rows == 0 || product.columns == 0) return;
+  const size_t width = panel_width();
+  const size_t panels = ceil_div(product.columns, width);
+  const size_t groups = ceil_div(product.rows, kRowGroup);
+  const size_t work = std::max<size_t>(product.rows, 8) * (product.depth + 16) * product.columns;
+  const size_t threads = work < 2 * kTask ? 1 : pool.threads();
+  const size_t wanted =
+      threads == 1 ? 1 : threads * std::clamp<size_t>(work / kTask / threads, 1, kTasksPerThread);
+  // The threads split the larger of A and B, and all read the smaller.
+  size_t down = ceil_div(product.rows, block_height(product.depth));
+  if (product.rows >= product.columns) down = std::min(groups, std::max(down, wanted));
+  const size_t across = std::min(panels, ceil_div(wanted, down));
+
+  const size_t share = integer_product_scratch(product.depth);
+  const auto last_copied = [&](size_t thread) -> size_t& {
+    return *reinterpret_cast<size_t*>(scratch + thread * share);
+  };
+  const auto task = [&](size_t index, size_t thread) {
+    const auto row = [&](size_t i) {
+      return std::min(product.rows, groups * i / down * kRowGroup);
+    };
+    const auto column = [&](size_t i) {
+      return std::min(product.columns, panels * i / across * width);
+    };
+    const size_t i = index / across;
+    const size_t j = index % across;
+    const Block block{row(i), row(i + 1) - row(i), column(j), column(j + 1) - column(j)};
+    const bool copied = std::exchange(last_copied(thread), i) == i;
+    ONNXRUN_DISPATCH(multiply_code_block)
+    (product, block, scratch + thread * share + kAlignment, copied);
+  };
+  for (size_t thread = 0; thread < threads; ++thread) last_copied(thread) = down;
+  if (threads > 1) return pool.for_each(down * across, task);
+  for (size_t index = 0; index < down * across; ++index) task(index, 0);
+}
+
+void convolve(const IntegerDepthwise& filter, const uint8_t* const* sources, size_t pixels,
+              std::byte* results) {
+  ONNXRUN_DISPATCH(convolve_channels)(filter, sources, pixels, results);
+}
+
+}  // namespace onnxrun
+#endif

@@ -1,0 +1,88 @@
+// Included once for each instruction set: vectors of floats to and from 8-bit codes.
+#if defined(ONNXRUN_QUANTIZE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_QUANTIZE_INL
+#undef ONNXRUN_QUANTIZE_INL
+#else
+#define ONNXRUN_QUANTIZE_INL
+#endif
+
+#include "ops/kernels/quantized/quantize.hpp"
+#include "ops/kernels/simd/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+
+using Ints = hn::RebindToSigned<Floats>;
+using IntVector = hn::Vec<Ints>;
+using Words = hn::RebindToUnsigned<Floats>;
+/// As many codes as there are floats in a vector.
+using Codes = hn::Rebind<uint8_t, Floats>;
+
+/// Like load_n and store_n, but without a mask where the vector is known to be whole.
+template <class D>
+HWY_INLINE hn::Vec<D> load_up_to(D d, const hn::TFromD<D>* source, size_t count) {
+  return count >= hn::MaxLanes(d) ? hn::LoadU(d, source) : load_n(d, source, count);
+}
+template <class D>
+HWY_INLINE void store_up_to(hn::Vec<D> vector, D d, hn::TFromD<D>* target, size_t count) {
+  if (count >= hn::MaxLanes(d)) {
+    hn::StoreU(vector, d, target);
+  } else {
+    store_n(vector, d, target, count);
+  }
+}
+
+/// Calls step(first, lanes) over [0, count). `lanes` is a constant in all but the last call.
+template <size_t kLanes = kFloatLanes, class Step>
+HWY_INLINE void for_vectors(size_t count, const Step& step) {
+  size_t first = 0;
+  for (; first + kLanes <= count; first += kLanes) step(first, kLanes);
+  if (first < count) step(first, count - first);
+}
+
+/// Reads codes as their distances from the zero point.
+class CodeReader {
+ public:
+  explicit CodeReader(Quantization from)
+      : flip_(hn::Set(Ints(), -from.lowest())), zero_(hn::Set(Ints(), from.zero - from.lowest())) {}
+
+  HWY_INLINE IntVector steps(const uint8_t* codes, size_t count) const {
+    return hn::Sub(hn::Xor(hn::PromoteTo(Ints(), load_up_to(Codes(), codes, count)), flip_), zero_);
+  }
+  HWY_INLINE FloatVector operator()(const uint8_t* codes, size_t count) const {
+    return hn::ConvertTo(Floats(), steps(codes, count));
+  }
+
+ private:
+  IntVector flip_;
+  IntVector zero_;
+};
+
+/// Rounds to even and leaves the integer in the low bits, for magnitudes under 2^22.
+HWY_INLINE IntVector round_to_low_bits(FloatVector value) {
+  return hn::BitCast(Ints(), hn::Add(value, hn::Set(Floats(), 0x1.8p23f)));
+}
+
+/// Writes distances from the zero point as codes.
+class CodeWriter {
+ public:
+  explicit CodeWriter(Quantization to)
+      : low_(hn::Set(Floats(), static_cast<float>(to.lowest() - to.zero))),
+        high_(hn::Set(Floats(), static_cast<float>(to.highest() - to.zero))),
+        zero_(hn::Set(Ints(), to.zero)) {}
+
+  HWY_INLINE void operator()(FloatVector steps, uint8_t* codes, size_t count) const {
+    const IntVector code = hn::Add(round_to_low_bits(hn::Min(hn::Max(steps, low_), high_)), zero_);
+    store_up_to(hn::TruncateTo(Codes(), hn::BitCast(Words(), code)), Codes(), codes, count);
+  }
+
+ private:
+  FloatVector low_;
+  FloatVector high_;
+  IntVector zero_;
+};
+
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

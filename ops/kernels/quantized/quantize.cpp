@@ -1,0 +1,105 @@
+#include "ops/kernels/quantized/quantize.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/kernels/quantized/quantize.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "ops/kernels/quantized/quantize-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+
+void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
+  const Floats d;
+  const CodeWriter write(to);
+  // A product with the reciprocal would move ties.
+  const FloatVector scale = hn::Set(d, to.scale);
+  for_vectors(count, [&](size_t i, size_t n)
+                         HWY_ATTR { write(hn::Div(load_up_to(d, x + i, n), scale), y + i, n); });
+}
+
+void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
+  const Floats d;
+  const CodeReader read(from);
+  const FloatVector scale = hn::Set(d, from.scale);
+  for_vectors(count, [&](size_t i, size_t n)
+                         HWY_ATTR { store_up_to(hn::Mul(read(x + i, n), scale), d, y + i, n); });
+}
+
+ValueRange span_with_zero(const float* x, size_t count) {
+  const Floats d;
+  FloatVector low = hn::Zero(d);
+  FloatVector high = low;
+  // With a NaN first, Min and Max give their second argument on every target.
+  for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
+    const FloatVector value = load_up_to(d, x + i, n);
+    low = hn::Min(value, low);
+    high = hn::Max(value, high);
+  });
+  return {hn::GetLane(hn::MinOfLanes(d, low)), hn::GetLane(hn::MaxOfLanes(d, high))};
+}
+
+void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uint8_t* y,
+             size_t count) {
+  const Floats d;
+  const CodeReader read_a(how.a);
+  const CodeReader read_b(how.b);
+  const CodeWriter write(how.y);
+  if (how.multiply) {
+    const FloatVector scale = hn::Set(d, how.a.scale * how.b.scale / how.y.scale);
+    for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
+      write(hn::Mul(hn::Mul(read_a(a + i, n), read_b(b + i, n)), scale), y + i, n);
+    });
+    return;
+  }
+  const FloatVector a_scale = hn::Set(d, how.a.scale / how.y.scale);
+  const FloatVector b_scale = hn::Set(d, how.b.scale / how.y.scale);
+  for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
+    write(hn::MulAdd(read_a(a + i, n), a_scale, hn::Mul(read_b(b + i, n), b_scale)), y + i, n);
+  });
+}
+
+void largest_codes(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
+                   bool is_signed) {
+  constexpr hn::ScalableTag<uint8_t> d;
+  const auto flip = hn::Set(d, is_signed ? 0x80 : 0);
+  for_vectors<hn::MaxLanes(d)>(count, [&](size_t i, size_t n) HWY_ATTR {
+    auto largest = hn::Zero(d);
+    for (size_t row = 0; row < row_count; ++row) {
+      largest = hn::Max(largest, hn::Xor(load_up_to(d, rows[row] + i, n), flip));
+    }
+    store_up_to(hn::Xor(largest, flip), d, y + i, n);
+  });
+}
+
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxrun {
+
+void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
+  ONNXRUN_DISPATCH(quantize)(x, y, count, to);
+}
+
+void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
+  ONNXRUN_DISPATCH(dequantize)(x, y, count, from);
+}
+
+ValueRange span_with_zero(const float* x, size_t count) {
+  return ONNXRUN_DISPATCH(span_with_zero)(x, count);
+}
+
+void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uint8_t* y,
+             size_t count) {
+  ONNXRUN_DISPATCH(combine)(how, a, b, y, count);
+}
+
+void largest_codes(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
+                   bool is_signed) {
+  ONNXRUN_DISPATCH(largest_codes)(rows, row_count, y, count, is_signed);
+}
+
+}  // namespace onnxrun
+#endif

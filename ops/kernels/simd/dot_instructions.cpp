@@ -1,0 +1,44 @@
+#include "ops/kernels/simd/dot_instructions.hpp"
+
+#include <cstdlib>
+#include <string_view>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace onnxrun {
+namespace {
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+DotInstructions detect() {
+  DotInstructions found;
+  const std::string_view wish = environment("ONNXRUN_DOT");
+  if (wish == "0" || (wish != "1" && environment("ONNXRUN_SIMD") == "AVX2")) return found;
+#if defined(__x86_64__)
+  unsigned a = 0;
+  unsigned b = 0;
+  unsigned c = 0;
+  unsigned d = 0;
+  found.widest = __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (c & bit_AVX512VNNI) != 0;
+  found.avx_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & bit_AVXVNNI) != 0;
+#elif defined(HWCAP_ASIMDDP)
+  found.widest = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return found;
+}
+
+}  // namespace
+
+const DotInstructions& dot_instructions() {
+  static const DotInstructions kFound = detect();
+  return kFound;
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,192 @@
+// Elementary functions on vectors. Included once for each instruction set.
+//
+// In float32, exp, expm1, log, tanh, erf and sigmoid are within 4 units in the last place, except
+// that a result below 2e-38 may be 0: subnormals would slow whatever reads them. In float64 they
+// are the C library's. All pass NaN on.
+#if defined(ONNXRUN_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_MATH_INL
+#undef ONNXRUN_MATH_INL
+#else
+#define ONNXRUN_MATH_INL
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cmath>
+
+#include "ops/kernels/simd/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+
+template <class D>
+inline constexpr bool kIsFloat32 = std::is_same_v<hn::TFromD<D>, float>;
+
+/// A constant in every lane.
+template <class D>
+HWY_INLINE hn::Vec<D> splat(D d, double value) {
+  return hn::Set(d, static_cast<hn::TFromD<D>>(value));
+}
+
+// These two keep a NaN in `x`. On x86, Min and Max return their second operand if either is NaN.
+template <class V>
+HWY_INLINE V at_most(V x, V limit) {
+  return HWY_ARCH_X86 ? hn::Min(limit, x) : hn::IfThenElse(hn::Gt(x, limit), limit, x);
+}
+template <class V>
+HWY_INLINE V at_least(V x, V limit) {
+  return HWY_ARCH_X86 ? hn::Max(limit, x) : hn::IfThenElse(hn::Lt(x, limit), limit, x);
+}
+
+/// Applies a function of the C library to each lane.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> per_lane(D d, hn::Vec<D> x, std::type_identity_t<T (*)(T)> function) {
+  HWY_ALIGN T lanes[hn::MaxLanes(d)];
+  hn::Store(x, d, lanes);
+  for (T& lane : lanes) lane = function(lane);
+  return hn::Load(d, lanes);
+}
+
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> per_lane(D d, hn::Vec<D> a, hn::Vec<D> b,
+                               std::type_identity_t<T (*)(T, T)> function) {
+  HWY_ALIGN T lanes[2][hn::MaxLanes(d)];
+  hn::Store(a, d, lanes[0]);
+  hn::Store(b, d, lanes[1]);
+  for (size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[0][i] = function(lanes[0][i], lanes[1][i]);
+  return hn::Load(d, lanes[0]);
+}
+
+/// `fast` in the float32 lanes where it is `valid`, and the C library's `function` of x in the
+/// others.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> where_valid(D d, hn::Mask<D> valid, hn::Vec<D> fast, hn::Vec<D> x,
+                                  std::type_identity_t<T (*)(T)> function) {
+  if constexpr (!kIsFloat32<D>) return per_lane(d, x, function);
+  if (HWY_LIKELY(hn::AllTrue(d, valid))) return fast;
+  return hn::IfThenElse(valid, fast, per_lane(d, x, function));
+}
+
+/// The polynomial with these coefficients, highest power first.
+template <class D, class... Rest>
+HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, float highest, Rest... rest) {
+  hn::Vec<D> sum = hn::Set(d, highest);
+  ((sum = hn::MulAdd(sum, x, hn::Set(d, rest))), ...);
+  return sum;
+}
+
+/// Splits e^x into 2^n (1 + excess), and sets `power` to 2^(n + kShift).
+template <int kShift, class D>
+HWY_INLINE hn::Vec<D> exp_excess(D d, hn::Vec<D> x, hn::Vec<D>& power) {
+  // Adding 1.5 * 2^23 leaves n in the low bits, and the 127 makes that an exponent field.
+  const auto rounder = hn::Set(d, 0x1.8p23F + 127 + kShift);
+  const auto shifted = hn::MulAdd(x, hn::Set(d, 1.442695F), rounder);
+  power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), shifted)));
+  // ln 2 comes in two parts, the first so short that its product with n is exact.
+  const auto n = hn::Sub(shifted, rounder);
+  const auto r =
+      hn::MulAdd(n, hn::Set(d, -1.4286068e-6F), hn::MulAdd(n, hn::Set(d, -0x1.62E4p-1F), x));
+  // A minimax fit of (e^r - 1 - r) / r^2 on |r| <= ln(2) / 2.
+  const auto rest =
+      polynomial(d, r, 0.0013882522F, 0.008366522F, 0.0416672F, 0.16666543F, 0.49999997F);
+  return hn::MulAdd(hn::Mul(r, r), rest, r);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
+  if constexpr (kIsFloat32<D>) {
+    // With half the power, the lower bound gives 0, and 2^128 never stands alone.
+    hn::Vec<D> half_power;
+    const auto excess =
+        exp_excess<-1>(d, at_most(at_least(x, splat(d, -87.3)), splat(d, 89)), half_power);
+    return hn::Mul(hn::MulAdd(excess, splat(d, 2), splat(d, 2)), half_power);
+  } else {
+    return per_lane(d, x, std::exp);
+  }
+}
+
+/// e^x - 1, for x up to 88.
+template <class D>
+HWY_INLINE hn::Vec<D> bounded_expm1(D d, hn::Vec<D> x) {
+  if constexpr (kIsFloat32<D>) {
+    hn::Vec<D> power;
+    const auto excess = exp_excess<0>(d, at_least(x, splat(d, -20)), power);
+    return hn::MulAdd(power, excess, hn::Sub(power, splat(d, 1)));
+  } else {
+    return per_lane(d, x, std::expm1);
+  }
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> expm1(D d, hn::Vec<D> x) {
+  return where_valid(d, hn::Lt(x, splat(d, 88)), hn::CopySign(bounded_expm1(d, x), x), x,
+                     std::expm1);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> log(D d, hn::Vec<D> x) {
+  return where_valid(d, hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)), hn::Log(d, x), x,
+                     std::log);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
+  const auto valid = hn::And(hn::Gt(x, splat(d, -1)), hn::IsFinite(x));
+  return where_valid(d, valid, hn::Log1p(d, x), x, std::log1p);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
+  return hn::Div(splat(d, 1), hn::Add(splat(d, 1), exp(d, hn::Neg(x))));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
+  const auto t = bounded_expm1(d, hn::Mul(hn::Abs(x), splat(d, -2)));
+  return hn::CopySign(hn::Div(t, hn::Add(t, splat(d, 2))), x);
+}
+
+/// ln erfc(a) for float32 a >= 0: a minimax fit up to 4, beyond which erf is 1, and a tangent on.
+template <class D>
+HWY_INLINE hn::Vec<D> log_erfc(D d, hn::Vec<D> a) {
+  return hn::Mul(a, polynomial(d, at_most(a, splat(d, 4)), 5.6246777e-06F, -8.50202e-05F,
+                               0.0005188248F, -0.001468233F, -2.3461067e-05F, 0.019241344F,
+                               -0.10279769F, -0.6366178F, -1.1283792F));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
+  if constexpr (kIsFloat32<D>) {
+    return hn::CopySign(bounded_expm1(d, log_erfc(d, hn::Abs(x))), x);
+  } else {
+    return per_lane(d, x, std::erf);
+  }
+}
+
+/// x times the normal distribution function of x.
+template <class D>
+HWY_INLINE hn::Vec<D> gelu(D d, hn::Vec<D> x) {
+  const auto scaled = hn::Mul(x, splat(d, -0.70710678118654752));
+  if constexpr (kIsFloat32<D>) {
+    hn::Vec<D> half_power;
+    const auto excess =
+        exp_excess<-1>(d, at_least(log_erfc(d, hn::Abs(scaled)), splat(d, -87.3)), half_power);
+    const auto tail = hn::MulAdd(excess, half_power, half_power);
+    return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(splat(d, 1), tail)));
+  } else {
+    return hn::Mul(hn::Mul(x, splat(d, 0.5)), per_lane(d, scaled, std::erfc));
+  }
+}
+
+/// GELU's approximation by tanh, with (1 + tanh u) / 2 written as sigmoid(2u).
+template <class D>
+HWY_INLINE hn::Vec<D> gelu_tanh(D d, hn::Vec<D> x) {
+  constexpr double kScale = -2 * 0.79788456080286536;
+  const auto slope = hn::MulAdd(hn::Mul(x, x), splat(d, kScale * 0.044715), splat(d, kScale));
+  return hn::Div(x, hn::Add(splat(d, 1), exp(d, hn::Mul(x, slope))));
+}
+
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

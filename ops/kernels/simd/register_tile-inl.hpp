@@ -1,0 +1,52 @@
+// Included once for each instruction set, after <hwy/highway.h>.
+#if defined(ONNXRUN_REGISTER_TILE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_REGISTER_TILE_INL
+#undef ONNXRUN_REGISTER_TILE_INL
+#else
+#define ONNXRUN_REGISTER_TILE_INL
+#endif
+
+#include "ops/kernels/simd/line-inl.hpp"
+#include "ops/kernels/simd/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+
+/// A small matrix product held in registers, for kernels that go on to use it while it is hot.
+/// The left operand is read where it lies, under any strides.
+template <class T, int kRows, int kVectors>
+struct RegisterTile {
+  static constexpr hn::ScalableTag<T> d{};
+
+  /// Calls visit(sum, row, the sum's first column).
+  template <class Visit>
+  HWY_INLINE void each(const Visit& visit) {
+    ONNXRUN_UNROLLED
+    for (int row = 0; row < kRows; ++row) {
+      ONNXRUN_UNROLLED
+      for (int v = 0; v < kVectors; ++v) visit(sums[row][v], row, v * kLanesOf<T>);
+    }
+  }
+
+  /// Adds a * b. Only `rows` rows of `a` exist: the sums for the others repeat the last one's.
+  HWY_INLINE void add_product(const T* a, int64_t rows, int64_t a_row_stride,
+                              int64_t a_depth_stride, const T* b, int64_t b_stride, int64_t depth) {
+    const T* a_rows[kRows];
+    ONNXRUN_UNROLLED
+    for (int row = 0; row < kRows; ++row) {
+      a_rows[row] = a + std::min<int64_t>(row, rows - 1) * a_row_stride;
+    }
+    for (int64_t at = 0; depth > 0; --depth, at += a_depth_stride, b += b_stride) {
+      each([&](VectorOf<T>& sum, int row, int64_t column) {
+        sum = hn::MulAdd(splat(a_rows[row][at]), hn::LoadU(d, b + column), sum);
+      });
+    }
+  }
+
+  VectorOf<T> sums[kRows][kVectors];
+};
+
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

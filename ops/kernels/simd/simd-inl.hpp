@@ -1,0 +1,59 @@
+// Included once for each instruction set, after <hwy/highway.h>.
+#if defined(ONNXRUN_SIMD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_SIMD_INL
+#undef ONNXRUN_SIMD_INL
+#else
+#define ONNXRUN_SIMD_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+
+#include "ops/kernels/simd/targets.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using FloatVector = hn::Vec<Floats>;
+/// Every target that we build has vectors of a fixed size.
+inline constexpr size_t kFloatLanes = hn::MaxLanes(Floats());
+
+/// Whether masked loads and stores of this lane type leave the other lanes' memory untouched.
+template <class T>
+inline constexpr bool kHasMasks = HWY_TARGET <= HWY_AVX3 ||
+                                  (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
+
+/// Loads the first `count` lanes, at most a vector's, and zeroes the rest.
+template <class D>
+HWY_INLINE hn::Vec<D> load_n(D d, const hn::TFromD<D>* source, size_t count) {
+  using T = hn::TFromD<D>;
+  if constexpr (kHasMasks<T>) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, source);
+  } else {
+    HWY_ALIGN T lanes[hn::MaxLanes(d)] = {};
+    std::memcpy(lanes, source, count * sizeof(T));
+    return hn::Load(d, lanes);
+  }
+}
+
+/// Stores the first `count` lanes, at most a vector's.
+template <class D>
+HWY_INLINE void store_n(hn::Vec<D> vector, D d, hn::TFromD<D>* target, size_t count) {
+  using T = hn::TFromD<D>;
+  if constexpr (kHasMasks<T>) {
+    hn::BlendedStore(vector, hn::FirstN(d, count), d, target);
+  } else {
+    HWY_ALIGN T lanes[hn::MaxLanes(d)];
+    hn::Store(vector, d, lanes);
+    std::memcpy(target, lanes, count * sizeof(T));
+  }
+}
+
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
