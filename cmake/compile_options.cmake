@@ -15,6 +15,8 @@ add_compile_options(
   -fwrapv
   -ffunction-sections -fdata-sections
   $<$<CONFIG:Release>:-O2>)
+# Aligning loops is enough, and padding everything else costs 1% of the library.
+add_compile_options(-falign-functions=4 $<$<CXX_COMPILER_ID:GNU>:-falign-jumps=1>)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 
 # Compiles these files or folders for size, because their inner loops are elsewhere or absent.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -36,7 +37,8 @@ class Scope {
 
  private:
   Scope* outer_;
-  std::unordered_map<std::string_view, ValueId> names_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string_view, ValueId> names_{&memory_};
 };
 
 }  // namespace onnxrun

@@ -4,4 +4,5 @@ target_include_directories(onnxrun_runtime PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(onnxrun_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog)
 set_property(SOURCE api/version.cpp PROPERTY COMPILE_DEFINITIONS
   ONNXRUN_VERSION="${PROJECT_VERSION}")
-onnxrun_compile_for_size(graph passes c_api executor/frame api/model api/operators api/log api/carried_state)
+onnxrun_compile_for_size(
+  api c_api executor/frame graph passes values/value values/file_view)

@@ -1,4 +1,5 @@
 #include "ops/attention/heads.hpp"
+#include "ops/kernels/program/conversion.hpp"
 
 #include <cmath>
 #include <limits>
@@ -72,7 +73,7 @@ AttentionScratch<T>::AttentionScratch(Run& run, const AttentionPlan& plan, const
     std::transform(given->bytes(), given->bytes() + mask_size, converted,
                    [&](std::byte allowed) { return bias[allowed != std::byte{0}]; });
   } else if (mask_size > 0) {
-    convert(given->dtype(), given->bytes(), kDTypeOf<T>, converted, mask_size);
+    cast_elements(given->dtype(), given->bytes(), kDTypeOf<T>, converted, mask_size);
   }
 }
 

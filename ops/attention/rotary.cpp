@@ -94,10 +94,9 @@ void RotaryTables::apply(Run& run, const Heads& heads, const float* x, const Hea
       const int64_t row = position(b, token);
       require(row >= 0 && row < rows_, "position {} is outside the {} rows of the rotary tables",
               row, rows_);
-      for (int64_t head = 0; head < heads.heads; ++head) {
-        rotation_(x + heads.strides.at(b, head, token), cos + row * row_length_,
-                  sin + row * row_length_, y + y_strides.at(b, head, token));
-      }
+      rotation_(heads.heads, x + heads.strides.at(b, 0, token), heads.strides.head,
+                cos + row * row_length_, sin + row * row_length_, y + y_strides.at(b, 0, token),
+                y_strides.head);
     }
   };
   run.pool().for_ranges(heads.batch * heads.positions, heads.heads * (4 + 0.1 * heads.depth),

@@ -1,5 +1,6 @@
 #include "ops/common/composite.hpp"
 
+#include "ops/common/selection.hpp"
 #include "ops/elementwise/cast.hpp"
 #include "runtime/executor/frame.hpp"
 #include "runtime/graph/check.hpp"
@@ -7,14 +8,6 @@
 #include "runtime/graph/registry.hpp"
 
 namespace onnxrun {
-namespace {
-
-bool lists(std::string_view words, std::string_view word) {
-  return (" " + std::string(words) + " ").find(" " + std::string(word) + " ") != std::string::npos;
-}
-
-}  // namespace
-
 // The first values stand for the node's inputs, position by position.
 Composite::Composite(Prepare& op) : op_(op) {
   graph_.values.resize(op.input_count());

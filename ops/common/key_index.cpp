@@ -32,8 +32,10 @@ inline size_t KeyIndex::slot_of(uint64_t code, const std::string* text) const {
   // Fibonacci hashing, which spreads consecutive integers without a collision.
   for (size_t at = (code * 0x9E3779B97F4A7C15) >> shift_;; at = (at + 1) & (slots_.size() - 1)) {
     const Slot& slot = slots_[at];
-    if (slot.position == kAbsent) return at;
-    if (slot.code == code && (text == nullptr || *text == texts[slot.position])) return at;
+    // Whether a key is there cannot be predicted, but that the first probe decides it can.
+    const bool decides = std::min<uint64_t>(slot.position - kAbsent, slot.code ^ code) == 0;
+    if (decides && (text == nullptr || slot.position == kAbsent || *text == texts[slot.position]))
+      return at;
   }
 }
 

@@ -10,6 +10,16 @@
 
 namespace onnxrun {
 
+/// Whether a name is among some that are separated by spaces.
+constexpr bool lists(std::string_view names, std::string_view name) {
+  for (size_t at = 0; (at = names.find(name, at)) != std::string_view::npos; ++at) {
+    const size_t end = at + name.size();
+    if ((at == 0 || names[at - 1] == ' ') && (end == names.size() || names[end] == ' '))
+      return true;
+  }
+  return false;
+}
+
 /// Whether this build includes an operator.
 constexpr bool is_selected(std::string_view op) {
   return kSelectedOps.empty() || std::ranges::find(kSelectedOps, op) != kSelectedOps.end();

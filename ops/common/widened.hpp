@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "ops/kernels/program/conversion.hpp"
 #include "runtime/executor/context.hpp"
 
 namespace onnxrun {
@@ -36,5 +37,15 @@ Kernel run_converted(Prepare& op, DType compute, std::initializer_list<DType> ou
 
 /// A kernel that runs the node with its first input and output alone in another type.
 Kernel computed_in(Prepare& op, DType compute);
+
+/// Elements [first, first + count) of an input: where they are if it is of type T, otherwise
+/// converted into `room`.
+template <class T>
+const T* input_as(const Run& run, size_t input, size_t first, size_t count, T* room) {
+  const DType dtype = run.dtype(input);
+  if (dtype == kDTypeOf<T>) return run.in<T>(input) + first;
+  cast_elements(dtype, run.in(input) + first * size_of(dtype), kDTypeOf<T>, room, count);
+  return room;
+}
 
 }  // namespace onnxrun

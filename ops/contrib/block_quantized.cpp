@@ -3,7 +3,9 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families.hpp"
+#include "ops/kernels/quantized/quantize.hpp"
 
 namespace onnxrun {
 namespace {
@@ -63,14 +65,48 @@ Kernel mat_mul_n_bits(Prepare& op) {
   return graph.finish({graph.cast(y, op.dtype(kA))});
 }
 
+enum GatherInput : size_t { kTable, kIndices, kTableScales, kTableZeros };
+
+/// An embedding as the quantiser writes it: rows of nibbles, in whole blocks with float32 scales.
+Kernel look_up_nibbles(Prepare& op, int64_t rows, int64_t width, int64_t block) {
+  const int64_t blocks = width / block;
+  const int64_t zero_bytes = ceil_div(blocks, 2);
+  require(!op.has_input(kTableZeros) || op.shape(kTableZeros) == Shape{rows, zero_bytes},
+          "the zero points must have shape {}", Shape{rows, zero_bytes});
+  Shape shape = op.shape(kIndices);
+  shape.push_back(width);
+  op.output(0, DType::float32, shape);
+  return [=](Run& run) {
+    auto* room =
+        run.scratch<int64_t>(run.size(kIndices) + ceil_div<size_t>(width, sizeof(int64_t)));
+    auto* codes = reinterpret_cast<uint8_t*>(room + run.size(kIndices));
+    const std::span indices(input_as(run, kIndices, 0, run.size(kIndices), room),
+                            run.size(kIndices));
+    const auto* zeros = run.in<uint8_t>(kTableZeros);
+    float* y = run.out<float>(0);
+    for (const int64_t index : indices) {
+      if (index < -rows || index >= rows) {
+        y = std::fill_n(y, width, 0.0F);
+        continue;
+      }
+      const int64_t row = index < 0 ? index + rows : index;
+      const float* scales = run.in<float>(kTableScales) + row * blocks;
+      unpack_nibbles(run.in<uint8_t>(kTable) + row * width / 2, codes, width / 2);
+      for (int64_t b = 0; b < blocks; ++b, y += block) {
+        const int zero = zeros != nullptr ? zeros[row * zero_bytes + b / 2] >> (b % 2 * 4) & 15 : 8;
+        dequantize(codes + b * block, y, block, {scales[b], zero});
+      }
+    }
+  };
+}
+
 /// Gathers codes, scales and zero points alike, and then dequantises what it got.
 Kernel gather_block_quantized(Prepare& op) {
-  enum : size_t { kData, kIndices, kScales, kZeros };
   const Attributes& attributes = op.attributes();
-  Shape shape = op.shape(kData);
+  Shape shape = op.shape(kTable);
   const size_t gathered = resolve_axis(attributes.integer("gather_axis"), shape.size());
   const size_t blocked = resolve_axis(attributes.integer("quantize_axis"), shape.size());
-  const bool is_bytes = op.dtype(kData) == DType::uint8;
+  const bool is_bytes = op.dtype(kTable) == DType::uint8;
   const int64_t bits = is_bytes ? attributes.integer("bits") : 8;
   require(bits == 2 || bits == 4 || bits == 8, "bits is {}, but must be 2, 4 or 8", bits);
   require(bits == 8 || gathered + 1 < shape.size(), "cannot gather along the packed axis");
@@ -80,9 +116,13 @@ Kernel gather_block_quantized(Prepare& op) {
   if (block == 0 || block > shape[blocked]) block = std::max<int64_t>(shape[blocked], 1);
   Shape blocks = shape;
   blocks[blocked] = ceil_div(shape[blocked], block);
-  require(op.rank(kScales) == shape.size() && broadcasts_to(op.shape(kScales), blocks),
-          "the scales have shape {}, but need {}", op.shape(kScales), blocks);
+  require(op.rank(kTableScales) == shape.size() && broadcasts_to(op.shape(kTableScales), blocks),
+          "the scales have shape {}, but need {}", op.shape(kTableScales), blocks);
 
+  if (bits == 4 && shape.size() == 2 && blocked == 1 && shape[1] % block == 0 &&
+      op.shape(kTableScales) == blocks && op.dtype(kTableScales) == DType::float32) {
+    return look_up_nibbles(op, shape[0], shape[1], block);
+  }
   Composite graph(op);
   const auto number = [&](int64_t value) { return graph.scalar(value, DType::int64); };
   // An index that is out of range gives zeros.
@@ -99,17 +139,18 @@ Kernel gather_block_quantized(Prepare& op) {
     return bits == 8 ? value : graph.add("Unpack", {value, number(count)}, {{"bits", bits}});
   };
 
-  ValueId scales = graph.input(kScales);
-  if (op.shape(kScales) != blocks) scales = graph.add("Expand", {scales, graph.integers(blocks)});
+  ValueId scales = graph.input(kTableScales);
+  if (op.shape(kTableScales) != blocks)
+    scales = graph.add("Expand", {scales, graph.integers(blocks)});
   scales = gather(scales, parameters);
   ValueId zeros = kNoValue;
-  if (op.has_input(kZeros)) {
-    zeros = unpacked(gather(graph.input(kZeros), parameters), blocks.back());
+  if (op.has_input(kTableZeros)) {
+    zeros = unpacked(gather(graph.input(kTableZeros), parameters), blocks.back());
   } else if (is_bytes) {
     zeros = graph.add("Expand",
                       {graph.scalar(1 << (bits - 1), DType::uint8), graph.add("Shape", {scales})});
   }
-  const ValueId codes = unpacked(gather(graph.input(kData), indices), shape.back());
+  const ValueId codes = unpacked(gather(graph.input(kTable), indices), shape.back());
   // Counted from the end, the axes after the gathered one keep their numbers. Gathering along the
   // blocks leaves a scale for each element.
   const auto rank = static_cast<int64_t>(shape.size());
@@ -119,7 +160,7 @@ Kernel gather_block_quantized(Prepare& op) {
   Shape spread = op.shape(kIndices);
   spread.append(Shape::filled(rank - 1 - gathered, 1));
   const ValueId valid = graph.reshape(graph.add("Equal", {given, clipped}), spread);
-  return graph.finish({graph.add("Where", {valid, y, graph.scalar(0, op.dtype(kScales))})});
+  return graph.finish({graph.add("Where", {valid, y, graph.scalar(0, op.dtype(kTableScales))})});
 }
 
 constexpr OpRow kRows[] = {

@@ -20,7 +20,21 @@ struct Sub {
   static auto wrapping(auto /*d*/, auto a, auto b) { return hn::Sub(a, b); }
 };
 struct Mul {
-  static auto numbers(auto /*d*/, auto a, auto b) { return hn::Mul(a, b); }
+  static auto floats(auto /*d*/, auto a, auto b) { return hn::Mul(a, b); }
+  template <class D>
+  static auto wrapping(D d, auto a, auto b) {
+    if constexpr (sizeof(hn::TFromD<D>) > 1) {
+      return hn::Mul(a, b);
+    } else {
+      // Bytes are multiplied as the halves of pairs.
+      const hn::Repartition<uint16_t, D> pairs;
+      const auto x = hn::BitCast(pairs, a);
+      const auto y = hn::BitCast(pairs, b);
+      const auto low = hn::Set(pairs, 0xFF);
+      return hn::BitCast(d, hn::Or(hn::And(low, hn::Mul(x, y)),
+                                   hn::Mul(hn::AndNot(low, x), hn::ShiftRight<8>(y))));
+    }
+  }
 };
 
 template <class T>
@@ -33,22 +47,38 @@ T quotient(T a, T b) {
 struct Div {
   static auto floats(auto /*d*/, auto a, auto b) { return hn::Div(a, b); }
   static auto each(auto a, auto b) { return quotient(a, b); }
+  // In float64, no quotient of two int32 rounds up to a whole number.
+  template <class D>
+  static auto words(D d, auto a, auto b) {
+    require(hn::AllFalse(d, hn::Eq(b, hn::Zero(d))), "integer division by zero");
+    const hn::Half<D> half;
+    const hn::Rebind<double, hn::Half<D>> wide;
+    const auto divide = [&](auto x, auto y) HWY_ATTR {
+      return hn::DemoteTo(half, hn::Div(hn::PromoteTo(wide, x), hn::PromoteTo(wide, y)));
+    };
+    const auto both = hn::Combine(d, divide(hn::UpperHalf(half, a), hn::UpperHalf(half, b)),
+                                  divide(hn::LowerHalf(half, a), hn::LowerHalf(half, b)));
+    return hn::IfThenElse(hn::Eq(b, hn::Set(d, -1)), hn::Neg(a), both);
+  }
 };
-
-// The C library's fmod is slow. For a float and a modest quotient, a double holds every step
-// exactly.
-template <class T>
-T remainder_of(T a, T b) {
-  const double ratio = static_cast<double>(a) / b;
-  if (sizeof(T) > sizeof(float) || !(std::abs(ratio) < 0x1p24) || std::isinf(b))
-    return std::fmod(a, b);
-  return std::copysign(static_cast<T>(a - static_cast<int32_t>(ratio) * static_cast<double>(b)), a);
-}
 
 // The remainder with the sign of the dividend.
 struct TruncatedMod {
-  static auto floats(auto d, auto a, auto b) { return per_lane(d, a, b, remainder_of); }
+  // The C library's fmod is slow. While the quotient is modest, a fused product leaves it exactly.
+  template <class D>
+  static auto floats(D d, auto a, auto b) {
+    const auto divisor = hn::Abs(b);
+    const auto times = hn::Floor(hn::Div(hn::Abs(a), divisor));
+    const auto modest = hn::Lt(times, splat(d, kIsFloat32<D> ? 0x1p23 : 0x1p52));
+    if (!HWY_NATIVE_FMA || !hn::AllTrue(d, hn::And(modest, hn::IsFinite(b)))) {
+      return per_lane(d, a, b, std::fmod);
+    }
+    // The division may have rounded up to a whole number.
+    const auto rest = hn::NegMulAdd(times, divisor, hn::Abs(a));
+    return hn::CopySign(hn::Add(rest, hn::IfThenElseZero(hn::Lt(rest, hn::Zero(d)), divisor)), a);
+  }
   static auto each(auto a, auto b) { return a - quotient(a, b) * b; }
+  static auto words(auto d, auto a, auto b) { return hn::Sub(a, hn::Mul(Div::words(d, a, b), b)); }
 };
 
 // The remainder with the sign of the divisor.
@@ -103,20 +133,20 @@ Term emit_pow(Emitter& emitter, const Node& /*node*/, std::span<const Term> inpu
 }
 
 // Either operand's NaN wins, as in NumPy.
-struct Min {
+struct Min : WithBytes {
   static auto floats(auto /*d*/, auto a, auto b) {
     return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
   }
   static auto integers(auto /*d*/, auto a, auto b) { return hn::Min(a, b); }
 };
-struct Max {
+struct Max : WithBytes {
   static auto floats(auto /*d*/, auto a, auto b) {
     return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
   }
   static auto integers(auto /*d*/, auto a, auto b) { return hn::Max(a, b); }
 };
 
-struct Clip {
+struct Clip : WithBytes {
   static auto numbers(auto /*d*/, auto x, auto low, auto high) {
     return at_most(at_least(x, low), high);
   }

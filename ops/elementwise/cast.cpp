@@ -5,6 +5,7 @@
 #include "ops/elementwise/chain.hpp"
 #include "ops/elementwise/emitter.hpp"
 #include "ops/families.hpp"
+#include "ops/kernels/program/conversion.hpp"
 #include "runtime/graph/registry.hpp"
 
 namespace onnxrun {
@@ -103,9 +104,7 @@ Node make_cast(ValueId input, ValueId output, DType dtype) {
 
 Tensor cast_tensor(const Tensor& tensor, DType dtype) {
   Tensor result(dtype, tensor.shape());
-  const void* input = tensor.bytes();
-  cast_program(tensor.dtype(), dtype, tensor.shape(), {})
-      .run(&input, result.bytes(), 0, tensor.size());
+  cast_elements(tensor.dtype(), tensor.bytes(), dtype, result.bytes(), tensor.size());
   return result;
 }
 

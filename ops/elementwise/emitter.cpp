@@ -46,8 +46,9 @@ Term Emitter::apply(PickLanes pick, std::span<const Term> terms, std::span<const
   size_t count = 0;
   for (const Term& term : terms) operands[count++] = cast(term, compute).operand;
   for (const float parameter : parameters) operands[count++] = constant(parameter, compute).operand;
-  const Term computed{program_.emit(pick(compute), size_of(compute), {operands.data(), count}),
-                      compute};
+  const DType written = result == DType::boolean ? result : compute;
+  const Term computed{program_.emit(pick(compute), size_of(written), {operands.data(), count}),
+                      written};
   return cast(computed, result == DType::undefined ? terms[0].dtype : result);
 }
 

@@ -31,7 +31,7 @@ class Emitter {
   Term cast(Term term, DType dtype, Rounding rounding = {});
   /// Applies an operation to `terms`, and then `parameters`, in the narrowest type that holds the
   /// first term and that it has lanes for. The result is rounded or wrapped to `result`, which by
-  /// default is the first term's type.
+  /// default is the first term's type, and is boolean for a predicate alone.
   Term apply(PickLanes pick, std::span<const Term> terms, std::span<const float> parameters = {},
              DType result = DType::undefined);
   Term apply(PickLanes pick, std::initializer_list<Term> terms,

@@ -11,19 +11,20 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
-// A predicate sets all the bits of a lane, which then converts to true.
-template <class Op, size_t kInputs>
-constexpr auto emit_predicate = emit_plain<Op, kInputs, DType::boolean>;
+template <class Op>
+constexpr auto emit_comparison = emit_plain<Op, 2, DType::boolean>;
 
-struct Equal {
-  static auto numbers(auto d, auto a, auto b) { return hn::VecFromMask(d, hn::Eq(a, b)); }
+struct Equal : WithBytes {
+  static auto numbers(auto /*d*/, auto a, auto b) { return hn::Eq(a, b); }
 };
-struct Less {
-  static auto numbers(auto d, auto a, auto b) { return hn::VecFromMask(d, hn::Lt(a, b)); }
+
+struct Less : WithBytes {
+  static auto numbers(auto /*d*/, auto a, auto b) { return hn::Lt(a, b); }
 };
-struct LessOrEqual {
-  static auto floats(auto d, auto a, auto b) { return hn::VecFromMask(d, hn::Le(a, b)); }
-  static auto integers(auto d, auto a, auto b) { return hn::Not(Less::numbers(d, b, a)); }
+
+struct LessOrEqual : WithBytes {
+  static auto floats(auto /*d*/, auto a, auto b) { return hn::Le(a, b); }
+  static auto integers(auto /*d*/, auto a, auto b) { return hn::Not(hn::Lt(b, a)); }
 };
 
 template <class Op>
@@ -31,20 +32,51 @@ Term emit_mirrored(Emitter& emitter, const Node& /*node*/, std::span<const Term>
   return emitter.apply(lanes_of<Op, 2>, {inputs[1], inputs[0]}, {}, DType::boolean);
 }
 
-struct IsNaN {
-  static auto floats(auto d, auto x) { return hn::VecFromMask(d, hn::IsNaN(x)); }
-};
-struct IsEither {
-  static auto floats(auto d, auto x, auto a, auto b) {
-    return hn::VecFromMask(d, hn::Or(hn::Eq(x, a), hn::Eq(x, b)));
+// These two test the bits of floats of any width.
+struct MaskedExceeds {
+  static auto wrapping(auto /*d*/, auto x, auto mask, auto bits) {
+    return hn::Gt(hn::And(x, mask), bits);
   }
 };
 
+struct MaskedEquals {
+  static auto wrapping(auto /*d*/, auto x, auto mask, auto bits) {
+    return hn::Eq(hn::And(x, mask), bits);
+  }
+};
+
+DType bits_type(size_t width) {
+  return width == 1   ? DType::boolean
+         : width == 2 ? DType::int16
+         : width == 4 ? DType::int32
+                      : DType::int64;
+}
+
+enum class Mask : uint8_t { none, magnitude, all };
+
+template <class Test>
+Term test_bits(Emitter& emitter, Term x, Mask mask, double against) {
+  // The formats of 8 bits spell NaN and infinity in their own ways.
+  if (size_of(x.dtype) == 1) x = emitter.cast(x, DType::float32);
+  const DType bits = bits_type(size_of(x.dtype));
+  const double largest = std::ldexp(1.0, bits_of(bits) - 1) - 1;
+  const double kept = mask == Mask::magnitude ? largest : mask == Mask::all ? -1 : 0;
+  return emitter.apply(lanes_of<Test, 3>,
+                       {{x.operand, bits},
+                        emitter.constant(kept, bits),
+                        {emitter.constant(against, x.dtype).operand, bits}},
+                       {}, DType::boolean);
+}
+
+Term emit_is_nan(Emitter& emitter, const Node& /*node*/, std::span<const Term> x) {
+  return test_bits<MaskedExceeds>(emitter, x[0], Mask::magnitude, HUGE_VAL);
+}
+
 Term emit_is_inf(Emitter& emitter, const Node& node, std::span<const Term> x) {
-  // Nothing equals NaN.
-  const float negative = node.attributes.integer("detect_negative") != 0 ? -HUGE_VALF : NAN;
-  const float positive = node.attributes.integer("detect_positive") != 0 ? HUGE_VALF : NAN;
-  return emitter.apply(lanes_of<IsEither, 3>, {x[0]}, {negative, positive}, DType::boolean);
+  const bool negative = node.attributes.integer("detect_negative") != 0;
+  const bool positive = node.attributes.integer("detect_positive") != 0;
+  const Mask mask = negative != positive ? Mask::all : positive ? Mask::magnitude : Mask::none;
+  return test_bits<MaskedEquals>(emitter, x[0], mask, positive ? HUGE_VAL : -HUGE_VAL);
 }
 
 struct Select {
@@ -54,11 +86,7 @@ struct Select {
 };
 
 Term emit_where(Emitter& emitter, const Node& /*node*/, std::span<const Term> inputs) {
-  const size_t width = size_of(inputs[1].dtype);
-  const DType bits = width == 1   ? DType::boolean
-                     : width == 2 ? DType::int16
-                     : width == 4 ? DType::int32
-                                  : DType::int64;
+  const DType bits = bits_type(size_of(inputs[1].dtype));
   const Term chosen = emitter.apply(
       lanes_of<Select, 3>,
       {emitter.cast(inputs[0], bits), {inputs[1].operand, bits}, {inputs[2].operand, bits}});
@@ -105,14 +133,12 @@ Term emit_shift(Emitter& emitter, const Node& node, std::span<const Term> inputs
 }
 
 constexpr OpRow kRows[] = {
-    {"Equal",
-     {1, 7, 11, 13, 19},
-     elementwise<emit_predicate<Equal, 2>, align_legacy, equal_strings>},
-    {"Less", {1, 7, 9, 13}, elementwise<emit_predicate<Less, 2>, align_legacy>},
+    {"Equal", {1, 7, 11, 13, 19}, elementwise<emit_comparison<Equal>, align_legacy, equal_strings>},
+    {"Less", {1, 7, 9, 13}, elementwise<emit_comparison<Less>, align_legacy>},
     {"Greater", {1, 7, 9, 13}, elementwise<emit_mirrored<Less>, align_legacy>},
-    {"LessOrEqual", {12, 16}, elementwise<emit_predicate<LessOrEqual, 2>>},
+    {"LessOrEqual", {12, 16}, elementwise<emit_comparison<LessOrEqual>>},
     {"GreaterOrEqual", {12, 16}, elementwise<emit_mirrored<LessOrEqual>>},
-    {"IsNaN", {9, 13, 20}, elementwise<emit_predicate<IsNaN, 1>>},
+    {"IsNaN", {9, 13, 20}, elementwise<emit_is_nan>},
     {"IsInf", {10, 20}, elementwise<emit_is_inf>},
     {"Where", {9, 16}, elementwise<emit_where, nullptr, select_wide_elements>},
     {"Not", {1}, unary<Not>},

@@ -28,23 +28,23 @@ struct Cos {
 struct Tan {
   static auto floats(auto d, auto x) {
     const auto ratio = hn::Div(hn::Sin(d, x), hn::Cos(d, x));
-    return where_valid(d, is_within(d, x, kLargestAngle), ratio, x, std::tan);
+    return where_valid_float32(d, is_within(d, x, kLargestAngle), ratio, x, std::tan);
   }
 };
 
 struct Asin {
   static auto floats(auto d, auto x) {
-    return where_valid(d, is_within(d, x, 1), hn::Asin(d, x), x, std::asin);
+    return where_valid_float32(d, is_within(d, x, 1), hn::Asin(d, x), x, std::asin);
   }
 };
 struct Acos {
   static auto floats(auto d, auto x) {
-    return where_valid(d, is_within(d, x, 1), hn::Acos(d, x), x, std::acos);
+    return where_valid_float32(d, is_within(d, x, 1), hn::Acos(d, x), x, std::acos);
   }
 };
 struct Atan {
   static auto floats(auto d, auto x) {
-    return where_valid(d, hn::IsFinite(x), hn::Atan(d, x), x, std::atan);
+    return where_valid_float32(d, hn::IsFinite(x), hn::Atan(d, x), x, std::atan);
   }
 };
 
@@ -53,14 +53,14 @@ struct Sinh {
     const auto t = bounded_expm1(d, hn::Abs(x));
     const auto twice = hn::Add(t, hn::Div(t, hn::Add(t, splat(d, 1))));
     const auto value = hn::CopySign(hn::Mul(twice, splat(d, 0.5)), x);
-    return where_valid(d, is_within(d, x, 88), value, x, std::sinh);
+    return where_valid_float32(d, is_within(d, x, 88), value, x, std::sinh);
   }
 };
 struct Cosh {
   static auto floats(auto d, auto x) {
     const auto e = exp(d, hn::Abs(x));
     const auto value = hn::MulAdd(e, splat(d, 0.5), hn::Div(splat(d, 0.5), e));
-    return where_valid(d, is_within(d, x, 88), value, x, std::cosh);
+    return where_valid_float32(d, is_within(d, x, 88), value, x, std::cosh);
   }
 };
 struct Tanh {
@@ -69,18 +69,18 @@ struct Tanh {
 
 struct Asinh {
   static auto floats(auto d, auto x) {
-    return where_valid(d, is_within(d, x, 1e18), hn::Asinh(d, x), x, std::asinh);
+    return where_valid_float32(d, is_within(d, x, 1e18), hn::Asinh(d, x), x, std::asinh);
   }
 };
 struct Acosh {
   static auto floats(auto d, auto x) {
     const auto valid = hn::And(hn::Ge(x, splat(d, 1)), is_within(d, x, 1e18));
-    return where_valid(d, valid, hn::Acosh(d, x), x, std::acosh);
+    return where_valid_float32(d, valid, hn::Acosh(d, x), x, std::acosh);
   }
 };
 struct Atanh {
   static auto floats(auto d, auto x) {
-    return where_valid(d, hn::Lt(hn::Abs(x), splat(d, 1)), hn::Atanh(d, x), x, std::atanh);
+    return where_valid_float32(d, hn::Lt(hn::Abs(x), splat(d, 1)), hn::Atanh(d, x), x, std::atanh);
   }
 };
 

@@ -29,7 +29,7 @@ struct BitwiseNot {
   static auto wrapping(auto /*d*/, auto x) { return hn::Not(x); }
 };
 
-struct Sign {
+struct Sign : WithBytes {
   static auto numbers(auto d, auto x) {
     const auto one = splat(d, 1);
     const auto positive = hn::IfThenElse(hn::Gt(x, hn::Zero(d)), one, x);

@@ -9,7 +9,6 @@
 #include "ops/fusions/movement/passes.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 #include "ops/fusions/transformer/passes.hpp"
-#include "ops/linear/fused.hpp"
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/passes/editor.hpp"
 #include "runtime/passes/simplify.hpp"
@@ -18,53 +17,47 @@ namespace onnxrun {
 namespace {
 
 struct Stage {
-  // GCC 12 cannot read, at compile time, the elements that aggregate initialisation leaves out.
-  // NOLINTNEXTLINE(google-explicit-constructor)
-  constexpr Stage(Pass pass = nullptr, std::initializer_list<std::string_view> ops = {})
-      : pass(pass) {
-    triggers.fill("");
-    std::ranges::copy(ops, triggers.begin());
-  }
-
-  Pass pass;
+  Pass pass = nullptr;
   /// The pass is skipped for a graph that has none of these operators, and left out of a build
   /// that has none. With none listed, it always runs.
-  std::array<std::string_view, 12> triggers;
+  std::string_view triggers = "";  // NOLINT(readability-redundant-string-init): for GCC 12
 };
 
 constexpr Stage kStages[] = {
-    {share_tied_embeddings, {"MatMul"}},
+    {share_tied_embeddings, "MatMul"},
     {fuse_quantized,
-     {"DequantizeLinear", "MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv",
-      "com.microsoft:DequantizeLinear", "com.microsoft:MatMulNBits", "com.microsoft:QGemm",
-      "com.microsoft:DynamicQuantizeMatMul", "com.microsoft:MatMulIntegerToFloat",
-      "com.microsoft:QLinearAdd", "com.microsoft:QLinearMul"}},
-    {widen_half_networks, {"MatMul", "Gemm", "Conv"}},
+     "DequantizeLinear MatMulInteger ConvInteger QLinearMatMul QLinearConv "
+     "com.microsoft:DequantizeLinear com.microsoft:MatMulNBits com.microsoft:QGemm "
+     "com.microsoft:DynamicQuantizeMatMul com.microsoft:MatMulIntegerToFloat "
+     "com.microsoft:QLinearAdd com.microsoft:QLinearMul com.microsoft:QLinearConcat "
+     "com.microsoft:QLinearSigmoid com.microsoft:QLinearLeakyRelu "
+     "com.microsoft:QLinearGlobalAveragePool"},
+    {widen_half_networks, "MatMul Gemm Conv"},
     {simplify},
-    {remove_idle_dropouts, {"Dropout"}},
+    {remove_idle_dropouts, "Dropout"},
     {lower_contrib_operators,
-     {"SimplifiedLayerNormalization", "com.microsoft:SkipLayerNormalization",
-      "com.microsoft:SkipSimplifiedLayerNormalization", "com.microsoft:Gelu",
-      "com.microsoft:BiasGelu", "com.microsoft:FastGelu", "com.microsoft:QuickGelu",
-      "com.microsoft:Attention", "com.microsoft:FusedMatMul"}},
-    {recognize_embeddings, {"Equal"}},
-    {recognize_activations, {"Erf", "Tanh", "Sigmoid"}},
-    {recognize_attention, {"Softmax"}},
-    {pack_weights, {"Conv", "ConvTranspose", "MatMul", "Gemm"}},
-    {prefer_channels_last, {kFusedConv, "MaxPool", "AveragePool"}},
-    {cancel_transposes, {"Transpose"}},
-    {recognize_normalizations, {"ReduceMean", "GlobalAveragePool"}},
-    {fuse_epilogues, {kFusedConv, kFusedMatMul}},
-    {fuse_moves, {"Transpose", "Reshape", "Slice", "Gather", "Expand", "Concat"}},
+     "SimplifiedLayerNormalization com.microsoft:SkipLayerNormalization "
+     "com.microsoft:SkipSimplifiedLayerNormalization com.microsoft:Gelu com.microsoft:BiasGelu "
+     "com.microsoft:FastGelu com.microsoft:QuickGelu com.microsoft:Attention "
+     "com.microsoft:FusedMatMul"},
+    {recognize_embeddings, "Equal"},
+    {recognize_activations, "Erf Tanh Sigmoid"},
+    {recognize_attention, "Softmax"},
+    {pack_weights, "Conv ConvTranspose MatMul Gemm"},
+    {prefer_channels_last, "onnxrun:Conv MaxPool AveragePool"},
+    {cancel_transposes, "Transpose"},
+    {recognize_normalizations, "ReduceMean GlobalAveragePool"},
+    {fuse_epilogues, "onnxrun:Conv onnxrun:MatMul"},
+    {fuse_moves, "Transpose Reshape Slice Gather Expand Concat"},
     {fuse_elementwise_chains},
-    {fuse_chain_epilogues, {kFusedConv, kFusedMatMul}},
-    {concatenate_in_place, {kFusedConv}},
+    {fuse_chain_epilogues, "onnxrun:Conv onnxrun:MatMul"},
+    {concatenate_in_place, "onnxrun:Conv"},
 };
 
 constexpr bool is_in_build(const Stage& stage) {
-  return stage.triggers[0].empty() || std::ranges::any_of(stage.triggers, [](std::string_view op) {
-           return !op.empty() && is_selected(op);
-         });
+  const auto triggers = [&](std::string_view op) { return lists(stage.triggers, op); };
+  return stage.triggers.empty() || kSelectedOps.empty() ||
+         std::ranges::any_of(kSelectedOps, triggers);
 }
 
 constexpr auto kBuiltStages = [] {
@@ -74,9 +67,8 @@ constexpr auto kBuiltStages = [] {
 }();
 
 bool applies(const Stage& stage, const Graph& graph) {
-  return stage.triggers[0].empty() || std::ranges::any_of(graph.nodes, [&](const Node& node) {
-           return std::ranges::find(stage.triggers, node.op) != stage.triggers.end();
-         });
+  const auto triggers = [&](const Node& node) { return lists(stage.triggers, node.op); };
+  return stage.triggers.empty() || std::ranges::any_of(graph.nodes, triggers);
 }
 
 void run_stage(const Stage& stage, Graph& graph, const Registry& registry) {

@@ -73,11 +73,10 @@ Kernel gather_located(Prepare& op, const Locator& locator) {
   const DType dtype = op.dtype(0);
   if (const std::optional<Move> move = locator.as_move(op)) return move_output(op, *move);
   op.output(0, dtype, locator.shape());
-  if (locator.run() == 1 && size_of(dtype) == sizeof(uint32_t)) {
-    return [locator](Run& run) {
+  if (locator.run() == 1 && size_of(dtype) <= sizeof(uint64_t)) {
+    return [locator, width = size_of(dtype)](Run& run) {
       run.pool().for_ranges(locator.count(), kJumpCost, [&](int64_t first, int64_t last, size_t) {
-        uint32_t* y = run.out<uint32_t>(0);
-        locator.gather_words(run.in(1), first, run.in<uint32_t>(0), {y + first, y + last});
+        locator.gather_numbers(run.in(1), first, last, width, run.in(0), run.out(0));
       });
     };
   }

@@ -139,9 +139,16 @@ void Locator::locate(const std::byte* indices, int64_t first, std::span<int64_t>
   map(indices, first, offsets, [](int64_t offset) { return offset; });
 }
 
-void Locator::gather_words(const std::byte* indices, int64_t first, const uint32_t* data,
-                           std::span<uint32_t> words) const {
-  map(indices, first, words, [data](int64_t offset) { return data[offset]; });
+void Locator::gather_numbers(const std::byte* indices, int64_t first, int64_t last, size_t width,
+                             const void* data, void* target) const {
+  const auto gather = [&]<class T>(const T* x) {
+    T* y = static_cast<T*>(target);
+    map(indices, first, std::span(y + first, y + last), [x](int64_t offset) { return x[offset]; });
+  };
+  if (width == 1) return gather(static_cast<const uint8_t*>(data));
+  if (width == 2) return gather(static_cast<const uint16_t*>(data));
+  if (width == 4) return gather(static_cast<const uint32_t*>(data));
+  gather(static_cast<const uint64_t*>(data));
 }
 
 void Locator::for_batches(const std::byte* indices, int64_t first, int64_t last,

@@ -30,9 +30,10 @@ class Locator {
 
   /// Finds the places from `first` on.
   void locate(const std::byte* indices, int64_t first, std::span<int64_t> offsets) const;
-  /// Reads the places from `first` on in one pass, where each is one element of four bytes.
-  void gather_words(const std::byte* indices, int64_t first, const uint32_t* data,
-                    std::span<uint32_t> words) const;
+  /// Reads the places [first, last) in one pass, where each is one number of `width` bytes, up
+  /// to 8.
+  void gather_numbers(const std::byte* indices, int64_t first, int64_t last, size_t width,
+                      const void* data, void* target) const;
   /// Calls visit(first, offsets) for the places [first, last), in batches that stay in the cache.
   void for_batches(const std::byte* indices, int64_t first, int64_t last,
                    FunctionRef<void(int64_t, std::span<const int64_t>)> visit) const;

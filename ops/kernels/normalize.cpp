@@ -4,8 +4,11 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/normalize.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include <utility>
 
 #include "ops/kernels/simd/line-inl.hpp"
 
@@ -17,22 +20,31 @@ template <class T>
 HWY_INLINE void softmax(Line<T> line, const T* x, T* y, bool logarithm) {
   const hn::ScalableTag<T> d;
   const auto top = line.max([=](auto at) { return at.load(x); });
-  const auto total = line.template sum<1>([=](auto at) {
-    const auto shifted = at.pad(hn::Sub(at.load(x), top), 0);
-    const auto power = exp(d, shifted);
-    at.store(logarithm ? shifted : power, y);
-    return logarithm ? hn::IfThenZeroElse(hn::Eq(shifted, hn::Zero(d)), power) : power;
-  });
   const auto one = splat<T>(1);
-  const auto factor = logarithm ? one : hn::Div(one, total);
-  auto shift = hn::Zero(d);
-  if (logarithm) {
+  const int64_t next_line = (line.is_row ? line.steps : 1) * kLanesOf<T>;
+  auto maxima = hn::Zero(d);
+  const auto total = line.template sum<1>([&](auto at) {
+    // This pass is the one with time to wait for memory.
+    hwy::Prefetch(x + next_line + at.offset);
+    hwy::Prefetch(y + next_line + at.offset);
+    const auto shifted = at.pad(hn::Sub(at.load(x), top), -1);
+    const auto power = exp(d, shifted);
+    if (!logarithm) {
+      at.store(power, y);
+      return power;
+    }
     // The maximum's own 1 stays out of the sum, so that a near certainty keeps its precision.
-    const auto maxima = line.template sum<1>(
-        [=](auto at) { return hn::IfThenElseZero(hn::Eq(at.load(y), hn::Zero(d)), one); });
-    shift = log1p(d, hn::Add(total, hn::Sub(maxima, one)));
+    const auto is_top = hn::Eq(shifted, hn::Zero(d));
+    maxima = hn::Add(maxima, hn::IfThenElseZero(is_top, one));
+    return hn::IfThenZeroElse(is_top, power);
+  });
+  if (logarithm) {
+    const auto shift = log1p(d, hn::Add(total, hn::Sub(line.sum_of(maxima), one)));
+    line.each([=](auto at) { at.store(hn::Sub(hn::Sub(at.load(x), top), shift), y); });
+  } else {
+    const auto factor = hn::Div(one, total);
+    line.each([=](auto at) { at.store(hn::Mul(at.load(y), factor), y); });
   }
-  line.each([=](auto at) { at.store(hn::MulSub(at.load(y), factor, shift), y); });
 }
 
 /// Divides by the largest magnitude first, so that the sum neither overflows nor vanishes.
@@ -97,8 +109,8 @@ HWY_INLINE void standardize(const Normalization<T>& task, Line<T> line, const T*
 }
 
 template <class T>
-[[gnu::flatten]] void normalize_line(const Normalization<T>& task, const Line<T>& line,
-                                     int64_t offset, int64_t index) {
+[[gnu::flatten]] HWY_NOINLINE void normalize_line(const Normalization<T>& task, const Line<T>& line,
+                                                  int64_t offset, int64_t index) {
   using Kind = typename Normalization<T>::Kind;
   const T* x = task.x + offset;
   T* y = task.y + offset;
@@ -143,6 +155,27 @@ void normalize_turned(const Normalization<T>& task, ThreadPool& pool) {
       });
 }
 
+constexpr int64_t kLongestGathered = 1024;
+
+/// Rows a large power of two apart compete for the same few places in the cache, so each pass over
+/// their columns would go to memory. These are gathered side by side first.
+template <class T>
+HWY_NOINLINE void normalize_gathered(Normalization<T> task, const Line<T>& line, int64_t offset,
+                                     int64_t index) {
+  const hn::ScalableTag<T> d;
+  HWY_ALIGN T strip[kLongestGathered * kLanesOf<T>];
+  const T* x = std::exchange(task.x, strip) + offset;
+  T* y = std::exchange(task.y, strip) + offset;
+  for (int64_t i = 0; i < task.length; ++i) {
+    hwy::Prefetch(x + i * line.stride + kLanesOf<T>);
+    hn::Store(hn::LoadU(d, x + i * line.stride), d, strip + i * kLanesOf<T>);
+  }
+  normalize_line(task, Line<T>::columns(task.length, kLanesOf<T>, kLanesOf<T>), 0, index);
+  for (int64_t i = 0; i < task.length; ++i) {
+    hn::StoreU(hn::Load(d, strip + i * kLanesOf<T>), d, y + i * line.stride);
+  }
+}
+
 template <class T>
 void normalize_lines(const Normalization<T>& task, ThreadPool& pool) {
   const int64_t slab = task.length * task.inner;
@@ -151,8 +184,11 @@ void normalize_lines(const Normalization<T>& task, ThreadPool& pool) {
       task.outer * slab >= 256) {
     return normalize_turned(task, pool);
   }
+  const bool competing =
+      task.inner * sizeof(T) % 1024 == 0 && task.length > 32 && task.length <= kLongestGathered;
   for_each_line<T>(task.outer, task.length, task.inner, 2.5, pool,
                    [&](const Line<T>& line, int64_t offset, int64_t index) {
+                     if (competing) return normalize_gathered(task, line, offset, index);
                      normalize_line(task, line, offset, index);
                    });
 }

@@ -6,6 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/resample.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -111,6 +112,7 @@ HWY_INLINE void blend(const T* rows, RowBlend<T> table, size_t count, T* target)
 void add_floats(const float* row, size_t length, float* target) {
   const Floats d;
   for (; length >= kFloatLanes; length -= kFloatLanes, row += kFloatLanes, target += kFloatLanes) {
+    hwy::Prefetch(row + 1024);
     hn::StoreU(hn::Add(hn::LoadU(d, target), hn::LoadU(d, row)), d, target);
   }
   if (length > 0)

@@ -1,6 +1,9 @@
 #include "ops/linear/batched_product.hpp"
 
+#include <cstring>
 #include "ops/common/axes.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
+
 #include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
@@ -71,7 +74,7 @@ void BatchedProduct::use_constant(Prepare& op, const Tensor& b) {
 
 bool BatchedProduct::use_addend(size_t stride) {
   addend_stride_ = stride;
-  return path_ != Path::plain && path_ != Path::by_vector;
+  return path_ != Path::by_vector;
 }
 
 // Many products are shared out whole; a few are each cut up.
@@ -128,28 +131,32 @@ void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matr
 }
 
 template <class T>
-void BatchedProduct::multiply_others(const T* a, const T* b, T* c, T* scratch,
+void BatchedProduct::multiply_others(const T* a, const T* b, const T* addend, T* c, T* scratch,
                                      ThreadPool* pool) const {
   if (transposed_) {
-    for (size_t k = 0; k < depth_; ++k) {
-      for (size_t j = 0; j < columns_; ++j) scratch[k * columns_ + j] = b[j * depth_ + k];
-    }
+    const Shape stored{static_cast<int64_t>(columns_), static_cast<int64_t>(depth_)};
+    StridedCopy::transpose(dtype_, stored, Shape{1, 0})(b, scratch);
     b = scratch;
   }
   // Each call copies all of B, so it gets many rows.
   constexpr size_t kRows = 96;
+  // A lone row is summed in another order, so it is never a band of its own.
+  const size_t bands = ceil_div(rows_ - (rows_ > 1 ? 1 : 0), kRows);
   const auto multiply_bands = [&](size_t first, size_t last, size_t) {
     const size_t row = first * kRows;
-    multiply_plain(std::min(rows_, last * kRows) - row, depth_, columns_, a + row * depth_, b,
-                   c + row * columns_);
+    const size_t end = last == bands ? rows_ : last * kRows;
+    if (addend == nullptr) std::memset(c + row * columns_, 0, (end - row) * columns_ * sizeof(T));
+    for (size_t i = row; addend != nullptr && i < end; ++i)
+      std::copy_n(addend + i * addend_stride_, columns_, c + i * columns_);
+    multiply_plain(end - row, depth_, columns_, a + row * depth_, b, c + row * columns_);
   };
-  const size_t bands = ceil_div(rows_, kRows);
   if (pool == nullptr) return multiply_bands(0, bands, 0);
   pool->for_ranges(bands, 4 * kNanosecondsPerFlop * kRows * depth_ * columns_, multiply_bands);
 }
 
 void BatchedProduct::operator()(const std::byte* a, const std::byte* b, std::byte* c,
-                                std::byte* scratch, ThreadPool& pool, const float* addend) const {
+                                std::byte* scratch, ThreadPool& pool,
+                                const std::byte* addend) const {
   const auto multiply_range = [&](size_t first, size_t last, size_t thread, ThreadPool* helpers) {
     const auto each = [&]<class T>(T) {
       for (size_t index = first; index < last; ++index) {
@@ -158,11 +165,12 @@ void BatchedProduct::operator()(const std::byte* a, const std::byte* b, std::byt
             reinterpret_cast<const T*>(a) + offset_of(index, batch_, a_strides_) * rows_ * depth_;
         const T* right = reinterpret_cast<const T*>(b) + matrix * depth_ * columns_;
         T* result = reinterpret_cast<T*>(c) + index * rows_ * columns_;
+        const T* added = reinterpret_cast<const T*>(addend);
         T* memory = reinterpret_cast<T*>(scratch + thread * bytes_per_product());
         if constexpr (std::is_same_v<T, float>) {
-          multiply_floats(left, right, matrix, addend, result, memory, helpers);
+          multiply_floats(left, right, matrix, added, result, memory, helpers);
         } else {
-          multiply_others(left, right, result, memory, helpers);
+          multiply_others(left, right, added, result, memory, helpers);
         }
       }
     };

@@ -23,7 +23,7 @@ class BatchedProduct {
 
   size_t scratch_bytes(size_t threads) const;
   void operator()(const std::byte* a, const std::byte* b, std::byte* c, std::byte* scratch,
-                  ThreadPool& pool, const float* addend = nullptr) const;
+                  ThreadPool& pool, const std::byte* addend = nullptr) const;
 
  private:
   enum class Path : uint8_t { plain, by_vector, in_place, pack_each, prepacked };
@@ -33,7 +33,8 @@ class BatchedProduct {
   void multiply_floats(const float* a, const float* b, size_t matrix, const float* addend, float* c,
                        float* scratch, ThreadPool* pool) const;
   template <class T>
-  void multiply_others(const T* a, const T* b, T* c, T* scratch, ThreadPool* pool) const;
+  void multiply_others(const T* a, const T* b, const T* addend, T* c, T* scratch,
+                       ThreadPool* pool) const;
 
   DType dtype_;
   bool transposed_;

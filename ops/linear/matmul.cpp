@@ -115,7 +115,7 @@ Kernel gemm(Prepare& op) {
     std::byte* scratch = run.scratch(bytes);
     if (a_bytes > 0) transpose(run.in(0), scratch, run.pool());
     product(a_bytes > 0 ? scratch : run.in(0), run.in(1), run.out(0), scratch + a_bytes, run.pool(),
-            adds_c ? run.in<float>(2) : nullptr);
+            adds_c ? run.in(2) : nullptr);
     if (tail.beta != 0 || tail.alpha != 1) (tail.*apply_tail)(run);
   };
 }

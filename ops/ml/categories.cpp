@@ -21,7 +21,7 @@ void look_up(const Run& run, const KeyIndex& index, bool as_integers,
     for (; first < last; first += kStretch) {
       const size_t count = std::min(kStretch, last - first);
       if (as_integers) {
-        index.find(DType::int64, input_as(run, first, count, integers), count, positions);
+        index.find(DType::int64, input_as(run, 0, first, count, integers), count, positions);
       } else {
         index.find(dtype, run.in(0) + first * size_of(dtype), count, positions);
       }

@@ -5,6 +5,7 @@
 #include <initializer_list>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
 
 namespace onnxrun {
 
@@ -19,15 +20,6 @@ struct FeatureRows {
   int64_t rows;
   int64_t features;
 };
-
-/// Elements [first, first + count) of the first input: where they are if it is of type T, otherwise
-/// converted into `room`.
-template <class T>
-const T* input_as(const Run& run, size_t first, size_t count, T* room) {
-  if (run.dtype(0) == kDTypeOf<T>) return run.in<T>(0) + first;
-  convert(run.dtype(0), run.in(0) + first * size_of(run.dtype(0)), kDTypeOf<T>, room, count);
-  return room;
-}
 
 /// A classifier's first output.
 class ClassLabels {

@@ -34,8 +34,8 @@ void compute_to_floats(const Run& run, const Compute& compute) {
     compute(run.in<float>(0), run.out<float>(0));
   } else {
     auto* y = run.scratch<double>(run.size(0));
-    compute(input_as(run, 0, run.size(0), y), y);
-    std::copy_n(y, run.size(0), run.out<float>(0));
+    compute(input_as(run, 0, 0, run.size(0), y), y);
+    cast_elements(DType::float64, y, DType::float32, run.out(0), run.size(0));
   }
 }
 
@@ -64,7 +64,7 @@ enum class Norm : uint8_t { max, l1, l2 };
 
 // Rows of features are short, too short for the kernels behind LpNormalization.
 template <class T>
-void normalize_row(Norm norm, const T* x, T* y, int64_t length) {
+void normalize_row(Norm norm, const T* x, float* y, int64_t length) {
   // Four partial results at a time, which the compiler keeps in a vector.
   const auto fold = [&](T start, const auto& term, const auto& join) {
     T parts[4] = {start, start, start, start};
@@ -88,22 +88,24 @@ void normalize_row(Norm norm, const T* x, T* y, int64_t length) {
   }
   if (divisor == 0) divisor = 1;
 #pragma omp simd
-  for (int64_t i = 0; i < length; ++i) y[i] = x[i] / divisor;
+  for (int64_t i = 0; i < length; ++i) y[i] = static_cast<float>(x[i] / divisor);
 }
 
 Kernel normalizer(Prepare& op) {
   const FeatureRows shape(op.shape(0));
   const auto norm = static_cast<Norm>(op.attributes().choice("norm", {"MAX", "L1", "L2"}));
   op.output(0, DType::float32, op.shape(0));
-  return dispatch<float, double>(working_type(op.dtype(0)), [&]<class T>(T) -> Kernel {
+  // The result is float32, which also holds the squares of any int32.
+  const DType compute = size_of(op.dtype(0)) == 4 ? DType::float32 : DType::float64;
+  return dispatch<float, double>(compute, [&]<class T>(T) -> Kernel {
     return [shape, norm](Run& run) {
-      compute_to_floats<T>(run, [&](const T* x, T* y) {
-        const int64_t length = shape.features;
-        run.pool().for_ranges(shape.rows, 2 + length / 2.0, [&](size_t first, size_t last, size_t) {
-          for (size_t row = first; row < last; ++row) {
-            normalize_row(norm, x + row * length, y + row * length, length);
-          }
-        });
+      const T* x = input_as(run, 0, 0, run.size(0),
+                            run.scratch<T>(run.dtype(0) == kDTypeOf<T> ? 0 : run.size(0)));
+      const int64_t length = shape.features;
+      run.pool().for_ranges(shape.rows, 2 + length / 2.0, [&](size_t first, size_t last, size_t) {
+        for (size_t row = first; row < last; ++row) {
+          normalize_row(norm, x + row * length, run.out<float>(0) + row * length, length);
+        }
       });
     };
   });

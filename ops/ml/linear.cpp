@@ -18,7 +18,7 @@ struct LinearModel {
 
   /// Writes each row's scores at the end of its `columns` in `y`.
   void score(const Run& run, FeatureRows x, float* room, float* y, size_t columns) const {
-    multiply({static_cast<size_t>(x.rows), input_as(run, 0, run.size(0), room),
+    multiply({static_cast<size_t>(x.rows), input_as(run, 0, 0, run.size(0), room),
               static_cast<size_t>(x.features), weights.matrix, y + columns - intercepts.size(),
               columns, intercepts.data()},
              run.pool());

@@ -1,8 +1,10 @@
 // The operators that read or make maps.
 
+#include <numeric>
 #include "ops/common/key_index.hpp"
 #include "ops/elementwise/cast_text.hpp"
 #include "ops/families.hpp"
+
 #include "ops/ml/common.hpp"
 
 namespace onnxrun {
@@ -57,10 +59,11 @@ void cast_map(Run& run) {
   int64_t width = std::ssize(keys);
   std::vector<int32_t> positions(keys.size());
   if (attributes.choice("map_form", {"DENSE", "SPARSE"}) == 0) {
-    std::vector<int64_t> sorted(keys.begin(), keys.end());
-    std::ranges::sort(sorted);
-    KeyIndex(Tensor::view(sorted, {width}))
-        .find(DType::int64, keys.data(), width, positions.data());
+    std::vector<int32_t> order(keys.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (!std::ranges::is_sorted(keys))
+      std::ranges::sort(order, {}, [&](int32_t i) { return keys[i]; });
+    for (int32_t place = 0; place < width; ++place) positions[order[place]] = place;
   } else {
     width = attributes.integer("max_map");
     require(width >= 0 && width <= INT32_MAX, "max_map cannot be {}", width);

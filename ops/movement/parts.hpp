@@ -98,7 +98,9 @@ class Parts {
   void copy_large(const std::byte* whole, FunctionRef<const std::byte*(size_t)> part,
                   ThreadPool& pool) const {
     // A task is a band of short rows, or a stretch of one long row.
-    const int64_t band = std::max<int64_t>(kBandBytes / row_bytes_, 1);
+    // With many parts, each should still get a few cache lines of it.
+    const int64_t band =
+        std::max<int64_t>(std::max<int64_t>(kBandBytes, 256 * parts_.size()) / row_bytes_, 1);
     const int64_t stretch = pool.threads() > 1 ? 4 * kBandBytes : row_bytes_;
     const int64_t stretches = ceil_div(row_bytes_, stretch);
     const double cost =

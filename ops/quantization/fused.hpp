@@ -36,6 +36,8 @@ enum IntegerInput : uint8_t {
 inline constexpr std::string_view kQuantizedBinary = "onnxrun:QuantizedBinary";
 /// Replaces each byte by that entry of the second input, which has 256.
 inline constexpr std::string_view kLookUp = "onnxrun:LookUp";
+/// DequantizeLinear by one scale, and then GlobalAveragePool.
+inline constexpr std::string_view kCodeMean = "onnxrun:CodeMean";
 /// MaxPool on channels-last codes.
 inline constexpr std::string_view kCodeMaxPool = "onnxrun:CodeMaxPool";
 /// A float32 product with packed weights and perhaps a bias. See attributes_of().

@@ -7,6 +7,7 @@
 #include "gguf_codebooks.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
+#include "ops/kernels/program/conversion.hpp"
 
 namespace onnxrun {
 namespace {
@@ -295,8 +296,8 @@ Kernel dequantize_packed(Prepare& op) {
         for (int octet = 0; octet < format->elements / kOctet; ++octet) {
           format->decode(block, octet, values + kOctet * octet);
         }
-        convert(DType::float32, values, dtype,
-                run.out(0) + index * format->elements * size_of(dtype), format->elements);
+        cast_elements(DType::float32, values, dtype,
+                      run.out(0) + index * format->elements * size_of(dtype), format->elements);
       }
     });
   };

@@ -1,4 +1,4 @@
-// Convolution and pooling of channels-last codes.
+// Convolution and pooling of codes.
 
 #include <cstring>
 
@@ -203,7 +203,27 @@ Kernel code_max_pool(Prepare& op) {
   };
 }
 
+Kernel code_mean(Prepare& op) {
+  require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));
+  Shape shape = op.shape(0);
+  std::fill(shape.begin() + 2, shape.end(), 1);
+  op.output(0, DType::float32, shape);
+  return [pixels = op.shape(0).elements(2)](Run& run) {
+    const Quantization by = quantization_at(run, 1, run.dtype(0));
+    run.pool().for_ranges(
+        run.output(0).size(), 3 + 0.02 * pixels, [&](size_t first, size_t last, size_t) {
+          for (size_t plane = first; plane < last; ++plane) {
+            const int64_t sum =
+                sum_of_codes(run.in<uint8_t>(0) + plane * pixels, pixels, by.is_signed);
+            run.out<float>(0)[plane] =
+                static_cast<double>(sum - pixels * by.zero) * by.scale / pixels;
+          }
+        });
+  };
+}
+
 constexpr OpRow kRows[] = {
+    {kCodeMean, {1}, code_mean},
     {kIntegerConv, {1}, integer_conv},
     {kCodeMaxPool, {1}, code_max_pool},
 };

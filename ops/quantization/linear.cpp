@@ -4,6 +4,7 @@
 
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
+#include "ops/kernels/program/conversion.hpp"
 #include "ops/quantization/codes.hpp"
 
 namespace onnxrun {
@@ -116,17 +117,18 @@ Kernel by_tiles(const Granularity& granularity, Rounding rounding, Compute compu
     const size_t parameters = run.size(kScale);
     T* scales = run.scratch<T>(2 * parameters);
     T* zeros = scales + parameters;
-    convert(run.dtype(kScale), run.in(kScale), kDTypeOf<T>, scales, parameters);
+    cast_elements(run.dtype(kScale), run.in(kScale), kDTypeOf<T>, scales, parameters);
     std::fill_n(zeros, parameters, T{0});
     if (run.has_input(kZeroPoint)) {
-      convert(run.dtype(kZeroPoint), run.in(kZeroPoint), kDTypeOf<T>, zeros, parameters);
+      cast_elements(run.dtype(kZeroPoint), run.in(kZeroPoint), kDTypeOf<T>, zeros, parameters);
     }
     const DType from = run.dtype(kData);
     const DType to = run.output(0).dtype();
     run.pool().for_ranges(granularity.count(), kScalarCost, [&](size_t begin, size_t end, size_t) {
       for (Tile<T> tile; begin < end; begin += tile.count) {
         tile.count = std::min(kTile, end - begin);
-        convert(from, run.in(kData) + begin * size_of(from), kDTypeOf<T>, tile.data, tile.count);
+        cast_elements(from, run.in(kData) + begin * size_of(from), kDTypeOf<T>, tile.data,
+                      tile.count);
         granularity.walk(begin, begin + tile.count,
                          [&](size_t first, size_t count, size_t parameter, size_t step) {
                            for (size_t i = 0; i < count; ++i) {
@@ -135,7 +137,8 @@ Kernel by_tiles(const Granularity& granularity, Rounding rounding, Compute compu
                            }
                          });
         compute(tile);
-        convert(kDTypeOf<T>, tile.data, to, run.out(0) + begin * size_of(to), tile.count, rounding);
+        cast_elements(kDTypeOf<T>, tile.data, to, run.out(0) + begin * size_of(to), tile.count,
+                      rounding);
       }
     });
   };
@@ -150,8 +153,8 @@ template <class T>
 void round_to(DType precision, T* values, size_t count) {
   if (size_of(precision) >= sizeof(T)) return;
   T narrow[kTile];
-  convert(kDTypeOf<T>, values, precision, narrow, count);
-  convert(precision, narrow, kDTypeOf<T>, values, count);
+  cast_elements(kDTypeOf<T>, values, precision, narrow, count);
+  cast_elements(precision, narrow, kDTypeOf<T>, values, count);
 }
 
 template <class T>

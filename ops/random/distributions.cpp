@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families.hpp"
 #include "ops/random/stream.hpp"
 
@@ -37,7 +38,7 @@ Kernel generate(Prepare& op, DType dtype, const Shape& shape, const Fill& fill) 
             std::byte* y = run.out(0) + at * size_of(dtype);
             T* values = dtype == kDTypeOf<T> ? reinterpret_cast<T*>(y) : room;
             fill(run, stream, at, std::span<T>(values, count));
-            if (values == room) convert(kDTypeOf<T>, room, dtype, y, count);
+            if (values == room) cast_elements(kDTypeOf<T>, room, dtype, y, count);
           }
         });
   };
@@ -91,9 +92,8 @@ Kernel bernoulli(Prepare& op) {
   require(is_float(dtype) || is_integer(dtype) || dtype == DType::boolean, "cannot draw {}", dtype);
   return generate<float>(op, dtype, op.shape(0),
                          [](const Run& run, Stream stream, size_t first, std::span<float> y) {
-                           double chance[kStretch];
-                           convert(run.dtype(0), run.in(0) + first * size_of(run.dtype(0)),
-                                   DType::float64, chance, y.size());
+                           double room[kStretch];
+                           const double* chance = input_as(run, 0, first, y.size(), room);
                            for (size_t i = 0; i < y.size(); ++i) {
                              // A comparison would become a branch that cannot be predicted.
                              y[i] = std::signbit(stream.uniform<double>(first + i) - chance[i]);
@@ -117,8 +117,8 @@ Kernel multinomial(Prepare& op) {
         rows, 5.0 * classes + 20.0 * samples, [&](size_t first, size_t last, size_t thread) {
           const std::span<double> sums(scratch + thread * classes, classes);
           for (size_t row = first; row < last; ++row) {
-            convert(run.dtype(0), run.in(0) + row * classes * size_of(run.dtype(0)), DType::float64,
-                    sums.data(), classes);
+            cast_elements(run.dtype(0), run.in(0) + row * classes * size_of(run.dtype(0)),
+                          DType::float64, sums.data(), classes);
             const double highest = *std::ranges::max_element(sums);
             double total = 0;
             for (double& sum : sums) {

@@ -1,6 +1,7 @@
 // The windows and the mel filter bank, which are nearly always computed once, from constants.
 
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <utility>
 
@@ -62,7 +63,9 @@ void mel_weight_matrix(Run& run) {
     return std::min(static_cast<int64_t>(bin_of(hertz)), bins - 1);
   };
   const bool single = run.attributes().element_type("output_datatype") == DType::float32;
-  Tensor matrix = Tensor::zeros(single ? DType::float32 : DType::float64, {bins, bands});
+  Tensor matrix = single ? run.allocate(0, DType::float32, {bins, bands})
+                         : Tensor(DType::float64, {bins, bands});
+  std::memset(matrix.bytes(), 0, matrix.byte_size());
   dispatch<float, double>(matrix.dtype(), [&]<class T>(T) {
     T* y = matrix.data<T>().data();
     int64_t peak = corner(0);
@@ -74,7 +77,7 @@ void mel_weight_matrix(Run& run) {
       for (int64_t i = peak; i < right; ++i) y[i * bands] = 1.0 * (right - i) / (right - peak);
     }
   });
-  set_output(run, matrix);
+  if (!single) set_output(run, matrix);
 }
 
 constexpr OpRow kRows[] = {

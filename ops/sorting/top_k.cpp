@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
@@ -160,7 +161,8 @@ Kernel top_k_of(const AroundAxis& x, int64_t k, bool largest) {
 
 Kernel top_k(Prepare& op) {
   const DType dtype = op.dtype(0);
-  if (size_of(dtype) < 4 || dtype == DType::uint32) return widen(op, Widen::numbers);
+  if (size_of(dtype) < 4) return computed_in(op, is_float(dtype) ? DType::float32 : DType::int32);
+  if (dtype == DType::uint32) return computed_in(op, DType::int64);
   Shape shape = op.shape(0);
   const size_t axis = resolve_axis(op.attributes().integer("axis"), shape.size());
   const AroundAxis x(shape, axis);
@@ -174,6 +176,16 @@ Kernel top_k(Prepare& op) {
     return graph.finish(
         {graph.add("GatherElements", {graph.input(0), positions}, along), positions});
   }
+  if (x.inner >= kBlock && x.length >= kBlock) {
+    // Most of a row can be skipped a block at a time, which repays turning columns into rows.
+    Shape order = all_axes(shape.size());
+    std::swap(order[axis], order.back());
+    Composite graph(op);
+    const std::vector<ValueId> best =
+        graph.add_many(2, "TopK", {graph.transpose(graph.input(0), order), graph.integers({k})},
+                       {{"largest", largest ? 1 : 0}});
+    return graph.finish({graph.transpose(best[0], order), graph.transpose(best[1], order)});
+  }
   shape[axis] = k;
   op.output(0, dtype, shape);
   op.output(1, DType::int64, shape);
@@ -182,7 +194,8 @@ Kernel top_k(Prepare& op) {
       dtype, [&]<class T>(T) { return top_k_of<T>(x, k, largest); });
 }
 
-constexpr OpRow kRows[] = {{"TopK", {1, 10, 11, 24}, top_k, Purity::pure, "ArgMax GatherElements"}};
+constexpr OpRow kRows[] = {
+    {"TopK", {1, 10, 11, 24}, top_k, Purity::pure, "ArgMax GatherElements Transpose"}};
 
 }  // namespace
 

@@ -64,25 +64,29 @@ class Grams {
   }
 
   /// Writes one row of the result. `hits` is all zeros, before and after, with a place for each of
-  /// nodes(), and `found` has room for as many.
+  /// nodes(), and `found` has room for one more.
   void count(std::span<const int32_t> tokens, int32_t* hits, int32_t* found, float* y) const {
     int32_t* end = found;
+    // Which words are known cannot be predicted, so single words are counted without a branch.
+    const auto hit = [&](int32_t node, bool counts) {
+      *end = node;
+      end += counts & (hits[node] == 0);
+      hits[node] += counts;
+    };
     const int64_t size = std::ssize(tokens);
     for (int64_t first = 0; first < size; ++first) {
-      if (tokens[first] == KeyIndex::kAbsent) continue;
-      const auto hit = [&](int32_t node) {
-        if (nodes_[node].column >= 0 && hits[node]++ == 0) *end++ = node;
-      };
-      if (shortest_ == 1) hit(tokens[first]);
-      if (!nodes_[tokens[first]].continues) continue;
+      const bool known = tokens[first] != KeyIndex::kAbsent;
+      const int32_t word = std::max(tokens[first], 0);
+      hit(word, known & (shortest_ == 1) & (nodes_[word].column >= 0));
+      if (!(known & nodes_[word].continues)) continue;
       for (int64_t skip = 0; skip <= skips_ && first + skip + 1 < size; ++skip) {
-        int32_t node = tokens[first];
+        int32_t node = word;
         for (int64_t length = 2, at = first + skip + 1; length <= longest_ && at < size;
              ++length, at += skip + 1) {
           const int32_t edge = edges_->find(edge_key(node, tokens[at]));
           if (edge == KeyIndex::kAbsent) break;
           node = words.size() + edge;
-          if (length >= shortest_) hit(node);
+          hit(node, length >= shortest_ && nodes_[node].column >= 0);
           if (!nodes_[node].continues) break;
         }
       }
@@ -141,7 +145,7 @@ Kernel tfidf_vectorizer(Prepare& op) {
   auto* hits = op.state([&] { return std::vector<int32_t>(grams->nodes() * op.threads()); });
 
   return [=](Run& run) {
-    const size_t each = length + grams->nodes();
+    const size_t each = length + grams->nodes() + 1;
     auto* scratch = run.scratch<int32_t>(each * run.pool().threads());
     const size_t row_bytes = length * size_of(run.dtype(0));
     const double cost = 20.0 * length + grams->width / 8.0;

@@ -1,6 +1,7 @@
 // GridSample: reading an image at given points.
 
 #include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families.hpp"
 #include "ops/vision/point_tiles.hpp"
 
@@ -37,13 +38,7 @@ Kernel sample_grid(Prepare& op, Interpolation mode, size_t points) {
       const size_t count = tile.count;
       T room[PointSampler<T>::kTile * kMaxRank];
       const size_t start = (tile.set * points + tile.first) * rank;
-      const T* grid = room;
-      if (run.dtype(1) == kDTypeOf<T>) {
-        grid = run.in<T>(1) + start;
-      } else {
-        convert(run.dtype(1), run.in(1) + start * size_of(run.dtype(1)), kDTypeOf<T>, room,
-                count * rank);
-      }
+      const T* grid = input_as(run, 1, start, count * rank, room);
       const auto coordinates = [&](size_t axis, T* x) {
         const T* normalized = grid + (rank - 1 - axis);
         const T scale = (image[axis] - corners) / T{2};

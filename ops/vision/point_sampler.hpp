@@ -16,7 +16,7 @@ enum class Padding : uint8_t { zeros, border, reflection };
 template <class T>
 class PointSampler {
  public:
-  static constexpr size_t kTile = 128;
+  static constexpr size_t kTile = 64;
 
   /// `image` has the spatial axes alone. With `align_corners`, reflection is about the centres of
   /// the outermost pixels, and otherwise about their edges.

@@ -1,9 +1,11 @@
 // Resize and Upsample. Interpolation is separable, so each axis gets a table of its own.
 
 #include <cstring>
+#include <optional>
 
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
+#include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/vision/resize_geometry.hpp"
 
 namespace onnxrun {
@@ -69,8 +71,31 @@ class RowResizer {
   std::vector<SourceWindow> windows_;
 };
 
+/// The commonest nearest mode doubles the last axis and repeats the others, which takes no table.
+std::optional<StridedCopy> as_doubling(DType dtype, const std::vector<AxisMap>& axes) {
+  if (axes.back().to != 2 * axes.back().from) return std::nullopt;
+  std::vector<CopyAxis> loops;
+  int64_t source = 1;
+  int64_t target = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    const int64_t times = axis->to / axis->from;
+    if (times * axis->from != axis->to) return std::nullopt;
+    for (int64_t i = 0; axis->changes() && i < axis->to; ++i) {
+      if (axis->index[i] != i / times) return std::nullopt;
+    }
+    loops.push_back({times, 0, target});
+    loops.push_back({axis->from, source, times * target});
+    source *= axis->from;
+    target *= axis->to;
+  }
+  return StridedCopy(dtype, loops);
+}
+
 /// The nearest mode, in one pass over the rows that lie along the last changed axis.
 Kernel pick_nearest(DType dtype, std::vector<AxisMap> axes, int64_t inner) {
+  if (const auto copy = inner == 1 ? as_doubling(dtype, axes) : std::nullopt) {
+    return [copy = *copy](Run& run) { copy(run.in(0), run.out(0), run.pool()); };
+  }
   const RowResizer<float> resizer(axes.back(), inner);
   axes.pop_back();
   Shape rows;

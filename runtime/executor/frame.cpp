@@ -141,10 +141,14 @@ void Frame::run_for(Run& node, size_t first_input) {
       bind(position++, node.value(input));
     }
   }
-  run();
   Steps& outer = *node.frame_->steps_;
-  for (size_t output = 0; output < std::min(node.output_count(), steps_->outputs.size());
-       ++output) {
+  const size_t outputs = std::min(node.output_count(), steps_->outputs.size());
+  // What an operator has built makes tensors alone, which may as well start where they must end.
+  for (size_t output = 0; steps_->built && output < outputs; ++output) {
+    if (Value* wanted = outer.steps[node.step_].output(output).destination) direct(output, *wanted);
+  }
+  run();
+  for (size_t output = 0; output < outputs; ++output) {
     // This frame's memory holds until the node runs again, but its inputs' may be reused sooner.
     const Slot* root = steps_->outputs[output];
     while (root->request.kind == Slot::Request::Kind::view) root = root->request.sources[0];

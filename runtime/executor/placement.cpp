@@ -1,6 +1,8 @@
 // Decides where the elements of a frame's values live.
 
+#include <utility>
 #include "runtime/executor/steps.hpp"
+
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {
@@ -32,6 +34,7 @@ void Frame::Steps::start_placing(int index) {
   placing_ = true;
   arena_.forget();
   for (Slot& slot : slots) {
+    slot.released = false;
     if (slot.born >= index) slot.block = nullptr;
     if (slot.block != nullptr && slot.last_use >= index) ++slot.block->holders;
   }
@@ -61,10 +64,8 @@ void Frame::Steps::release_dead(const Step& step, int index) {
   for (size_t operand = 0; operand < step.run.input_count() + step.output_count; ++operand) {
     // The outputs follow the inputs in one list.
     Slot& slot = step.input(operand);
-    const bool is_repeat = slot.reader_count > 1 && operand < step.run.input_count() &&
-                           std::find(step.run.inputs_, step.run.inputs_ + operand, &slot) !=
-                               step.run.inputs_ + operand;
-    if (slot.block != nullptr && slot.last_use == index && !is_repeat) arena_.release(*slot.block);
+    if (slot.block == nullptr || slot.last_use != index) continue;
+    if (!std::exchange(slot.released, true)) arena_.release(*slot.block);
   }
 }
 

@@ -46,6 +46,8 @@ struct Frame::Slot : Value {
   uint32_t reader_count = 0;
   int born = -1;
   int last_use = -1;
+  /// Whether this round of placing has given its block back.
+  bool released = false;
   bool constant = false;
   /// Whether it depends only on shapes and constants. It then lives outside the arena, and is
   /// computed again only when one of those shapes changes.

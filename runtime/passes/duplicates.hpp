@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "runtime/passes/editor.hpp"
@@ -14,9 +15,10 @@ class Duplicates {
  private:
   void merge_constant(Editor& editor, ValueId value);
 
+  std::pmr::monotonic_buffer_resource memory_;
   // By hash. A collision only costs a missed merge.
-  std::unordered_map<size_t, ValueId> constants_;
-  std::unordered_map<size_t, const Node*> nodes_;
+  std::pmr::unordered_map<size_t, ValueId> constants_{&memory_};
+  std::pmr::unordered_map<size_t, const Node*> nodes_{&memory_};
 };
 
 }  // namespace onnxrun

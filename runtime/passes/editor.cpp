@@ -21,7 +21,7 @@ constexpr size_t kMaxRepeats = 16;
 Editor::Editor(Graph& graph, const Registry& registry)
     : graph_(graph), registry_(registry), uses_(graph.values.size()) {
   for (Node& node : graph.nodes) link(node);
-  for (const ValueId output : graph.outputs) uses_[output].is_output = true;
+  for (size_t i = 0; i < graph.outputs.size(); ++i) uses_[graph.outputs[i]].outputs.push_back(i);
 }
 
 Editor::~Editor() = default;
@@ -155,7 +155,7 @@ Node* Editor::fuse(std::vector<ValueId> outputs, std::string_view op, std::vecto
 void Editor::set_input(Node& node, size_t index, ValueId value) {
   if (index >= node.inputs.size()) node.inputs.resize(index + 1, kNoValue);
   const ValueId old = std::exchange(node.inputs[index], value);
-  add_read(node, value);
+  add_read(node, index);
   if (old != kNoValue) uses_[old].readers.erase(std::ranges::find(uses_[old].readers, &node));
   drop_read(old);
   remove_if_unused(producer(old));
@@ -166,13 +166,16 @@ void Editor::redirect(ValueId from, ValueId to) {
   if (from == to) return;
   for (Node* reader : std::exchange(uses_[from].readers, {})) {
     if (reader->op.empty()) continue;
-    *std::ranges::find(reader->inputs, from) = to;
-    add_read(*reader, to);
+    size_t input = uses_[from].farthest;
+    if (reader->input(input) != from)
+      input = std::ranges::find(reader->inputs, from) - reader->inputs.begin();
+    reader->inputs[input] = to;
+    add_read(*reader, input);
     drop_read(from);
   }
-  if (std::exchange(uses_[from].is_output, false)) {
-    std::ranges::replace(graph_.outputs, from, to);
-    uses_[to].is_output = true;
+  for (const size_t position : std::exchange(uses_[from].outputs, {})) {
+    graph_.outputs[position] = to;
+    uses_[to].outputs.push_back(position);
   }
   remove_if_unused(producer(from));
   reordered_ = true;
@@ -195,16 +198,18 @@ Node* Editor::disown(ValueId value) {
 }
 
 void Editor::link(Node& node) {
-  for (const ValueId input : node.inputs) add_read(node, input);
+  for (size_t input = 0; input < node.inputs.size(); ++input) add_read(node, input);
   for (const ValueId output : node.outputs) {
     if (output != kNoValue) uses_[output].producer = &node;
   }
 }
 
-void Editor::add_read(Node& node, ValueId value) {
-  if (value == kNoValue) return;
-  uses_[value].readers.push_back(&node);
-  ++uses_[value].read_count;
+void Editor::add_read(Node& node, size_t input) {
+  if (node.inputs[input] == kNoValue) return;
+  Uses& uses = uses_[node.inputs[input]];
+  uses.readers.push_back(&node);
+  ++uses.read_count;
+  uses.farthest = std::max<uint32_t>(uses.farthest, input);
 }
 
 void Editor::drop_read(ValueId value) {

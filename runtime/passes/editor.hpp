@@ -29,7 +29,7 @@ class Editor {
   Node* producer(ValueId value, std::string_view op = {}) const;
   /// The nodes that read a value, once for each time that they do.
   std::span<Node* const> readers(ValueId value) const;
-  bool is_output(ValueId value) const { return uses_[value].is_output; }
+  bool is_output(ValueId value) const { return !uses_[value].outputs.empty(); }
   /// The node that alone reads a value which is no graph output, or null. `op` as for producer().
   Node* only_reader(ValueId value, std::string_view op = {}) const;
 
@@ -61,14 +61,17 @@ class Editor {
     Node* producer = nullptr;
     /// Removed nodes linger here until the list is asked for, since finding one takes a search.
     mutable std::vector<Node*> readers;
-    size_t read_count = 0;
-    bool is_output = false;
+    uint32_t read_count = 0;
+    /// The highest position among a node's inputs that it has had, to spare a wide node a search.
+    uint32_t farthest = 0;
+    /// Its positions among the graph's outputs.
+    std::vector<size_t> outputs;
   };
 
   Editor(Graph& graph, const Registry& registry);
   ~Editor();
   void link(Node& node);
-  void add_read(Node& node, ValueId value);
+  void add_read(Node& node, size_t input);
   void drop_read(ValueId value);
   Node* disown(ValueId value);
   bool is_used(ValueId value) const;

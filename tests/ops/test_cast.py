@@ -51,6 +51,16 @@ def test_narrowing_rounds_to_nearest_even():
     check_on_each_simd_target(cases, expected, exact=True)
 
 
+def test_wide_numbers_are_rounded_to_float16_once():
+    exact = np.unique(every_value("float16")[:0x7C00].astype(float))
+    ties = (exact[1:] + exact[:-1]) / 2
+    doubles = np.concatenate([ties, np.nextafter(ties, 0), -np.nextafter(ties, 1e9), [1e300, 1e-300]])
+    arrays = [doubles, np.arange(-70_000, 70_000), np.arange(-70_000, 70_000, dtype="int32") * 257]
+    with np.errstate(over="ignore"):
+        expected = [x.astype(float).astype("float16") for x in arrays]
+    check_on_each_simd_target([cast(x, "float16") for x in arrays], expected, exact=True)
+
+
 def test_every_pair_of_types(rng):
     cases, expected = [], []
     for source in NUMERIC:
@@ -76,8 +86,9 @@ def test_every_pair_of_types(rng):
     check_on_each_simd_target(cases, expected, exact=True)
 
 
-def test_floats_truncate_and_then_wrap():
-    x = np.float32([-2.9, 2.9, 3e9, -(2.0**40), np.nan])
+@pytest.mark.parametrize("source", ["float32", "float64"])
+def test_floats_truncate_and_then_wrap(source):
+    x = np.array([-2.9, 2.9, 3e9, -(2.0**40), np.nan], source)
     for part in (slice(2), slice(5)):
         want = np.array([-2, 2, 3_000_000_000, -(2**40), 0])[part]
         for dtype in ("int64", "int32", "uint8"):

@@ -134,9 +134,56 @@ def test_integers_stay_exact_beyond_a_double():
     check(node("Pow", base, power), np.array([3**39, (-7) ** 21, 0, -1, 1]))
 
 
+def test_narrow_integers_on_each_target(rng):
+    cases, expected = [], []
+    for dtype in ("int8", "uint8", "int32"):
+        limits = np.iinfo(dtype)
+        edges = np.array([limits.min, limits.min + 1, -1, 1, limits.max - 1, limits.max]).astype(dtype)
+        a, b = rng.integers(limits.min, limits.max, (2, 301), dtype)
+        a, b = np.append(a, edges.repeat(6)), np.append(b, np.tile(edges, 6))
+        b[b == 0] = 3
+        rest = np.fmod(a.astype(int), b)
+        results = {"Mul": a * b, "Min": np.minimum(a, b), "Max": np.maximum(a, b)}
+        results |= {"Less": a < b, "LessOrEqual": a <= b, "Equal": a == b}
+        results["Div"] = ((a - rest) // b).astype(dtype)
+        cases += [*(node(op, a, b) for op in results), node("Mod", a, b, fmod=1), node("Sign", a)]
+        expected += [*results.values(), rest.astype(dtype), np.sign(a)]
+    check_on_each_simd_target(cases, expected)
+
+
 @pytest.mark.parametrize("op", ["Div", "Mod"])
-def test_integer_division_by_zero_is_refused(op):
-    check_error(node(op, np.array([1, 2]), np.array([1, 0])), "division by zero")
+@pytest.mark.parametrize("dtype", ["int64", "int32", "uint8"])
+def test_integer_division_by_zero_is_refused(op, dtype):
+    check_error(node(op, np.array([1, 2], dtype), np.array([1, 0], dtype)), "division by zero")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_mod_beside_a_whole_quotient_is_exact(rng, dtype):
+    b = draw(rng, dtype, [1024], 0.1, 9)
+    multiples = b * rng.integers(-100_000, 100_000, b.size).astype(dtype)
+    dividends = [multiples, *(np.nextafter(multiples, way) for way in (-np.inf, np.inf))]
+    cases = [node("Mod", a.astype(dtype), b, fmod=1) for a in dividends]
+    check_on_each_simd_target(cases, [np.fmod(a, b).astype(dtype) for a in dividends], exact=True)
+
+
+def test_float64_functions_on_each_target(rng):
+    special = [0, -0.0, np.inf, -np.inf, np.nan, 1e-300, 1e300, *np.arange(1, 99) * np.pi / 2]
+    x = np.concatenate([special, *(rng.uniform(-n, n, 2000) for n in (1e-3, 3, 50, 1e5))])
+    with np.errstate(invalid="ignore"):
+        expected = [np.sin(x), np.cos(x), np.tanh(x)]
+    cases = [node(op, x) for op in ("Sin", "Cos", "Tanh")]
+    check_on_each_simd_target(cases, expected, rtol=8 * 2.0**-52, atol=0)
+
+
+@pytest.mark.parametrize("dtype", allowed_types("IsNaN", variable="T1"))
+def test_is_nan_and_is_inf(dtype):
+    x = np.tile([0, -0.0, 1, -2, np.nan, -np.nan, np.inf, -np.inf], 9).astype(dtype)
+    wide = x.astype(float)
+    cases, expected = [node("IsNaN", x)], [np.isnan(wide)]
+    for down, up in np.ndindex(2, 2):
+        cases.append(node("IsInf", x, detect_negative=down, detect_positive=up))
+        expected.append(np.isneginf(wide) & bool(down) | np.isposinf(wide) & bool(up))
+    check_on_each_simd_target(cases, expected)
 
 
 def test_mod_of_floats(rng):

@@ -60,6 +60,14 @@ def test_gemm_takes_any_rank_from_opset_29(rng, a, trans_a):
     check(node("Gemm", *operands, transA=trans_a), oracles=[reference])
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int32", "int64"])
+def test_one_row_and_one_more_than_a_band(rng, dtype):
+    b, c = (draw(rng, "int8", shape).astype(dtype) for shape in ([37, 131], [37]))
+    arrays = [draw(rng, "int8", [rows, 131]).astype(dtype) for rows in (1, 97, 193)]
+    cases = [node("Gemm", a, b, c, transB=1) for a in arrays]
+    check_on_each_simd_target(cases, [a @ b.T + c for a in arrays], exact=True)
+
+
 def test_gemm_keeps_large_integers_exact():
     a, one = np.array([[2**61 + 1]]), np.array([[1]])
     check(node("Gemm", a, one, one, alpha=2.0), np.array([[2**62 + 3]]))

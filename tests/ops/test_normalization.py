@@ -59,6 +59,13 @@ def test_softmax_of_extreme_values():
             check(node(op, x), softmax(x, -1, op == "LogSoftmax"))
 
 
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "LpNormalization"])
+def test_columns_whose_rows_are_a_power_of_two_apart(rng, op):
+    shapes = {"float32": [2, 40, 256], "float64": [2, 1024, 128]}
+    cases = [node(op, draw(rng, dtype, shape), axis=1) for dtype, shape in shapes.items()]
+    check_on_each_simd_target(cases)
+
+
 def test_log_softmax_of_a_near_certainty():
     check(node("LogSoftmax", np.float32([0, -30])), np.float32([-np.exp(-30), -30]), atol=0)
 

@@ -211,6 +211,28 @@ def test_qdq_network(rng, codes, weight_axis, opset):
     assert weight_axis == 1 or (ran.count("Transpose") <= 2 and "Add" not in ran)
 
 
+@pytest.mark.parametrize("codes", BYTES)
+def test_the_mean_of_codes(rng, codes):
+    cases = []
+    for shape in ([2, 3, 7, 7], [1, 2, 64], [1, 1, 9, 5, 3]):
+        g = Graph(21)
+        x = g.op("DequantizeLinear", g.input(draw(rng, codes, shape)), f32(0.5), np.array(9, codes))
+        cases.append(g.case(g.op("GlobalAveragePool", x)))
+        assert operators_run(cases[-1]) == ["onnxrun:CodeMean"]
+    check_on_each_simd_target(cases, oracles=[ort])
+
+
+def test_an_embedding_of_nibbles_with_zero_points(rng):
+    table, zeros = draw(rng, "uint8", [6, 48]), draw(rng, "uint8", [6, 2])
+    scales, indices = draw(rng, "float32", [6, 3]), np.int32([4, -6, 6])
+    codes, points = (f32(np.stack([x & 15, x >> 4], -1).reshape(6, -1)) for x in (table, zeros))
+    rows = (codes - points[:, :3].repeat(32, 1)) * scales.repeat(32, 1)
+    g = Graph()
+    inputs = map(g.input, (table, indices, scales, zeros))
+    case = g.case(g.op("com.microsoft:GatherBlockQuantized", *inputs, block_size=32))
+    check(case, np.stack([rows[4], rows[0], np.zeros(96, f32)]))
+
+
 def test_contrib_operators(rng):
     x, w = draw(rng, "uint8", [2, 3, 4, 4]), draw(rng, "int8", [4, 5], -60, 60)
     a, y = (x, f32(0.02), u8(120)), (f32(0.0313), u8(110))
@@ -230,6 +252,7 @@ def test_contrib_operators(rng):
         ("DynamicQuantizeMatMul", [f32(x), w, b_scale, None, b_scale], {}),
         ("MatMulIntegerToFloat", [x, w, a[1], b_scale, a[2]], {}),
         ("GatherBlockQuantized", table, {"block_size": 16}),
+        ("GatherBlockQuantized", [*table[:2], np.float16(table[2])], {"block_size": 16}),
     ]:
         g = Graph()
         names = [None if value is None else g.input(value) for value in inputs]

@@ -186,6 +186,14 @@ def test_top_k_lists_equal_elements_in_order(rng, largest):
     check_top_k(np.full(40, -(2**31) if largest else 2**31 - 1, np.int32), 35, 0, largest)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "int64"])
+def test_top_k_of_many_long_columns(rng, dtype):
+    x = draw(rng, dtype, [2, 70, 5, 9], 0, 20)
+    order = np.argsort(x, axis=1, kind="stable")[:, :3]
+    case = node("TopK", x, np.array([3]), axis=1, largest=0, outputs=2)
+    check(case, [np.take_along_axis(x, order, 1), order])
+
+
 def test_top_k_ranks_nan_above_infinity():
     x = np.float32([1, -np.nan, np.inf, np.nan])
     check(node("TopK", x, np.array([3]), outputs=2), [x[[1, 3, 2]], np.array([1, 3, 2])])

@@ -157,6 +157,13 @@ def test_tf_half_pixel_for_nn():
     check(case, f32(1, 3))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "object"])
+def test_nearest_by_whole_factors_repeats(rng, dtype):
+    x = draw(rng, dtype, [2, 3, 5, 70])
+    case = node("Resize", x, None, np.float32([1, 1, 3, 2]), mode="nearest")
+    check(case, x.repeat(3, axis=2).repeat(2, axis=3))
+
+
 def test_a_single_cubic_sample_lies_at_zero():
     attributes = {"mode": "cubic", "coordinate_transformation_mode": "pytorch_half_pixel"}
     check(node("Resize", f32(5, 1, 9), None, None, np.array([1]), **attributes), f32(5))

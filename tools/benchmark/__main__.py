@@ -2,9 +2,10 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
 
-from . import models, quantized, report, synthetic
+from . import files, models, quantized, report, scaling, synthetic
 from .cases import Recipe, make_case
 from .operators import timing as operator_timing
 from .timing import OURS, PEER, ROOT, Timer
@@ -16,12 +17,18 @@ GROUPS: dict[str, list[Recipe]] = {
     "elementwise": synthetic.ELEMENTWISE,
 }
 WITH_OPENVINO = {"suite", "further"}
+# The groups that have a method and a table of their own.
+REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
+    "operators": lambda args: operator_timing.report(args.build, args.filter, args.seconds / 50),
+    "files": lambda args: files.report(args.build, args.rounds),
+    "scaling": lambda args: scaling.report(args.build, args.rounds),
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add("group", choices=[*GROUPS, "operators"], nargs="?", default="suite")
+    add("group", choices=[*GROUPS, *REPORTS], nargs="?", default="suite")
     add("--models", type=Path, help="a folder of further cases, in the layout of ONNX's tests")
     add("--filter", default="", help="only the cases whose names match this regular expression")
     add("--threads", type=int, nargs="+", default=[1, 2])
@@ -33,12 +40,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--cache", type=Path, help="where the cases are kept; by default in the build folder")
     add("--write", action="store_true", help="update docs/performance.md")
     return parser.parse_args()
-
-
-def time_operators(args: argparse.Namespace) -> str:
-    summary = operator_timing.report(args.build, args.filter, args.seconds / 50)
-    print(summary)
-    return summary
 
 
 def time_models(args: argparse.Namespace) -> str:
@@ -53,7 +54,7 @@ def time_models(args: argparse.Namespace) -> str:
     if args.group in WITH_OPENVINO and not args.no_openvino:
         runtimes.append("openvino")
     timer = Timer(
-        args.build.resolve(), runtimes, args.threads, args.seconds, args.rounds, args.python
+        args.build, runtimes, args.threads, args.seconds, args.rounds, args.python
     )
     rows = []
     for case in cases:
@@ -69,7 +70,11 @@ def time_models(args: argparse.Namespace) -> str:
 
 def main() -> None:
     args = parse_arguments()
-    text = time_operators(args) if args.group == "operators" else time_models(args)
+    args.build = args.build.resolve()
+    if args.group in REPORTS:
+        print(text := REPORTS[args.group](args))
+    else:
+        text = time_models(args)
     if args.write:
         report.replace_section(ROOT / "docs/performance.md", args.group, text)
 

@@ -37,6 +37,12 @@ def geometric_mean(rows: list[Row], column: Ratio) -> float | None:
     return statistics.geometric_mean(values) if values else None
 
 
+def markdown_table(lines: list[list[str]]) -> str:
+    """The first line is the head. All columns but the first hold figures."""
+    rule = ["---", *["---:"] * (len(lines[0]) - 1)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [lines[0], rule, *lines[1:]])
+
+
 def table(rows: list[Row], thread_counts: list[int]) -> str:
     fewest = thread_counts[0]
     columns = {f"ORT, {n}": ratio(PEER, n) for n in thread_counts}
@@ -45,7 +51,6 @@ def table(rows: list[Row], thread_counts: list[int]) -> str:
     columns["First result"] = ratio(PEER, fewest, "first_result_us")
 
     lines = [["Case", f"Run, {fewest}", *columns, "Peak MB, ours / ORT"]]
-    lines.append(["---", *["---:"] * (len(columns) + 2)])
     for row in rows:
         ours, theirs = (row.figures[runtime, fewest] for runtime in (OURS, PEER))
         memory = f"{ours.peak_bytes / 1e6:.0f} / {theirs.peak_bytes / 1e6:.0f}"
@@ -53,7 +58,7 @@ def table(rows: list[Row], thread_counts: list[int]) -> str:
         lines.append([row.name, duration(ours.run_us), *ratios, memory])
     means = [f"**{times(geometric_mean(rows, column))}**" for column in columns.values()]
     lines.append([f"**Geometric mean of {len(rows)}**", "", *means, ""])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown_table(lines)
 
 
 def replace_section(page: Path, name: str, text: str) -> None:

@@ -12,7 +12,7 @@ namespace onnxrun::python {
 namespace {
 
 // Below this, copying a result is cheaper than allocating the next one.
-constexpr size_t kLargeBytes = size_t{16} << 10;
+constexpr size_t kLargeBytes = size_t{4} << 10;
 
 // Indexed by DType; NumPy's own types come first.
 constexpr std::array<const char*, kDTypeCount> kNumpyNames{"",
@@ -158,17 +158,7 @@ nb::object element_to_python(const Tensor& tensor, size_t index) {
   return copy_to_python(Tensor::view(tensor.dtype(), {}, element)).attr("item")();
 }
 
-nb::object copy_to_python(const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::none: return nb::none();
-    case Value::Kind::tensor: return copy_to_python(value.tensor());
-    case Value::Kind::sequence: {
-      nb::list items;
-      for (const Value& item : value.items()) items.append(copy_to_python(item));
-      return items;
-    }
-    case Value::Kind::map: break;
-  }
+nb::object map_to_python(const Value& value) {
   nb::dict map;
   for (size_t i = 0; i < value.keys().size(); ++i) {
     map[element_to_python(value.keys(), i)] = element_to_python(value.values(), i);
@@ -223,9 +213,16 @@ Value from_python(nb::handle object, const ValueType& type, std::vector<nb::obje
 }
 
 nb::object to_python(Value& value) {
-  if (!value.is_tensor() || value.dtype() == DType::string ||
-      value.tensor().byte_size() < kLargeBytes) {
-    return copy_to_python(value);
+  if (!value.has_value()) return nb::none();
+  if (value.kind() == Value::Kind::map) return map_to_python(value);
+  if (value.kind() == Value::Kind::sequence) {
+    nb::list items;
+    for (Value& item : value.edit_items()) items.append(to_python(item));
+    value = {};
+    return items;
+  }
+  if (value.dtype() == DType::string || value.tensor().byte_size() < kLargeBytes) {
+    return copy_to_python(value.tensor());
   }
   auto* tensor = new Tensor(value.tensor().to_owned());
   nb::capsule owner(tensor, [](void* held) noexcept { delete static_cast<Tensor*>(held); });

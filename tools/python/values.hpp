@@ -23,8 +23,8 @@ std::string text_from_python(nb::handle object);
 /// `object` and from what is appended to `keep_alive`. Python lists take the declared type.
 Value from_python(nb::handle object, const ValueType& type, std::vector<nb::object>& keep_alive);
 
-/// Takes the memory of a large tensor and leaves `value` empty. Anything else is copied, so that
-/// the next run may write into it again.
+/// Takes the memory of a large tensor or a sequence, and leaves `value` empty. Anything else is
+/// copied, so that the next run may write into it again.
 nb::object to_python(Value& value);
 
 }  // namespace onnxrun::python

@@ -244,6 +244,10 @@ void fuse_qdq_group(Editor& editor, Node& node) {
   }
   const auto x = dequantized(editor, node.inputs[0]);
   if (!x || editor.dtype(node.outputs[0]) != DType::float32) return;
+  if (node.op == "GlobalAveragePool" && editor.registry().has(kCodeMean)) {
+    editor.replace(node.outputs, kCodeMean, x->node->inputs);
+    return;
+  }
   const auto y = quantized(editor, node.outputs[0]);
   if (!y || !editor.registry().has(kLookUp)) {
     if (node.op == "Gather") gather_first(editor, node, *x);

@@ -17,8 +17,8 @@ HWY_INLINE void turn(FloatVector& a, FloatVector& b, FloatVector cos, FloatVecto
   a = real;
 }
 
-void rotate(const Rotation& rotation, const float* x, const float* cos, const float* sin,
-            float* y) {
+HWY_INLINE void rotate_head(const Rotation& rotation, const float* x, const float* cos,
+                            const float* sin, float* y) {
   const Floats d;
   const int64_t pairs = rotation.pairs;
   if (rotation.interleaved) {
@@ -46,6 +46,11 @@ void rotate(const Rotation& rotation, const float* x, const float* cos, const fl
     });
   }
   if (x != y) std::copy(x + 2 * pairs, x + rotation.depth, y + 2 * pairs);
+}
+
+void rotate(Rotation rotation, int64_t heads, const float* x, int64_t x_stride, const float* cos,
+            const float* sin, float* y, int64_t y_stride) {
+  for (; heads > 0; --heads, x += x_stride, y += y_stride) rotate_head(rotation, x, cos, sin, y);
 }
 
 void weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
@@ -77,8 +82,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-void Rotation::operator()(const float* x, const float* cos, const float* sin, float* y) const {
-  ONNXRUN_DISPATCH(rotate)(*this, x, cos, sin, y);
+void Rotation::operator()(int64_t heads, const float* x, int64_t x_stride, const float* cos,
+                          const float* sin, float* y, int64_t y_stride) const {
+  ONNXRUN_DISPATCH(rotate)(*this, heads, x, x_stride, cos, sin, y, y_stride);
 }
 
 void add_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,

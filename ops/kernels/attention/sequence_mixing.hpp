@@ -1,6 +1,6 @@
 #pragma once
 
-// Small float32 kernels that work on one head of one token.
+// Small float32 kernels that work on one token.
 
 #include <cstdint>
 
@@ -8,9 +8,10 @@ namespace onnxrun {
 
 /// Rotary position embedding.
 struct Rotation {
-  /// Turns the first `pairs` pairs of a head's `depth` elements and copies the rest. A pair is two
-  /// neighbours if `interleaved`, otherwise two elements `pairs` apart. `y` may be `x`.
-  void operator()(const float* x, const float* cos, const float* sin, float* y) const;
+  /// Turns the first `pairs` pairs of each head's `depth` elements and copies the rest. A pair is
+  /// two neighbours if `interleaved`, otherwise two elements `pairs` apart. `y` may be `x`.
+  void operator()(int64_t heads, const float* x, int64_t x_stride, const float* cos,
+                  const float* sin, float* y, int64_t y_stride) const;
 
   int64_t depth;
   int64_t pairs;

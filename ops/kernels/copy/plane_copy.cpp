@@ -219,6 +219,8 @@ template <class T>
 PlaneCopy choose_for(const Plane& plane) {
   constexpr int64_t kWidth = sizeof(T);
   const auto& [rows, columns, bytes] = plane;
+  if (rows.source == kWidth && columns.count == 2 && rows.target == 2 * kWidth)
+    return interleave<T, 2>;
   if (columns.source == 0) return stepped<T, 0>;
   if (rows.source == kWidth) {
     if constexpr (kWidth == 1 || kWidth == 4) {
@@ -228,7 +230,6 @@ PlaneCopy choose_for(const Plane& plane) {
         return interleave<T, 4>;
       if (rows.count == 3 && columns.source == 3 * kWidth) return deinterleave<T, 3>;
     }
-    if (columns.count == 2 && rows.target == 2 * kWidth) return interleave<T, 2>;
     if (rows.count == 2 && columns.source == 2 * kWidth) return deinterleave<T, 2>;
     using D = hn::CappedTag<T, 16>;
     return columns.source % 1024 == 0 && columns.count > 16 ? transpose_gathered<D> : transpose<D>;

@@ -101,7 +101,7 @@ void multiply(const Product& product);
 /// Shared between threads if that is worth it.
 void multiply(const Product& product, ThreadPool& pool);
 
-/// C = A x B on dense row-major matrices, with no packing, on the calling thread. For the types
+/// C += A x B on dense row-major matrices, with no packing, on the calling thread. For the types
 /// whose products are rare: double, and uint32_t and uint64_t, which wrap.
 template <class T>
 void multiply_plain(size_t rows, size_t depth, size_t columns, const T* a, const T* b, T* c);

@@ -59,15 +59,29 @@ void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const
   constexpr size_t kWidth = kPanelVectors * kLanes;
   HWY_ALIGN T strip[kDepth * kWidth];
   HWY_ALIGN T tile[kRows * kWidth];
-  std::fill_n(c, rows * columns, T{});
   if (columns == 1) {
     for (size_t row = 0; row < rows; ++row, a += depth) {
       auto sums = hn::Zero(d);
       size_t k = 0;
       for (; k + kLanes <= depth; k += kLanes)
         sums = multiply_add(hn::LoadU(d, a + k), hn::LoadU(d, b + k), sums);
-      c[row] = hn::GetLane(hn::SumOfLanes(d, sums));
+      c[row] += hn::GetLane(hn::SumOfLanes(d, sums));
       for (; k < depth; ++k) c[row] += a[k] * b[k];
+    }
+    return;
+  }
+  if (rows == 1) {
+    // Nothing in B is used twice, so it is read where it lies.
+    for (size_t k = 0; k < depth; ++k, b += columns) {
+      const auto factor = hn::Set(d, a[k]);
+      size_t i = 0;
+      for (; i + kLanes <= columns; i += kLanes) {
+        hn::StoreU(multiply_add(factor, hn::LoadU(d, b + i), hn::LoadU(d, c + i)), d, c + i);
+      }
+      const size_t rest = columns - i;
+      if (rest > 0)
+        store_n(multiply_add(factor, load_n(d, b + i, rest), load_n(d, c + i, rest)), d, c + i,
+                rest);
     }
     return;
   }

@@ -91,18 +91,30 @@ struct ToBfloat16 {
 // Without the hardware's help, Highway's float16 conversions neither round nor keep infinities.
 constexpr bool kHasFloat16 = HWY_TARGET != HWY_SSSE3;
 
+// Rounding to odd on the way keeps the second rounding from seeing a false tie.
+struct DoubleToFloat16 {
+  template <class D, class V>
+  static auto apply(D d, V bits) {
+    const V dropped = hn::Set(hn::DFromV<V>(), (uint64_t{1} << 29) - 1);
+    const V odd = hn::AndNot(dropped, hn::Or(bits, hn::Add(hn::And(bits, dropped), dropped)));
+    const auto exact = hn::BitCast(hn::Rebind<double, D>(), odd);
+    return hn::DemoteTo(d, hn::DemoteTo(hn::Rebind<float, D>(), exact));
+  }
+};
+
 // A float beyond int32 must wrap as convert() has it, so a stretch that holds one goes there.
-template <class To, class Step>
+template <class From, class To, class Step>
 void truncate_floats(const Instruction& instruction, std::byte* const* at, size_t count) {
-  const Floats d;
-  const auto* source = reinterpret_cast<const float*>(at[instruction.inputs[0]]);
-  for (size_t i = 0; i < count; i += kFloatLanes) {
-    const auto x = load_n(d, source + (i & instruction.mask(0)), HWY_MIN(kFloatLanes, count - i));
-    if (!hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, 0x1p31F)))) {
+  const hn::ScalableTag<From> d;
+  constexpr size_t kLanes = hn::MaxLanes(d);
+  const auto* source = reinterpret_cast<const From*>(at[instruction.inputs[0]]);
+  for (size_t i = 0; i < count; i += kLanes) {
+    const auto x = load_n(d, source + (i & instruction.mask(0)), HWY_MIN(kLanes, count - i));
+    if (!hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, From{0x1p31})))) {
       return convert_slowly(instruction, at, count);
     }
   }
-  convert_lanes<float, To, Step>(instruction, at, count);
+  convert_lanes<From, To, Step>(instruction, at, count);
 }
 
 template <class From, class To>
@@ -134,12 +146,17 @@ Lanes direct_lanes(DType from, DType to) {
     case pair(float32, bfloat16): return convert_lanes<uint32_t, uint16_t, ToBfloat16>;
     case pair(float32, float64): return convert_lanes<float, double, Promote>;
     case pair(float64, float32): return convert_lanes<double, float, Demote>;
-    case pair(float32, int32): return truncate_floats<int32_t, Convert>;
-    case pair(float32, int64): return truncate_floats<int64_t, ConvertAndPromote>;
+    case pair(float32, int32): return truncate_floats<float, int32_t, Convert>;
+    case pair(float32, int64): return truncate_floats<float, int64_t, ConvertAndPromote>;
+    case pair(float64, int32): return truncate_floats<double, int32_t, Demote>;
+    case pair(float64, int64): return truncate_floats<double, int64_t, Convert>;
+    case pair(float64, float16):
+      return kHasFloat16 ? convert_lanes<uint64_t, hwy::float16_t, DoubleToFloat16>
+                         : convert_slowly;
     case pair(int32, float32): return convert_lanes<int32_t, float, Convert>;
     case pair(int32, float64): return convert_lanes<int32_t, double, Promote>;
     case pair(int64, float32): return convert_each<int64_t, float>;
-    case pair(int64, float64): return convert_each<int64_t, double>;
+    case pair(int64, float64): return convert_lanes<int64_t, double, Convert>;
     case pair(boolean, int32):
     case pair(uint8, int32): return convert_lanes<uint8_t, int32_t, Promote>;
     case pair(int8, int32): return convert_lanes<int8_t, int32_t, Promote>;
@@ -161,8 +178,10 @@ DType next_stop(DType from, DType to) {
   if (direct_lanes(from, to) != nullptr) return to;
   if (is_float(from) && size_of(from) == 2) return DType::float32;
   if (!is_float(from) && size_of(from) < 4 && bits_of(from) >= 8) return DType::int32;
+  // An integer that float32 rounds is beyond float16 either way.
+  if (is_integer(from) && to == DType::float16) return DType::float32;
   const bool narrow_integer = is_integer(to) && size_of(to) < 4;
-  return narrow_integer && (from == DType::float32 || from == DType::int64) ? DType::int32 : to;
+  return narrow_integer && direct_lanes(from, DType::int32) != nullptr ? DType::int32 : to;
 }
 
 }  // namespace
@@ -189,6 +208,24 @@ namespace onnxrun {
 
 std::array<Conversion, 3> plan_conversion(DType from, DType to, Rounding rounding) {
   return ONNXRUN_DISPATCH(plan)(from, to, rounding);
+}
+
+void cast_elements(DType from, const void* source, DType to, void* target, size_t count,
+                   Rounding rounding) {
+  constexpr size_t kTile = 512;
+  if (from == to) return copy_elements(from, source, target, count);
+  const std::array<Conversion, 3> steps = plan_conversion(from, to, rounding);
+  alignas(kAlignment) std::byte between[2][kTile * sizeof(double)];
+  for (size_t first = 0; first < count; first += kTile) {
+    std::byte* at[] = {static_cast<std::byte*>(const_cast<void*>(source)) + first * size_of(from),
+                       between[0], between[1],
+                       static_cast<std::byte*>(target) + first * size_of(to)};
+    for (uint16_t i = 0; i < steps.size() && steps[i].lanes != nullptr; ++i) {
+      const uint16_t output = steps[i].to == to ? steps.size() : i + 1;
+      steps[i].lanes({nullptr, output, {i}, {-1}, steps[i].options}, at,
+                     std::min(kTile, count - first));
+    }
+  }
 }
 
 }  // namespace onnxrun

@@ -19,4 +19,8 @@ struct Conversion {
 /// gives, with vector instructions for the common types.
 std::array<Conversion, 3> plan_conversion(DType from, DType to, Rounding rounding);
 
+/// convert() by those steps.
+void cast_elements(DType from, const void* source, DType to, void* target, size_t count,
+                   Rounding rounding = {});
+
 }  // namespace onnxrun

@@ -1,5 +1,7 @@
 #include "ops/kernels/quantized/quantize.hpp"
 
+#include "runtime/base/buffer.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/quantized/quantize.cpp"
 #include <hwy/foreach_target.h>
@@ -25,6 +27,27 @@ void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
   const FloatVector scale = hn::Set(d, from.scale);
   for_vectors(count, [&](size_t i, size_t n)
                          HWY_ATTR { store_up_to(hn::Mul(read(x + i, n), scale), d, y + i, n); });
+}
+
+void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count) {
+  const hn::Full128<uint8_t> d;
+  for (; count >= hn::Lanes(d); count -= hn::Lanes(d), x += hn::Lanes(d), y += 2 * hn::Lanes(d)) {
+    const auto both = hn::LoadU(d, x);
+    hn::StoreInterleaved2(hn::And(both, hn::Set(d, 15)), hn::ShiftRight<4>(both), d, y);
+  }
+  for (size_t i = 0; i < 2 * count; ++i) y[i] = x[i / 2] >> (i % 2 * 4) & 15;
+}
+
+int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed) {
+  constexpr hn::ScalableTag<uint8_t> d;
+  const hn::ScalableTag<uint64_t> wide;
+  const uint8_t shift = is_signed ? 0x80 : 0;
+  auto sums = hn::Zero(wide);
+  for_vectors<hn::MaxLanes(d)>(count, [&](size_t i, size_t n) HWY_ATTR {
+    sums = hn::Add(sums, hn::SumsOf8(hn::Xor(load_up_to(d, x + i, n), hn::Set(d, shift))));
+  });
+  return static_cast<int64_t>(hn::GetLane(hn::SumOfLanes(wide, sums)) -
+                              shift * round_up(count, hn::MaxLanes(d)));
 }
 
 ValueRange span_with_zero(const float* x, size_t count) {
@@ -85,6 +108,14 @@ void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
 
 void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
   ONNXRUN_DISPATCH(dequantize)(x, y, count, from);
+}
+
+void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count) {
+  HWY_STATIC_DISPATCH(unpack_nibbles)(x, y, count);
+}
+
+int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed) {
+  return ONNXRUN_DISPATCH(sum_of_codes)(x, count, is_signed);
 }
 
 ValueRange span_with_zero(const float* x, size_t count) {

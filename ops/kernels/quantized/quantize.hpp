@@ -21,6 +21,11 @@ struct Quantization {
 void quantize(const float* x, uint8_t* y, size_t count, Quantization to);
 void dequantize(const uint8_t* x, float* y, size_t count, Quantization from);
 
+/// Gives each half of `count` bytes a byte of its own, the low half first.
+void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count);
+
+int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed);
+
 struct ValueRange {
   float low = 0;
   float high = 0;

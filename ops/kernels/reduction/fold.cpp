@@ -146,7 +146,9 @@ FoldLoops float_loops(Fold fold) {
   }
 }
 
-FoldLoops double_extreme_loops(Fold fold) { return extreme_loops<double>(fold); }
+FoldLoops wide_extreme_loops(DType dtype, Fold fold) {
+  return dtype == DType::float64 ? extreme_loops<double>(fold) : extreme_loops<int64_t>(fold);
+}
 
 void finish_vectors(float* values, size_t count, Finish finish) {
   const Floats d;
@@ -174,7 +176,8 @@ FoldLoops choose_vector_fold(DType dtype, Fold fold) {
   using HWY_NAMESPACE::Folder;
   if (dtype == DType::float32) return ONNXRUN_DISPATCH(float_loops)(fold);
   if (fold == Fold::max || fold == Fold::min) {
-    if (dtype == DType::float64) return ONNXRUN_DISPATCH(double_extreme_loops)(fold);
+    if (dtype == DType::float64 || dtype == DType::int64)
+      return ONNXRUN_DISPATCH(wide_extreme_loops)(dtype, fold);
     if (dtype == DType::int32) return extreme_loops<int32_t>(fold);
     if (dtype == DType::int8) return extreme_loops<int8_t>(fold);
     if (dtype == DType::uint8 || dtype == DType::boolean) return extreme_loops<uint8_t>(fold);

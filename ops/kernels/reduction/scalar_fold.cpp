@@ -77,8 +77,7 @@ FoldLoops choose_fold(DType dtype, Fold fold) {
   switch (dtype) {
     case DType::float64: return arithmetic_loops<double>(fold);
     case DType::int32: return arithmetic_loops<int32_t>(fold);
-    case DType::int64:
-      return extreme ? extreme_loops<int64_t>(fold) : arithmetic_loops<int64_t>(fold);
+    case DType::int64: return arithmetic_loops<int64_t>(fold);
     case DType::uint32: return extreme_loops<uint32_t>(fold);
     case DType::uint64: return extreme_loops<uint64_t>(fold);
     default: fail("{} is not supported here", dtype);

@@ -75,8 +75,11 @@ class Line {
   /// The sum of term(place). `kChains` partial sums hide the latency of a cheap term's addition.
   template <int kChains = 4, class Term>
   HWY_INLINE Vector sum(const Term& term) const {
-    const Vector total = fold<kChains>(0, term, [](Vector a, Vector b) { return hn::Add(a, b); });
-    return is_row ? hn::SumOfLanes(hn::ScalableTag<T>(), total) : total;
+    return sum_of(fold<kChains>(0, term, [](Vector a, Vector b) { return hn::Add(a, b); }));
+  }
+  /// Completes a sum that was kept lane by lane.
+  HWY_INLINE Vector sum_of(Vector lanes) const {
+    return is_row ? hn::SumOfLanes(hn::ScalableTag<T>(), lanes) : lanes;
   }
   /// The largest term(place). Whether a NaN counts is left open.
   template <class Term>

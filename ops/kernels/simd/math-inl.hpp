@@ -2,7 +2,7 @@
 //
 // In float32, exp, expm1, log, tanh, erf and sigmoid are within 4 units in the last place, except
 // that a result below 2e-38 may be 0: subnormals would slow whatever reads them. In float64 they
-// are the C library's. All pass NaN on.
+// are the C library's, but for tanh. All pass NaN on.
 #if defined(ONNXRUN_MATH_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNXRUN_MATH_INL
 #undef ONNXRUN_MATH_INL
@@ -57,14 +57,19 @@ HWY_INLINE hn::Vec<D> per_lane(D d, hn::Vec<D> a, hn::Vec<D> b,
   return hn::Load(d, lanes[0]);
 }
 
-/// `fast` in the float32 lanes where it is `valid`, and the C library's `function` of x in the
-/// others.
+/// `fast` in the lanes where it is `valid`, and the C library's `function` of x in the others.
 template <class D, class T = hn::TFromD<D>>
 HWY_INLINE hn::Vec<D> where_valid(D d, hn::Mask<D> valid, hn::Vec<D> fast, hn::Vec<D> x,
                                   std::type_identity_t<T (*)(T)> function) {
-  if constexpr (!kIsFloat32<D>) return per_lane(d, x, function);
   if (HWY_LIKELY(hn::AllTrue(d, valid))) return fast;
   return hn::IfThenElse(valid, fast, per_lane(d, x, function));
+}
+
+/// The same, where float64 is too rare to be worth the code: it goes to the C library.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> where_valid_float32(D d, hn::Mask<D> valid, hn::Vec<D> fast, hn::Vec<D> x,
+                                          std::type_identity_t<T (*)(T)> function) {
+  return kIsFloat32<D> ? where_valid(d, valid, fast, x, function) : per_lane(d, x, function);
 }
 
 /// The polynomial with these coefficients, highest power first.
@@ -119,20 +124,20 @@ HWY_INLINE hn::Vec<D> bounded_expm1(D d, hn::Vec<D> x) {
 
 template <class D>
 HWY_INLINE hn::Vec<D> expm1(D d, hn::Vec<D> x) {
-  return where_valid(d, hn::Lt(x, splat(d, 88)), hn::CopySign(bounded_expm1(d, x), x), x,
-                     std::expm1);
+  return where_valid_float32(d, hn::Lt(x, splat(d, 88)), hn::CopySign(bounded_expm1(d, x), x), x,
+                             std::expm1);
 }
 
 template <class D>
 HWY_INLINE hn::Vec<D> log(D d, hn::Vec<D> x) {
-  return where_valid(d, hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)), hn::Log(d, x), x,
-                     std::log);
+  return where_valid_float32(d, hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)), hn::Log(d, x), x,
+                             std::log);
 }
 
 template <class D>
 HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
   const auto valid = hn::And(hn::Gt(x, splat(d, -1)), hn::IsFinite(x));
-  return where_valid(d, valid, hn::Log1p(d, x), x, std::log1p);
+  return where_valid_float32(d, valid, hn::Log1p(d, x), x, std::log1p);
 }
 
 template <class D>
@@ -142,7 +147,9 @@ HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
 
 template <class D>
 HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
-  const auto t = bounded_expm1(d, hn::Mul(hn::Abs(x), splat(d, -2)));
+  const auto exponent = hn::Mul(hn::Abs(x), splat(d, -2));
+  const auto t = kIsFloat32<D> ? bounded_expm1(d, exponent)
+                               : hn::CallExpm1(d, at_least(exponent, splat(d, -50)));
   return hn::CopySign(hn::Div(t, hn::Add(t, splat(d, 2))), x);
 }
 

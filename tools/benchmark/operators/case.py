@@ -99,7 +99,8 @@ def is_float32(value: Any) -> bool:
 def cast(value: Any, dtype: str) -> Any:
     if isinstance(value, Constant):
         return Constant(cast(value.array, dtype))
-    return np.asarray(value if "float" in dtype else np.abs(value) * 10).astype(dtype)
+    are_fractions = "int" in dtype and np.abs(value).max() < 1
+    return np.asarray(np.abs(value) * 10 if are_fractions else value).astype(dtype)
 
 
 def describe(value: Any) -> str:

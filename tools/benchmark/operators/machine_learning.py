@@ -54,10 +54,10 @@ def features_and_models(n: int) -> Iterator[OperatorCase]:
 
 def trees(n: int) -> Iterator[OperatorCase]:
     """50 full trees of depth 6, on one row or 100,000."""
-    rows, count, branches = x(1 if n < 100 else 100_000, 16), 50, 2**6 - 1
+    rows, count, branches = 100 * x(1 if n < 100 else 100_000, 16), 50, 2**6 - 1
     tree, index = np.divmod(np.arange(count * (2 * branches + 1)), 2 * branches + 1)
     leaf = index >= branches
-    features, thresholds = rng.integers(16, size=index.size), x(index.size)
+    features, thresholds = rng.integers(16, size=index.size), 100 * x(index.size)
     weights = x(leaf.sum())
     nodes = lists(
         "nodes",

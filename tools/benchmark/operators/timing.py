@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..report import duration, times
+from ..report import duration, markdown_table, times
 from . import contrib, machine_learning, standard
 from .case import OperatorCase
 
@@ -106,17 +106,19 @@ def report(build: Path, pattern: str, seconds: float) -> str:
 
     timings.sort()
     names = {timing.label.split()[0] for timing in timings}
+    worst = [[f"`{t.label}`", duration(t.microseconds), times(t.ratio)] for t in timings[:10]]
     lines = [
         f"Over {len(timings):,} cases of {len(names)} operators, the geometric mean is "
         f"**{times(statistics.geometric_mean(timing.ratio for timing in timings))}**, and "
         f"{sum(timing.ratio < FLOOR for timing in timings)} are below {FLOOR}x. The ten worst:",
-        "\n| Case | Run | ORT |\n| --- | ---: | ---: |",
-        *(f"| `{t.label}` | {duration(t.microseconds)} | {times(t.ratio)} |" for t in timings[:10]),
+        "",
+        markdown_table([["Case", "Run", "ORT"], *worst]),
     ]
     if trees := [timing.ratio for timing in timings if "Tree" in timing.label]:
         lines.append(f"\nTree ensembles range from {times(trees[0])} to {times(trees[-1])}.")
     if differing:
-        lines.append(f"\nNot timed, since the two give different results: {'; '.join(differing)}.")
+        kinds = ", ".join(dict.fromkeys(label.split("[")[0] for label in differing))
+        lines.append(f"\nNot timed, since the two give different results: {kinds}.")
     if not pattern:
         lacking = ", ".join(sorted(op.split(":")[-1] for op in operators_of(build) - names))
         lines.append(f"\nNot timed, since the peer cannot run them: {lacking}.")
