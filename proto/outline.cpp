@@ -19,8 +19,9 @@ GraphOutline outline_of(const Graph& graph, const Registry& registry,
   }
   for (const Node& node : graph.nodes) {
     Node probe{.op = node.op, .opset = node.opset};
-    NodeOutline added{node.name,   node.op,       node.row || registry.resolve(probe).empty(),
-                      node.inputs, node.captures, node.outputs};
+    NodeOutline added{
+        node.name,   node.op,       node.row || registry.resolve(probe, Author::model).empty(),
+        node.inputs, node.captures, node.outputs};
     for (const Attribute& attribute : node.attributes) {
       if (!attribute.graph) continue;
       added.bodies.push_back({attribute.name, outline_of(*attribute.graph, registry, seen)});

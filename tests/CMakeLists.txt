@@ -14,3 +14,8 @@ foreach(source IN LISTS sources)
   add_test(NAME ${name} COMMAND ${name})
   add_dependencies(onnxrun_tests ${name})
 endforeach()
+
+if(ONNXRUN_BUILD_TOOLS)
+  add_executable(eight_threads EXCLUDE_FROM_ALL slow/eight_threads.cpp)
+  target_link_libraries(eight_threads PRIVATE onnx_run_parts)
+endif()

@@ -44,8 +44,7 @@ void gather_floats(const float* source, const Taps<float>& table, float* target)
       result =
           sum_taps(taps, i, [&](auto index) HWY_ATTR { return hn::GatherIndex(d, source, index); });
     } else if (window.vectors == 1) {
-      const FloatVector all = taps.source_size >= kFloatLanes ? hn::LoadU(d, source + window.start)
-                                                              : load_n(d, source, taps.source_size);
+      const FloatVector all = load_up_to(d, source + window.start, taps.source_size);
       result = sum_taps(taps, i, [&](auto index) HWY_ATTR {
         return hn::TableLookupLanes(all, hn::IndicesFromVec(d, hn::Sub(index, start)));
       });
@@ -60,11 +59,7 @@ void gather_floats(const float* source, const Taps<float>& table, float* target)
                               hn::TableLookupLanes(high, lanes), hn::TableLookupLanes(low, lanes));
       });
     }
-    if (i + kFloatLanes <= taps.count) {
-      hn::StoreU(result, d, target + i);
-    } else {
-      store_n(result, d, target + i, taps.count - i);
-    }
+    store_up_to(result, d, target + i, taps.count - i);
   }
 }
 
@@ -111,12 +106,10 @@ HWY_INLINE void blend(const T* rows, RowBlend<T> table, size_t count, T* target)
 
 void add_floats(const float* row, size_t length, float* target) {
   const Floats d;
-  for (; length >= kFloatLanes; length -= kFloatLanes, row += kFloatLanes, target += kFloatLanes) {
-    hwy::Prefetch(row + 1024);
-    hn::StoreU(hn::Add(hn::LoadU(d, target), hn::LoadU(d, row)), d, target);
-  }
-  if (length > 0)
-    store_n(hn::Add(load_n(d, target, length), load_n(d, row, length)), d, target, length);
+  for_vectors(length, [&](size_t i, size_t n) HWY_ATTR {
+    hwy::Prefetch(row + i + 1024);
+    store_up_to(hn::Add(load_up_to(d, target + i, n), load_up_to(d, row + i, n)), d, target + i, n);
+  });
 }
 
 void blend_floats(const float* rows, const RowBlend<float>& table, size_t count, float* target) {

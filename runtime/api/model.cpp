@@ -45,6 +45,16 @@ void check_support(ParsedModel& model, const Registry& registry) {
   fail("{} operators are not supported:{}", problems.size(), list);
 }
 
+// Passes know operators by name, and must not take a program's own for the built-in one.
+void rename_overridden(Graph& graph, const Registry& registry) {
+  for (Node& node : graph.nodes) {
+    if (registry.is_overridden(node)) node.op.insert(0, "custom:");
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.graph) rename_overridden(*attribute.graph, registry);
+    }
+  }
+}
+
 void copy_constants_out_of_file(Graph& graph) {
   for (ValueId value = 0; value < std::ssize(graph.values); ++value) graph.constant(value);
   for (Node& node : graph.nodes) {
@@ -73,6 +83,7 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
   check_support(parsed, operators.registry());
   graph = std::move(parsed.graph);
   check_graph(graph, operators.registry());
+  rename_overridden(graph, operators.registry());
   const size_t nodes_in_file = graph.nodes.size();
   remove_dead_code(graph);
 

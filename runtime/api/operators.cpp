@@ -59,7 +59,7 @@ Operators::Operators(std::span<const CustomOperator> custom)
     const std::string& name = names_.emplace_back(qualified_name(op.domain, op.name));
     rows_.push_back({name, {op.version}, {prepare_custom, &op}, Purity::impure});
   }
-  registry_.replace(rows_);
+  registry_.set_custom(rows_);
 }
 
 std::vector<OperatorInfo> supported_operators(std::span<const CustomOperator> custom) {
@@ -70,7 +70,7 @@ std::vector<OperatorInfo> supported_operators(std::span<const CustomOperator> cu
     if (domain == kOwnDomain) continue;
     auto& list = versions[{domain, row->name.substr(domain.empty() ? 0 : domain.size() + 1)}];
     for (int version = 1; version <= kNewestOpset; ++version) {
-      if (row->versions.contains(version)) {
+      if (row->versions.contains(version) && !std::ranges::binary_search(list, version)) {
         list.insert(std::ranges::lower_bound(list, version), version);
       }
     }

@@ -49,7 +49,7 @@ std::string describe(TypeTag type) {
 
 void collect_unsupported(Graph& graph, const Registry& registry, std::set<std::string>& lines) {
   for (Node& node : graph.nodes) {
-    const std::string problem = registry.resolve(node);
+    const std::string problem = registry.resolve(node, Author::model);
     if (!problem.empty()) {
       lines.insert(node.op + " (opset " + std::to_string(node.opset) + ") " + problem);
     }
@@ -176,7 +176,7 @@ void infer_types(const Node& node, Graph& graph) {
 void check_graph(Graph& graph, const Registry& registry) {
   for (Node& node : graph.nodes) {
     try {
-      registry.bind(node);
+      registry.bind(node, Author::model);
       keep_required_outputs(node, graph);
       check_input_types(node, registry, [&](size_t input) -> TypeTag {
         const ValueId value = node.inputs[input];

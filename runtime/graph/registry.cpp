@@ -91,17 +91,13 @@ void Registry::add(std::span<const OpRow> rows) {
   for (const OpRow& row : rows) rows_.emplace(row.name, &row);
 }
 
-void Registry::replace(std::span<const OpRow> rows) {
-  for (const OpRow& row : rows) rows_.erase(row.name);
-  add(rows);
-}
-
 void Registry::add_schemas(std::string_view table) { tables_.push_back(table); }
 
 std::vector<const OpRow*> Registry::rows() const {
   std::vector<const OpRow*> rows;
-  rows.reserve(rows_.size());
+  rows.reserve(rows_.size() + custom_.size());
   for (const auto& entry : rows_) rows.push_back(entry.second);
+  for (const OpRow& row : custom_) rows.push_back(&row);
   return rows;
 }
 
@@ -131,12 +127,13 @@ std::vector<std::string> Registry::resolved() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> ops;
   for (const auto& entry : parsed_) {
-    if (has(entry.first)) ops.push_back(entry.first);
+    const auto is_it = [&](const OpRow& row) { return row.name == entry.first; };
+    if (has(entry.first) || std::ranges::any_of(custom_, is_it)) ops.push_back(entry.first);
   }
   return ops;
 }
 
-std::string Registry::resolve(Node& node) const {
+std::string Registry::resolve(Node& node, Author author) const {
   const std::span<const Schema> known = schemas(node.op);
   node.schema = nullptr;
   node.row = nullptr;
@@ -151,6 +148,16 @@ std::string Registry::resolve(Node& node) const {
     return "is deprecated from opset " + std::to_string(node.schema->version) + " on";
   }
 
+  bool is_custom = false;
+  for (const OpRow& row : author == Author::model ? custom_ : std::span<const OpRow>()) {
+    if (row.name != node.op) continue;
+    is_custom = true;
+    if (const int version = newest_version(row, node.opset); version > node.version) {
+      node.version = version;
+      node.row = &row;
+    }
+  }
+  if (node.row != nullptr) return "";
   const auto [first, last] = rows_.equal_range(node.op);
   for (auto entry = first; entry != last; ++entry) {
     const OpRow& row = *entry->second;
@@ -161,12 +168,17 @@ std::string Registry::resolve(Node& node) const {
     }
   }
   if (node.row != nullptr) return "";
-  if (!known.empty()) return "is not in this build";
-  return first == last ? "is an unknown operator" : "is registered for later opsets only";
+  if (is_custom) return "is registered for later opsets only";
+  return known.empty() ? "is an unknown operator" : "is not in this build";
 }
 
-void Registry::bind(Node& node) const {
-  const std::string problem = resolve(node);
+bool Registry::is_overridden(const Node& node) const {
+  return std::ranges::any_of(custom_, [&](const OpRow& row) { return &row == node.row; }) &&
+         has(node.op);
+}
+
+void Registry::bind(Node& node, Author author) const {
+  const std::string problem = resolve(node, author);
   require(problem.empty(), "{} {}", node.op, problem);
   if (node.schema == nullptr) return;
   const Schema& schema = *node.schema;

@@ -24,14 +24,18 @@ std::string qualified_name(std::string_view domain, std::string_view name);
 /// The domain part of a Node::op.
 std::string_view domain_of(std::string_view op);
 
+/// Who wrote a node. Those that passes and operators make always mean the built-in operators.
+enum class Author : uint8_t { library, model };
+
 /// Kernels and schemas by (domain, operator, since-version). Rows and tables must outlive it.
 class Registry {
  public:
   void add(std::span<const OpRow> rows);
-  /// Adds rows in place of all those of the same names.
-  void replace(std::span<const OpRow> rows);
+  /// Sets a program's own operators, which serve a model's nodes ahead of the built-in ones.
+  void set_custom(std::span<const OpRow> rows) { custom_ = rows; }
   void add_schemas(std::string_view table);
 
+  /// Whether there is such a built-in operator.
   bool has(std::string_view op) const { return rows_.contains(op); }
   std::vector<const OpRow*> rows() const;
   /// The newest opset of a domain that has schemas, otherwise 0.
@@ -42,12 +46,15 @@ class Registry {
   std::vector<std::string> resolved() const;
 
   /// Finds the node's schema and kernel, and returns why there is none, or "" on success.
-  std::string resolve(Node& node) const;
+  std::string resolve(Node& node, Author author = Author::library) const;
   /// Resolves the node, checks its arity and attributes, and fills in the defaults.
-  void bind(Node& node) const;
+  void bind(Node& node, Author author = Author::library) const;
+  /// Whether a bound node runs a custom operator in place of a built-in one.
+  bool is_overridden(const Node& node) const;
 
  private:
   std::unordered_multimap<std::string_view, const OpRow*> rows_;
+  std::span<const OpRow> custom_;
   std::vector<std::string_view> tables_;
   // Schemas are parsed on first use, which may be in any Session's thread.
   mutable std::mutex mutex_;

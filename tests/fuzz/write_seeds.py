@@ -1,4 +1,4 @@
-"""Writes the fuzzers' first inputs, from test cases: write_seeds.py OUTPUT CASES..."""
+"""Writes the fuzzers' first inputs: python -m tests.fuzz.write_seeds OUTPUT CASES..."""
 
 import io
 import json
@@ -11,28 +11,43 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from tools.benchmark.operators import contrib, machine_learning
+
 LARGEST_SEED = 16384
 CASES_PER_OPERATOR = 6
 
 
-def with_inputs_as_initializers(model: onnx.ModelProto, data: Path) -> onnx.ModelProto | None:
-    graph = model.graph
-    if not all(value.type.HasField("tensor_type") for value in graph.input):
-        return None
-    known = {tensor.name: tensor for tensor in graph.initializer}
+def takes_tensors(model: onnx.ModelProto) -> bool:
+    return all(value.type.HasField("tensor_type") for value in model.graph.input)
+
+
+def read_feeds(graph: onnx.GraphProto, data: Path) -> dict[str, np.ndarray]:
+    known = {tensor.name for tensor in graph.initializer}
     required = [value.name for value in graph.input if value.name not in known]
-    given = {name: onnx.load_tensor(data / f"input_{i}.pb") for i, name in enumerate(required)}
+    tensors = {name: onnx.load_tensor(data / f"input_{i}.pb") for i, name in enumerate(required)}
+    return {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
+
+
+def with_feeds_as_initializers(model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> bytes:
+    graph = model.graph
+    known = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     # from_array() puts every type into raw_data, which is what the mutator changes.
-    tensors = [
-        numpy_helper.from_array(numpy_helper.to_array(tensor), name)
-        for name, tensor in {**given, **known}.items()
-    ]
+    tensors = [numpy_helper.from_array(array, name) for name, array in (feeds | known).items()]
     graph.ClearField("input")
     graph.ClearField("initializer")
     graph.initializer.extend(tensors)
     for value in graph.output:
         value.ClearField("type")
-    return model
+    return model.SerializeToString()
+
+
+def benchmark_seeds() -> Iterator[bytes]:
+    """Nodes of the domains that the official tests hardly cover."""
+    for family in (*contrib.FAMILIES, *machine_learning.FAMILIES):
+        for case in family(16):
+            data, feeds = case.model_and_feeds()
+            if takes_tensors(model := onnx.load_from_string(data)):
+                yield with_feeds_as_initializers(model, feeds)
 
 
 def file_seeds() -> Iterator[bytes]:
@@ -53,6 +68,7 @@ def file_seeds() -> Iterator[bytes]:
 
 def seeds(cases: list[Path]) -> Iterator[tuple[str, bytes]]:
     yield from (("files", seed) for seed in file_seeds())
+    yield from (("node", seed) for seed in benchmark_seeds())
     seen: Counter[object] = Counter()
     for path in cases:
         model = onnx.load(path, load_external_data=False)
@@ -67,10 +83,8 @@ def seeds(cases: list[Path]) -> Iterator[tuple[str, bytes]]:
             kind = model.graph.input[0].type.WhichOneof("value")
             structure = {"sequence_type": 1, "optional_type": 2}.get(kind, 0)
             yield "files", bytes([structure, 0]) + (data / "input_0.pb").read_bytes()
-        if "expanded" not in path.parent.name and (
-            fixed := with_inputs_as_initializers(model, data)
-        ):
-            yield "node", fixed.SerializeToString()
+        if "expanded" not in path.parent.name and takes_tensors(model):
+            yield "node", with_feeds_as_initializers(model, read_feeds(model.graph, data))
 
 
 def main(output: Path, *folders: Path) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -56,13 +57,16 @@ def time_models(args: argparse.Namespace) -> str:
     timer = Timer(
         args.build, runtimes, args.threads, args.seconds, args.rounds, args.python
     )
+    wrong = [case for case in cases if not timer.is_right(case)]
     rows = []
-    for case in cases:
+    for case in (case for case in cases if case not in wrong):
         rows.append(timer.time(case))
         lines = report.table(rows[-1:], args.threads).splitlines()
         print(*lines[0 if len(rows) == 1 else 2 : 3], sep="\n", flush=True)
     table = report.table(rows, args.threads)
     print(table.splitlines()[-1])
+    if wrong:
+        sys.exit(f"not timed, for a wrong result: {', '.join(case.name for case in wrong)}")
     if args.write and args.group == "suite":
         report.chart(rows, args.threads, ROOT / "docs/performance.svg")
     return table

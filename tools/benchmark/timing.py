@@ -60,12 +60,13 @@ class Timer:
         first_result = report["load_us"] + report["first_run_us"]
         return Figures(report["median_us"], first_result, report["peak_bytes"])
 
-    def time(self, case: Path) -> Row:
+    def is_right(self, case: Path) -> bool:
         checked = self.call([self.build / "bin/onnx-run", "test", case])
         if checked.returncode != 0:
-            sys.exit(
-                f"{case.name} gives no right answer to time:\n{checked.stdout}{checked.stderr}"
-            )
+            print(checked.stdout, checked.stderr, file=sys.stderr)
+        return checked.returncode == 0
+
+    def time(self, case: Path) -> Row:
         samples: dict[tuple[str, int], list[Figures]] = {}
         for threads in self.thread_counts:
             for runtime in self.runtimes * self.rounds:

@@ -9,6 +9,7 @@
 #include "ops/elementwise/chain.hpp"
 #include "ops/elementwise/emitter.hpp"
 #include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/linear/fused.hpp"
 #include "runtime/values/convert.hpp"
 
@@ -54,7 +55,7 @@ std::optional<Clamp> clamp_of(Graph& graph, const Node& node) {
 ValueId addend_of(Editor& editor, const Node* node, ValueId value) {
   if (node == nullptr || (node->op != "Add" && node->op != "Sum") || node->inputs.size() != 2)
     return kNoValue;
-  const ValueId other = node->inputs[node->inputs[0] == value ? 1 : 0];
+  const ValueId other = other_operand(*node, value);
   const bool fits = other != value && editor.graph().peek(other) == nullptr &&
                     editor.dtype(other) == DType::float32;
   return fits ? other : kNoValue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/common/selection.hpp"
 #include "ops/elementwise/emitter.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 #include "ops/quantization/fused.hpp"
@@ -13,29 +14,26 @@ namespace {
 
 bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 
-bool is_among(const Node& node, std::string_view names) {
-  return names.find(" " + node.op + " ") != std::string_view::npos;
-}
-
 /// The operators that do arithmetic, and whose types follow from their inputs alone.
 bool computes(const Node& node) {
-  if (is_among(node, " Cast CastLike BitCast ")) return false;
+  if (lists("Cast CastLike BitCast", node.op)) return false;
   return as_elementwise(node) != nullptr || node.op.starts_with("Reduce") ||
-         is_among(node,
-                  " AveragePool BatchNormalization Conv ConvTranspose Einsum Gemm "
-                  "GlobalAveragePool GlobalMaxPool GroupNormalization InstanceNormalization "
-                  "LayerNormalization LogSoftmax MatMul MaxPool RMSNormalization Resize "
-                  "SimplifiedLayerNormalization Softmax com.microsoft:BiasGelu "
-                  "com.microsoft:FastGelu com.microsoft:Gelu com.microsoft:QuickGelu "
-                  "com.microsoft:SkipLayerNormalization "
-                  "com.microsoft:SkipSimplifiedLayerNormalization ");
+         lists(
+             "AveragePool BatchNormalization Conv ConvTranspose Einsum Gemm GlobalAveragePool "
+             "GlobalMaxPool GroupNormalization InstanceNormalization LayerNormalization LogSoftmax "
+             "MatMul MaxPool RMSNormalization Resize SimplifiedLayerNormalization Softmax "
+             "com.microsoft:BiasGelu com.microsoft:FastGelu com.microsoft:Gelu "
+             "com.microsoft:QuickGelu com.microsoft:SkipLayerNormalization "
+             "com.microsoft:SkipSimplifiedLayerNormalization",
+             node.op);
 }
 
 /// These are widened only if what they read is wide already, so that tables and caches stay small.
 bool moves(const Node& node) {
-  return is_among(node,
-                  " Concat DepthToSpace Expand Flatten Gather Pad Reshape Shape Slice Split "
-                  "Squeeze Tile Transpose Unsqueeze ");
+  return lists(
+      "Concat DepthToSpace Expand Flatten Gather Pad Reshape Shape Slice Split Squeeze Tile "
+      "Transpose Unsqueeze",
+      node.op);
 }
 
 class Widening {

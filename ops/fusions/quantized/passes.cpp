@@ -6,6 +6,7 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/node_sink.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/quantization/codes.hpp"
 #include "ops/quantization/fused.hpp"
 #include "ops/quantization/lowerings.hpp"
@@ -19,11 +20,6 @@ namespace {
 const Tensor* stored(Editor& editor, ValueId value) {
   const Node* source = editor.producer(value, "DequantizeLinear");
   return editor.graph().peek(source != nullptr ? source->inputs[0] : value);
-}
-
-/// The input of a binary node that is not `value`.
-ValueId other_input(const Node& node, ValueId value) {
-  return node.inputs[node.inputs[0] == value ? 1 : 0];
 }
 
 /// Exporters leave constants as nodes, and float weights behind a QuantizeLinear. This folds those,
@@ -94,7 +90,7 @@ void fuse_dynamic(Editor& editor, Node& node) {
   }
   const Node* scaled = editor.only_reader(cast->outputs[0], "Mul");
   if (scaled == nullptr || scaled->version < 7 || (!is_conv && weights->rank() != 2)) return;
-  const Node* scales = editor.producer(other_input(*scaled, cast->outputs[0]), "Mul");
+  const Node* scales = editor.producer(other_operand(*scaled, cast->outputs[0]), "Mul");
   if (scales == nullptr) return;
   const size_t side = editor.graph().peek(scales->inputs[0]) != nullptr ? 0 : 1;
   const Tensor* weight_scale = editor.graph().peek(scales->inputs[side]);
@@ -181,7 +177,7 @@ std::optional<PlainProduct> as_plain_product(Editor& editor, const Node& node,
 ValueId absorb_bias(Editor& editor, ValueId& value, int64_t columns) {
   const Node* sum = editor.only_reader(value, "Add");
   if (sum == nullptr || sum->version < 7) return kNoValue;
-  const ValueId bias = other_input(*sum, value);
+  const ValueId bias = other_operand(*sum, value);
   const Tensor* tensor = stored(editor, bias);
   if (tensor == nullptr || tensor->shape() != Shape{columns}) return kNoValue;
   value = sum->outputs[0];

@@ -6,10 +6,10 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/elementwise/emitter.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 #include "ops/quantization/codes.hpp"
 #include "ops/quantization/fused.hpp"
-#include "runtime/values/convert.hpp"
 
 namespace onnxrun {
 namespace {
@@ -25,12 +25,6 @@ struct Conversion {
     return dtype == other.dtype && by.scale == other.by.scale && by.zero == other.by.zero;
   }
 };
-
-std::optional<double> constant_scalar(Editor& editor, ValueId value) {
-  const Tensor* tensor = editor.graph().peek(value);
-  if (tensor == nullptr || tensor->size() != 1) return std::nullopt;
-  return to_real(*editor.graph().constant(value));
-}
 
 std::optional<Conversion> as_conversion(Editor& editor, const Node* node) {
   if (node == nullptr || node->schema == nullptr) return std::nullopt;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/values/convert.hpp"
-
 namespace onnxrun {
 namespace {
 
@@ -17,13 +15,9 @@ Node* unless_legacy(Node* node) {
 }  // namespace
 
 std::optional<double> Spelling::scalar(ValueId value) {
-  const Tensor* tensor = value == kNoValue ? nullptr : editor_.graph().peek(value);
-  if (!tensor || tensor->size() != 1 ||
-      !(is_float(tensor->dtype()) || is_integer(tensor->dtype()))) {
-    return std::nullopt;
-  }
-  rank_ = std::max(rank_, tensor->rank());
-  return to_real(*editor_.graph().constant(value));
+  const std::optional<double> number = constant_scalar(editor_, value);
+  if (number) rank_ = std::max(rank_, editor_.graph().peek(value)->rank());
+  return number;
 }
 
 Node* Spelling::made_by(ValueId value, std::string_view op) const {

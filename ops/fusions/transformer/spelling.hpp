@@ -5,14 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/passes/editor.hpp"
+#include "ops/fusions/operands.hpp"
 
 namespace onnxrun {
-
-/// The operand of a binary node that is not `value`.
-inline ValueId other_operand(const Node& node, ValueId value) {
-  return node.inputs[node.inputs[0] == value ? 1 : 0];
-}
 
 /// coefficient * factors[0] * factors[1] * ...
 struct Monomial {

@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/kernels/simd/register_tile-inl.hpp"
 #include "ops/kernels/simd/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,44 +22,12 @@ constexpr size_t kRows = 6;
 // A strip of B this deep stays in the first-level cache.
 constexpr size_t kDepth = 128;
 
-template <class V>
-HWY_INLINE V multiply_add(V a, V b, V sum) {
-  if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
-    return hn::MulAdd(a, b, sum);
-  } else {
-    return hn::Add(hn::Mul(a, b), sum);
-  }
-}
-
-// Adds to a tile of C, which is kPanelVectors wide. Rows past the last repeat it and are dropped.
-template <class T>
-void add_tile(size_t rows, size_t depth, const T* a, size_t a_stride, const T* strip, T* tile) {
-  const hn::ScalableTag<T> d;
-  constexpr size_t kLanes = hn::MaxLanes(d);
-  hn::Vec<decltype(d)> sums[kRows * kPanelVectors];
-  const T* a_rows[kRows];
-  ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) a_rows[r] = a + std::min(r, rows - 1) * a_stride;
-  ONNXRUN_UNROLLED
-  for (auto& sum : sums) sum = hn::Zero(d);
-  for (size_t k = 0; k < depth; ++k, strip += kPanelVectors * kLanes) {
-    ONNXRUN_UNROLLED
-    for (size_t i = 0; i < kRows * kPanelVectors; ++i) {
-      sums[i] = multiply_add(hn::Set(d, a_rows[i / kPanelVectors][k]),
-                             hn::Load(d, strip + i % kPanelVectors * kLanes), sums[i]);
-    }
-  }
-  ONNXRUN_UNROLLED
-  for (size_t i = 0; i < kRows * kPanelVectors; ++i) hn::Store(sums[i], d, tile + i * kLanes);
-}
-
 template <class T>
 void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const T* b, T* c) {
   const hn::ScalableTag<T> d;
   constexpr size_t kLanes = hn::MaxLanes(d);
   constexpr size_t kWidth = kPanelVectors * kLanes;
   HWY_ALIGN T strip[kDepth * kWidth];
-  HWY_ALIGN T tile[kRows * kWidth];
   if (columns == 1) {
     for (size_t row = 0; row < rows; ++row, a += depth) {
       auto sums = hn::Zero(d);
@@ -74,14 +43,10 @@ void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const
     // Nothing in B is used twice, so it is read where it lies.
     for (size_t k = 0; k < depth; ++k, b += columns) {
       const auto factor = hn::Set(d, a[k]);
-      size_t i = 0;
-      for (; i + kLanes <= columns; i += kLanes) {
-        hn::StoreU(multiply_add(factor, hn::LoadU(d, b + i), hn::LoadU(d, c + i)), d, c + i);
-      }
-      const size_t rest = columns - i;
-      if (rest > 0)
-        store_n(multiply_add(factor, load_n(d, b + i, rest), load_n(d, c + i, rest)), d, c + i,
-                rest);
+      for_vectors<kLanes>(columns, [&](size_t i, size_t n) HWY_ATTR {
+        store_up_to(multiply_add(factor, load_up_to(d, b + i, n), load_up_to(d, c + i, n)), d,
+                    c + i, n);
+      });
     }
     return;
   }
@@ -95,15 +60,18 @@ void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const
       }
       for (size_t row = 0; row < rows; row += kRows) {
         const size_t height = std::min(kRows, rows - row);
-        add_tile(height, count, a + row * depth + first, depth, strip, tile);
+        RegisterTile<T, kRows, kPanelVectors> sums;
+        HWY_ALIGN T tile[kRows * kWidth];
+        sums.each([&](auto& sum, int, int64_t) HWY_ATTR { sum = hn::Zero(d); });
+        sums.add_product(a + row * depth + first, height, depth, 1, strip, kWidth, count);
+        sums.each([&](auto& sum, int r, int64_t i)
+                      HWY_ATTR { hn::Store(sum, d, tile + r * kWidth + i); });
         for (size_t r = 0; r < height; ++r) {
           T* to = c + (row + r) * columns + column;
           const T* from = tile + r * kWidth;
-          size_t i = 0;
-          for (; i + kLanes <= width; i += kLanes) {
-            hn::StoreU(hn::Add(hn::LoadU(d, to + i), hn::Load(d, from + i)), d, to + i);
-          }
-          for (; i < width; ++i) to[i] += from[i];
+          for_vectors<kLanes>(width, [&](size_t i, size_t n) HWY_ATTR {
+            store_up_to(hn::Add(load_up_to(d, to + i, n), hn::Load(d, from + i)), d, to + i, n);
+          });
         }
       }
     }

@@ -18,28 +18,6 @@ using Words = hn::RebindToUnsigned<Floats>;
 /// As many codes as there are floats in a vector.
 using Codes = hn::Rebind<uint8_t, Floats>;
 
-/// Like load_n and store_n, but without a mask where the vector is known to be whole.
-template <class D>
-HWY_INLINE hn::Vec<D> load_up_to(D d, const hn::TFromD<D>* source, size_t count) {
-  return count >= hn::MaxLanes(d) ? hn::LoadU(d, source) : load_n(d, source, count);
-}
-template <class D>
-HWY_INLINE void store_up_to(hn::Vec<D> vector, D d, hn::TFromD<D>* target, size_t count) {
-  if (count >= hn::MaxLanes(d)) {
-    hn::StoreU(vector, d, target);
-  } else {
-    store_n(vector, d, target, count);
-  }
-}
-
-/// Calls step(first, lanes) over [0, count). `lanes` is a constant in all but the last call.
-template <size_t kLanes = kFloatLanes, class Step>
-HWY_INLINE void for_vectors(size_t count, const Step& step) {
-  size_t first = 0;
-  for (; first + kLanes <= count; first += kLanes) step(first, kLanes);
-  if (first < count) step(first, count - first);
-}
-
 /// Reads codes as their distances from the zero point.
 class CodeReader {
  public:

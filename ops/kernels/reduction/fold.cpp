@@ -154,12 +154,10 @@ void finish_vectors(float* values, size_t count, Finish finish) {
   const Floats d;
   const FloatVector divisor = hn::Set(d, static_cast<float>(finish.divisor));
   for (size_t i = 0; i < count; i += kFloatLanes) {
-    const size_t some = std::min(kFloatLanes, count - i);
-    const bool whole = some == kFloatLanes;
-    FloatVector x = whole ? hn::LoadU(d, values + i) : load_n(d, values + i, some);
+    FloatVector x = load_up_to(d, values + i, count - i);
     if (finish.divisor != 1) x = hn::Div(x, divisor);
     if (finish.root) x = hn::Sqrt(x);
-    whole ? hn::StoreU(x, d, values + i) : store_n(x, d, values + i, some);
+    store_up_to(x, d, values + i, count - i);
   }
 }
 

@@ -12,6 +12,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 
+template <class V>
+HWY_INLINE V multiply_add(V a, V b, V sum) {
+  if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
+    return hn::MulAdd(a, b, sum);
+  } else {
+    return hn::Add(hn::Mul(a, b), sum);
+  }
+}
+
 /// A small matrix product held in registers, for kernels that go on to use it while it is hot.
 /// The left operand is read where it lies, under any strides.
 template <class T, int kRows, int kVectors>
@@ -38,7 +47,7 @@ struct RegisterTile {
     }
     for (int64_t at = 0; depth > 0; --depth, at += a_depth_stride, b += b_stride) {
       each([&](VectorOf<T>& sum, int row, int64_t column) {
-        sum = hn::MulAdd(splat(a_rows[row][at]), hn::LoadU(d, b + column), sum);
+        sum = multiply_add(splat(a_rows[row][at]), hn::LoadU(d, b + column), sum);
       });
     }
   }
