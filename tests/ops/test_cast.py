@@ -54,7 +54,9 @@ def test_narrowing_rounds_to_nearest_even():
 def test_wide_numbers_are_rounded_to_float16_once():
     exact = np.unique(every_value("float16")[:0x7C00].astype(float))
     ties = (exact[1:] + exact[:-1]) / 2
-    doubles = np.concatenate([ties, np.nextafter(ties, 0), -np.nextafter(ties, 1e9), [1e300, 1e-300]])
+    doubles = np.concatenate(
+        [ties, np.nextafter(ties, 0), -np.nextafter(ties, 1e9), [1e300, 1e-300]]
+    )
     arrays = [doubles, np.arange(-70_000, 70_000), np.arange(-70_000, 70_000, dtype="int32") * 257]
     with np.errstate(over="ignore"):
         expected = [x.astype(float).astype("float16") for x in arrays]

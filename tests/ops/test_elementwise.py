@@ -138,8 +138,9 @@ def test_narrow_integers_on_each_target(rng):
     cases, expected = [], []
     for dtype in ("int8", "uint8", "int32"):
         limits = np.iinfo(dtype)
-        edges = np.array([limits.min, limits.min + 1, -1, 1, limits.max - 1, limits.max]).astype(dtype)
-        a, b = rng.integers(limits.min, limits.max, (2, 301), dtype)
+        least, most = limits.min, limits.max
+        edges = np.array([least, least + 1, -1, 1, most - 1, most]).astype(dtype)
+        a, b = rng.integers(least, most, (2, 301), dtype)
         a, b = np.append(a, edges.repeat(6)), np.append(b, np.tile(edges, 6))
         b[b == 0] = 3
         rest = np.fmod(a.astype(int), b)

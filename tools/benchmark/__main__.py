@@ -54,9 +54,7 @@ def time_models(args: argparse.Namespace) -> str:
     runtimes = [OURS, PEER]
     if args.group in WITH_OPENVINO and not args.no_openvino:
         runtimes.append("openvino")
-    timer = Timer(
-        args.build, runtimes, args.threads, args.seconds, args.rounds, args.python
-    )
+    timer = Timer(args.build, runtimes, args.threads, args.seconds, args.rounds, args.python)
     wrong = [case for case in cases if not timer.is_right(case)]
     rows = []
     for case in (case for case in cases if case not in wrong):

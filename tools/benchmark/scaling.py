@@ -77,7 +77,8 @@ def measure(build: Path, text: str, rounds: int) -> tuple[float, float]:
     """The least microseconds from the file to the first result, and the peak in bytes."""
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(onnx.parser.parse_model(HEAD + text), file.name)
-        command = [build / "bin/onnx-run", "bench", file.name, "--threads=1", "--seconds=0", "--json"]
+        options = ["--threads=1", "--seconds=0", "--json"]
+        command = [str(build / "bin/onnx-run"), "bench", file.name, *options]
         runs = [subprocess.run(command, capture_output=True, check=True) for _ in range(rounds)]
     reports = [json.loads(run.stdout) for run in runs]
     return min(r["load_us"] + r["first_run_us"] for r in reports), reports[0]["peak_bytes"]
