@@ -8,7 +8,8 @@
 namespace onnxrun {
 namespace {
 
-Kernel rotary_embedding(Prepare& op) {
+template <class T>
+Kernel rotary_embedding_in(Prepare& op) {
   enum : size_t { kX, kCos, kSin, kPositions };
   const Attributes& attributes = op.attributes();
   const Heads x = Heads::of(op.shape(kX), attributes.integer_or("num_heads", 0));
@@ -26,12 +27,20 @@ Kernel rotary_embedding(Prepare& op) {
   op.allow_in_place(0, kX);
   return [=](Run& run) {
     const int64_t* positions = run.in<int64_t>(kPositions);
-    tables.apply(run, x, run.in<float>(kX), x.strides, run.out<float>(0),
-                 [&](int64_t b, int64_t token) {
-                   const int64_t index = b * strides[0] + token * strides[1];
-                   return positions ? positions[index] : index;
-                 });
+    tables.apply(run, x, run.in<T>(kX), x.strides, run.out<T>(0), [&](int64_t b, int64_t token) {
+      const int64_t index = b * strides[0] + token * strides[1];
+      return positions ? positions[index] : index;
+    });
   };
+}
+
+// There is so little arithmetic that separate conversions would take most of the time.
+Kernel rotary_embedding(Prepare& op) {
+  const bool interleaved = op.attributes().integer("interleaved") != 0;
+  if (op.dtype(0) == DType::float16 && Rotation::takes_float16(interleaved)) {
+    return rotary_embedding_in<uint16_t>(op);
+  }
+  return widened<rotary_embedding_in<float>>(op);
 }
 
 Kernel contrib_rotary_embedding(Prepare& op) {
@@ -61,7 +70,7 @@ Kernel contrib_rotary_embedding(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"RotaryEmbedding", {23}, widened<rotary_embedding>},
+    {"RotaryEmbedding", {23}, rotary_embedding},
     {"com.microsoft:RotaryEmbedding", {1}, widened<contrib_rotary_embedding>},
 };
 
@@ -82,10 +91,11 @@ RotaryTables::RotaryTables(const Prepare& op, size_t cos_input, int64_t depth, i
           rotation_.pairs);
 }
 
-void RotaryTables::apply(Run& run, const Heads& heads, const float* x, const HeadStrides& y_strides,
-                         float* y, FunctionRef<int64_t(int64_t, int64_t)> position) const {
-  const float* cos = run.in<float>(cos_input_);
-  const float* sin = run.in<float>(cos_input_ + 1);
+template <class T>
+void RotaryTables::apply(Run& run, const Heads& heads, const T* x, const HeadStrides& y_strides,
+                         T* y, FunctionRef<int64_t(int64_t, int64_t)> position) const {
+  const T* cos = run.in<T>(cos_input_);
+  const T* sin = run.in<T>(cos_input_ + 1);
   if (heads.heads == 0 || heads.depth == 0) return;
   const auto rotate_tokens = [&](size_t first, size_t last, size_t) {
     for (int64_t i = first; i < last; ++i) {
@@ -102,6 +112,8 @@ void RotaryTables::apply(Run& run, const Heads& heads, const float* x, const Hea
   run.pool().for_ranges(heads.batch * heads.positions, heads.heads * (4 + 0.1 * heads.depth),
                         rotate_tokens);
 }
+template void RotaryTables::apply(Run&, const Heads&, const float*, const HeadStrides&, float*,
+                                  FunctionRef<int64_t(int64_t, int64_t)>) const;
 
 std::span<const OpRow> rotary_ops() { return selected<kRows>(); }
 

@@ -13,7 +13,8 @@ class RotaryTables {
                bool interleaved);
 
   /// Rotates every head of every token by the row position(batch entry, token).
-  void apply(Run& run, const Heads& heads, const float* x, const HeadStrides& y_strides, float* y,
+  template <class T>
+  void apply(Run& run, const Heads& heads, const T* x, const HeadStrides& y_strides, T* y,
              FunctionRef<int64_t(int64_t, int64_t)> position) const;
 
  private:

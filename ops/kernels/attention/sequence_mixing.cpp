@@ -17,40 +17,73 @@ HWY_INLINE void turn(FloatVector& a, FloatVector& b, FloatVector cos, FloatVecto
   a = real;
 }
 
-HWY_INLINE void rotate_head(const Rotation& rotation, const float* x, const float* cos,
-                            const float* sin, float* y) {
+HWY_INLINE void turn_neighbours(int64_t pairs, const float* x, const float* cos, const float* sin,
+                                float* y) {
   const Floats d;
-  const int64_t pairs = rotation.pairs;
-  if (rotation.interleaved) {
-    int64_t i = 0;
-    for (; i + kFloatLanes <= pairs; i += kFloatLanes) {
-      FloatVector a;
-      FloatVector b;
-      hn::LoadInterleaved2(d, x + 2 * i, a, b);
-      turn(a, b, hn::LoadU(d, cos + i), hn::LoadU(d, sin + i));
-      hn::StoreInterleaved2(a, b, d, y + 2 * i);
-    }
-    for (; i < pairs; ++i) {
-      const float a = x[2 * i];
-      const float b = x[2 * i + 1];
-      y[2 * i] = cos[i] * a - sin[i] * b;
-      y[2 * i + 1] = sin[i] * a + cos[i] * b;
-    }
-  } else {
-    Line<float>::row(pairs).each([=](auto at) {
-      FloatVector a = at.load(x);
-      FloatVector b = at.load(x + pairs);
-      turn(a, b, at.load(cos), at.load(sin));
-      at.store(a, y);
-      at.store(b, y + pairs);
-    });
+  int64_t i = 0;
+  for (; i + kFloatLanes <= pairs; i += kFloatLanes) {
+    FloatVector a;
+    FloatVector b;
+    hn::LoadInterleaved2(d, x + 2 * i, a, b);
+    turn(a, b, hn::LoadU(d, cos + i), hn::LoadU(d, sin + i));
+    hn::StoreInterleaved2(a, b, d, y + 2 * i);
   }
-  if (x != y) std::copy(x + 2 * pairs, x + rotation.depth, y + 2 * pairs);
+  for (; i < pairs; ++i) {
+    const float a = x[2 * i];
+    const float b = x[2 * i + 1];
+    y[2 * i] = cos[i] * a - sin[i] * b;
+    y[2 * i + 1] = sin[i] * a + cos[i] * b;
+  }
 }
 
-void rotate(Rotation rotation, int64_t heads, const float* x, int64_t x_stride, const float* cos,
-            const float* sin, float* y, int64_t y_stride) {
-  for (; heads > 0; --heads, x += x_stride, y += y_stride) rotate_head(rotation, x, cos, sin, y);
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+template <class T>
+HWY_INLINE FloatVector load(const T* source, size_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    return load_up_to(Floats(), source, count);
+  } else {
+    const auto bits = load_up_to(hn::RebindToUnsigned<Halves>(), source, count);
+    return hn::PromoteTo(Floats(), hn::BitCast(Halves(), bits));
+  }
+}
+
+template <class T>
+HWY_INLINE void store(FloatVector vector, T* target, size_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    store_up_to(vector, Floats(), target, count);
+  } else {
+    const hn::RebindToUnsigned<Halves> bits;
+    store_up_to(hn::BitCast(bits, hn::DemoteTo(Halves(), vector)), bits, target, count);
+  }
+}
+
+template <class T>
+HWY_INLINE void turn_apart(int64_t pairs, const T* x, const T* cos, const T* sin, T* y) {
+  for_vectors(pairs, [=](size_t i, size_t lanes) HWY_ATTR {
+    FloatVector a = load(x + i, lanes);
+    FloatVector b = load(x + pairs + i, lanes);
+    turn(a, b, load(cos + i, lanes), load(sin + i, lanes));
+    store(a, y + i, lanes);
+    store(b, y + pairs + i, lanes);
+  });
+}
+
+template <class T>
+void rotate(Rotation rotation, int64_t heads, const T* x, int64_t x_stride, const T* cos,
+            const T* sin, T* y, int64_t y_stride) {
+  const auto [depth, pairs, interleaved] = rotation;
+  // The baseline never meets float16; see takes_float16().
+  if constexpr (std::is_same_v<T, float> || HWY_TARGET <= HWY_AVX2) {
+    for (; heads > 0; --heads, x += x_stride, y += y_stride) {
+      if (!interleaved) {
+        turn_apart(pairs, x, cos, sin, y);
+      } else if constexpr (std::is_same_v<T, float>) {
+        turn_neighbours(pairs, x, cos, sin, y);
+      }
+      if (x != y) std::copy(x + 2 * pairs, x + depth, y + 2 * pairs);
+    }
+  }
 }
 
 void weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
@@ -82,9 +115,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-void Rotation::operator()(int64_t heads, const float* x, int64_t x_stride, const float* cos,
-                          const float* sin, float* y, int64_t y_stride) const {
-  ONNXRUN_DISPATCH(rotate)(*this, heads, x, x_stride, cos, sin, y, y_stride);
+template <class T>
+void Rotation::operator()(int64_t heads, const T* x, int64_t x_stride, const T* cos, const T* sin,
+                          T* y, int64_t y_stride) const {
+  ONNXRUN_DISPATCH(rotate<T>)(*this, heads, x, x_stride, cos, sin, y, y_stride);
+}
+template void Rotation::operator()(int64_t, const float*, int64_t, const float*, const float*,
+                                   float*, int64_t) const;
+template void Rotation::operator()(int64_t, const uint16_t*, int64_t, const uint16_t*,
+                                   const uint16_t*, uint16_t*, int64_t) const;
+
+bool Rotation::takes_float16(bool interleaved) {
+  return !interleaved && simd_level() != SimdLevel::baseline;
 }
 
 void add_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,

@@ -1,6 +1,6 @@
 #pragma once
 
-// Small float32 kernels that work on one token.
+// Small kernels that work on one token, in float32.
 
 #include <cstdint>
 
@@ -10,8 +10,11 @@ namespace onnxrun {
 struct Rotation {
   /// Turns the first `pairs` pairs of each head's `depth` elements and copies the rest. A pair is
   /// two neighbours if `interleaved`, otherwise two elements `pairs` apart. `y` may be `x`.
-  void operator()(int64_t heads, const float* x, int64_t x_stride, const float* cos,
-                  const float* sin, float* y, int64_t y_stride) const;
+  template <class T>
+  void operator()(int64_t heads, const T* x, int64_t x_stride, const T* cos, const T* sin, T* y,
+                  int64_t y_stride) const;
+  /// Whether T may be uint16_t, for the bits of float16, as well as float.
+  static bool takes_float16(bool interleaved);
 
   int64_t depth;
   int64_t pairs;
