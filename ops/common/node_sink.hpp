@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/common/composite.hpp"
+#include "runtime/graph/check.hpp"
 #include "runtime/passes/editor.hpp"
 
 namespace onnxrun {
@@ -34,18 +35,26 @@ class CompositeSink final : public NodeSink {
 
 class EditorSink final : public NodeSink {
  public:
-  explicit EditorSink(Editor& editor) : editor_(editor) {}
+  EditorSink(Editor& editor, const Node& lowered) : editor_(editor), lowered_(lowered) {}
 
   std::vector<ValueId> add_many(size_t count, std::string_view op, std::vector<ValueId> inputs,
                                 Attributes attributes) override {
     std::vector<ValueId> outputs(count);
     for (ValueId& output : outputs) output = editor_.add_value();
-    return editor_.replace(outputs, op, std::move(inputs), std::move(attributes)).outputs;
+    const Node& made = editor_.replace(outputs, op, std::move(inputs), std::move(attributes));
+    // Later passes trust the types, and the lowered node's own schema may have allowed more.
+    try {
+      check_input_types(made, editor_.registry(), editor_.graph());
+    } catch (const Error& error) {
+      fail("{}: as {}, {}", describe(lowered_, editor_.graph()), op, error.what());
+    }
+    return outputs;
   }
   ValueId constant(Tensor tensor) override { return editor_.add_constant(std::move(tensor)); }
 
  private:
   Editor& editor_;
+  const Node& lowered_;
 };
 
 }  // namespace onnxrun

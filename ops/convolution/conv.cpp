@@ -1,7 +1,5 @@
 // Conv and ConvTranspose as ONNX lays them out. Only float64 is computed here.
 
-#include <vector>
-
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/convolution/weights.hpp"

@@ -3,7 +3,6 @@
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families.hpp"
-#include "ops/quantization/codes.hpp"
 #include "ops/quantization/fused.hpp"
 
 namespace onnxrun {

@@ -1,4 +1,3 @@
-#include <optional>
 #include <variant>
 
 #include "ops/common/operator.hpp"

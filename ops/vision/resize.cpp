@@ -1,6 +1,5 @@
 // Resize and Upsample. Interpolation is separable, so each axis gets a table of its own.
 
-#include <cstring>
 #include <optional>
 
 #include "ops/common/operator.hpp"

@@ -164,6 +164,14 @@ void check_input_types(const Node& node, const Registry& registry,
   }
 }
 
+void check_input_types(const Node& node, const Registry& registry, const Graph& graph) {
+  check_input_types(node, registry, [&](size_t input) -> TypeTag {
+    const ValueId value = node.inputs[input];
+    if (value == kNoValue || graph.values[value].dtype == DType::undefined) return {};
+    return {Value::Kind::tensor, graph.values[value].dtype};
+  });
+}
+
 void infer_types(const Node& node, Graph& graph) {
   if (node.schema == nullptr) return;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -178,11 +186,7 @@ void check_graph(Graph& graph, const Registry& registry) {
     try {
       registry.bind(node, Author::model);
       keep_required_outputs(node, graph);
-      check_input_types(node, registry, [&](size_t input) -> TypeTag {
-        const ValueId value = node.inputs[input];
-        if (value == kNoValue || graph.values[value].dtype == DType::undefined) return {};
-        return {Value::Kind::tensor, graph.values[value].dtype};
-      });
+      check_input_types(node, registry, graph);
       infer_types(node, graph);
       check_bodies(node, graph, registry);
     } catch (const Error& error) {

@@ -26,6 +26,8 @@ struct TypeTag {
 /// Throws unless a bound node's schema allows the types of its inputs.
 void check_input_types(const Node& node, const Registry& registry,
                        FunctionRef<TypeTag(size_t input)> type_of);
+/// The same, for as much as its graph knows of them.
+void check_input_types(const Node& node, const Registry& registry, const Graph& graph);
 
 /// Records the element types of a bound node's outputs, where they follow without running it.
 void infer_types(const Node& node, Graph& graph);

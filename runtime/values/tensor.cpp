@@ -1,7 +1,6 @@
 #include "onnxrun/tensor.hpp"
 
 #include <cstring>
-#include <vector>
 
 #include "runtime/base/buffer.hpp"
 #include "runtime/base/fail.hpp"

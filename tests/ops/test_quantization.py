@@ -273,3 +273,11 @@ def test_bad_input():
     check_error(node("DequantizePacked", x[0], format="gguf:q4_0", shape=[32]), "blocks")
     how = {"K": 32, "N": 2, "block_size": 32}
     check_error(node("com.microsoft:MatMulNBits", f32(x), x, f32([1, 1]), **how), "do not hold")
+
+
+@pytest.mark.parametrize("zero", [f32("inf"), f32(3), i8(3)])
+def test_fusion_does_not_hide_a_zero_point_of_another_type(zero):
+    g = Graph()
+    x = g.input(np.zeros([2, 3], u8))
+    y = g.op("com.microsoft:QLinearConcat", f32(0.5), u8(3), x, f32(0.5), zero, axis=0)
+    check_error(g.case(y), "QLinearConcat.*input 2 is")

@@ -53,7 +53,7 @@ void lower(Editor& editor, Node& node) {
     const Tensor* filters = editor.graph().peek(node.inputs[node.op == "QLinearConv" ? 3 : 1]);
     quantized.rank = filters != nullptr ? filters->rank() : 0;
   }
-  EditorSink sink(editor);
+  EditorSink sink(editor, node);
   const ValueId output = node.outputs[0];
   const ValueId lowered = lower_quantized(sink, quantized);
   if (lowered == kNoValue) return;

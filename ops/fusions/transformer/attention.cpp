@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "ops/fusions/transformer/passes.hpp"
 #include "ops/fusions/transformer/spelling.hpp"

@@ -6,7 +6,7 @@ namespace onnxrun {
 void lower_contrib_operators(Graph& graph, const Registry& registry) {
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
     if (!has_lowering(node) || !is_float(editor.dtype(node.inputs[0]))) return;
-    EditorSink sink(editor);
+    EditorSink sink(editor, node);
     const std::vector<ValueId> outputs = node.outputs;
     const auto lowered = lower_contrib(sink, node, node.inputs, editor.dtype(node.inputs[0]));
     for (size_t i = 0; i < lowered.size(); ++i) {

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "ops/fusions/transformer/passes.hpp"
 #include "ops/fusions/transformer/spelling.hpp"

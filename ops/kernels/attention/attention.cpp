@@ -1,7 +1,5 @@
 #include "ops/kernels/attention/attention.hpp"
 
-#include "ops/kernels/copy/strided_copy.hpp"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/attention/attention.cpp"
 #include <hwy/foreach_target.h>

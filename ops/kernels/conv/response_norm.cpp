@@ -1,7 +1,6 @@
 #include "ops/kernels/conv/response_norm.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/response_norm.cpp"

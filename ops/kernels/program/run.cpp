@@ -3,7 +3,6 @@
 #include "ops/kernels/program/program.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "ops/kernels/program/tile_moves.hpp"
 #include "runtime/base/system.hpp"

@@ -1,7 +1,6 @@
 #include "ops/kernels/reduction/fold.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
