@@ -26,6 +26,28 @@ class ScratchLayout {
   size_t bytes_ = 0;
 };
 
+// The part of an image that is computed at a time. Where a ConvTranspose's filters tile the first
+// axis, that is a band of lines whose phases stay in cache until they are interleaved.
+Window band_of(const ConvWeights& weights, const Window& window) {
+  constexpr size_t kCachedFloats = 1 << 16;
+  Window band = weights.computed_window(window);
+  const int64_t lines = band.output[0];
+  if (weights.phases == 1 || band.kernel[0] != 1 || window.pads_begin[0] != 0 ||
+      band.input[0] != lines || window.input[0] != lines * window.strides[0]) {
+    return band;
+  }
+  // Each band reads all the weights again.
+  const size_t fewest = std::max(kCachedFloats, 4 * packed_size(weights.filters));
+  const size_t line = band.output.slice(1).elements() * weights.results * weights.phases;
+  const auto least = static_cast<int64_t>(ceil_div(fewest, line));
+  for (int64_t count = least; count <= std::min(lines / 2, 8 * least); ++count) {
+    if (lines % count != 0) continue;
+    band.input[0] = band.output[0] = count;
+    break;
+  }
+  return band;
+}
+
 class FusedConv {
  public:
   FusedConv(Prepare& op, const ConvWeights& weights, const Window& window, size_t stride,
@@ -33,14 +55,17 @@ class FusedConv {
       : weights_(weights),
         window_(window),
         computed_(weights.computed_window(window)),
+        band_(band_of(weights, window)),
         batch_(op.shape(kData)[0]),
+        bands_(band_.output == computed_.output ? 1
+                                                : batch_ * (computed_.output[0] / band_.output[0])),
         y_offset_(op.attributes().integer_or("offset", 0)),
         y_stride_(stride),
         slope_(op.attributes().real_or("slope", 1)),
         is_packed_(op.attributes().has("filter_shape")),
         epilogue_(std::move(epilogue)),
-        convolution_(weights.filters, batch_, computed_, op.constant(kWeights) != nullptr,
-                     slope_ != 1, op.threads()) {
+        convolution_(weights.filters, bands_ == 1 ? batch_ : 1, band_,
+                     op.constant(kWeights) != nullptr, slope_ != 1, op.threads()) {
     const Filters& filters = weights.filters;
     const size_t computed_results = filters.groups * filters.outputs;
     const size_t computed_size = image_shape(batch_, computed_.output, computed_results).elements();
@@ -54,7 +79,7 @@ class FusedConv {
     }
     if (weights.phases > 1) {
       bias_at_ = layout_.add_floats(computed_results);
-      phases_at_ = layout_.add_floats(computed_size);
+      phases_at_ = layout_.add_floats(computed_size / bands_);
     }
   }
 
@@ -102,15 +127,19 @@ class FusedConv {
       }
       phased.bias = floats_at(bias_at_);
     }
-    convolution_.run(phased, scratch + layout_.bytes(), run.pool());
-    const size_t pixels = run.output(0).size() / y_stride_;
-    run.pool().for_ranges(
-        pixels, 1 + 0.1 * weights_.results, [&](size_t first, size_t last, size_t thread) {
-          interleave(phased.y, first, last, operands.y);
-          if (operands.finish)
-            operands.finish({first, last - first, 0, static_cast<size_t>(weights_.results)},
-                            thread);
-        });
+    const size_t pixels = run.output(0).size() / y_stride_ / bands_;
+    const size_t results = weights_.results;
+    for (size_t band = 0; band < bands_; ++band) {
+      phased.x = operands.x + band * (run.input(kData).size() / bands_);
+      convolution_.run(phased, scratch + layout_.bytes(), run.pool());
+      run.pool().for_ranges(
+          pixels, 1 + 0.1 * results, [&](size_t first, size_t last, size_t thread) {
+            // A band is laid out as the first lines of the image are.
+            interleave(phased.y, first, last, operands.y + band * pixels * y_stride_);
+            if (operands.finish)
+              operands.finish({band * pixels + first, last - first, 0, results}, thread);
+          });
+    }
   }
 
  private:
@@ -181,7 +210,9 @@ class FusedConv {
   ConvWeights weights_;
   Window window_;
   Window computed_;
+  Window band_;
   size_t batch_;
+  size_t bands_;
   size_t y_offset_;
   size_t y_stride_;
   float slope_;

@@ -5,6 +5,7 @@ import pytest
 
 from harness import (
     FLOATS,
+    Graph,
     assert_same,
     check,
     check_changing_shapes,
@@ -165,6 +166,26 @@ def test_auto_pad_uses_the_dilated_extent(rng, auto_pad, pads):
 def test_conv_transpose_derives_its_pads(rng, attributes):
     x, w = draw(rng, "float32", [2, 3, 4, 4]), draw(rng, "float32", [3, 2, 3, 3])
     check(node("ConvTranspose", x, w, strides=[2, 3], **attributes), oracles=[ort])
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "attributes"),
+    [
+        ([2, 4, 96, 50], [2, 2], {"strides": [2, 2]}),
+        ([1, 4, 97, 50], [2, 2], {"strides": [2, 2]}),
+        ([2, 4, 96, 50], [3, 3], {"strides": [3, 2], "pads": [0, 1, 0, 1], "group": 2}),
+        ([1, 4, 96, 99], [1, 4], {"strides": [2, 2], "output_padding": [1, 0], "group": 4}),
+        ([1, 4, 96, 50], [2, 2], {"strides": [2, 2], "pads": [0, 0, 1, 0]}),
+        ([2, 4, 9000], [2], {"strides": [2]}),
+        ([1, 4, 12, 20, 20], [2, 2, 2], {"strides": [2, 2, 2]}),
+    ],
+)
+def test_conv_transpose_large_enough_for_bands(rng, shape, kernel, attributes):
+    g = Graph()
+    w = draw(rng, "float32", [4, 12 // attributes.get("group", 1), *kernel])
+    x = g.input(draw(rng, "float32", shape))
+    y = g.op("ConvTranspose", x, w, draw(rng, "float32", [12]), **attributes)
+    check(g.case(g.op("Tanh", y)), oracles=[ort], atol=1e-5)
 
 
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
