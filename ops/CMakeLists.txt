@@ -5,13 +5,15 @@ target_include_directories(onnxrun_ops PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/genera
 target_link_libraries(onnxrun_ops PUBLIC onnxrun_runtime onnxrun_simd)
 # Nothing here asks for a type at run time, and each kernel's lambda would have a long name.
 target_compile_options(onnxrun_ops PRIVATE $<$<CONFIG:Release>:-fno-rtti>)
+set(small_families
+  attention contrib control/scan control/sequence convolution elementwise/cast elementwise/cast_text
+  elementwise/special linear ml/categories ml/maps ml/svm ml/trees movement/move movement/pad
+  movement/rearrange movement/reshape normalization pooling/global pooling/lrn pooling/unpool
+  quantization reduction/reduce sorting/unique training vision/interpolation vision/resize_geometry)
+list(TRANSFORM small_families PREPEND families/)
 onnxrun_compile_for_size(
-  attention common/channels_last common/composite common/widened contrib control/scan convolution
-  einsum elementwise/cast elementwise/cast_text elementwise/special fusions linear ml/categories
-  ml/maps ml/svm ml/trees movement/move movement/pad movement/rearrange movement/reshape
-  normalization pooling/global pooling/lrn pooling/unpool quantization recurrent reduction/reduce
-  sequence sorting/unique training vision/interpolation vision/resize_geometry)
+  common/channels_last common/composite common/widened fusions ${small_families})
 # Lets `#pragma omp simd` vectorise a loop; it needs no library.
-file(GLOB sources ml/*.cpp random/*.cpp vision/*.cpp)
+file(GLOB sources families/ml/*.cpp families/random/*.cpp families/vision/*.cpp)
 set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)
-include(quantization/gguf_codebooks.cmake)
+include(families/quantization/gguf_codebooks.cmake)

@@ -14,6 +14,8 @@ BUILD = Path(os.environ.get("ONNXRUN_BUILD_DIR", ROOT / "build")).resolve()
 # The environment carries the package to the processes that tests start.
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = str(BUILD / "python")
+# ONNX Runtime reports to its maker unless it is told not to.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")

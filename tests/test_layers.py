@@ -9,6 +9,7 @@ ALLOWED = {
     "runtime": ("runtime/",),
     "proto": ("runtime/", "proto/", "onnx/", "google/"),
     "ops/kernels": ("runtime/base/", "runtime/values/", "ops/kernels/"),
+    "ops/families": ("runtime/", "ops/kernels/", "ops/common/", "ops/families/"),
     "ops": ("runtime/", "ops/"),
     "tools": (),
     "examples": (),

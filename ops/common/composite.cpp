@@ -1,7 +1,7 @@
 #include "ops/common/composite.hpp"
 
 #include "ops/common/selection.hpp"
-#include "ops/elementwise/cast.hpp"
+#include "ops/families/elementwise/cast.hpp"
 #include "runtime/executor/frame.hpp"
 #include "runtime/graph/check.hpp"
 #include "runtime/graph/order.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/elementwise/chain.hpp"
-#include "ops/elementwise/emitter.hpp"
+#include "ops/families/elementwise/chain.hpp"
+#include "ops/families/elementwise/emitter.hpp"
 
 namespace onnxrun {
 namespace {

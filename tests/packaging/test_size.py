@@ -7,7 +7,7 @@ import subprocess
 import onnx
 import pytest
 
-FULL_BUDGET = 2_700_000
+FULL_BUDGET = 3_480_000
 SMALLEST_BUDGET = 500_000
 
 

@@ -6,12 +6,12 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/common/channels_last.hpp"
+#include "ops/families/linear/fused.hpp"
+#include "ops/families/pooling/fused.hpp"
 #include "ops/fusions/float_node.hpp"
 #include "ops/fusions/linear/channel_affine.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/movement/axis_rules.hpp"
-#include "ops/linear/fused.hpp"
-#include "ops/pooling/fused.hpp"
 
 namespace onnxrun {
 namespace {

@@ -5,12 +5,12 @@
 #include <optional>
 #include <vector>
 
-#include "ops/convolution/weights.hpp"
-#include "ops/elementwise/chain.hpp"
-#include "ops/elementwise/emitter.hpp"
+#include "ops/families/convolution/weights.hpp"
+#include "ops/families/elementwise/chain.hpp"
+#include "ops/families/elementwise/emitter.hpp"
+#include "ops/families/linear/fused.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/operands.hpp"
-#include "ops/linear/fused.hpp"
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "ops/common/channels_last.hpp"
-#include "ops/convolution/weights.hpp"
-#include "ops/elementwise/cast.hpp"
+#include "ops/families/convolution/weights.hpp"
+#include "ops/families/elementwise/cast.hpp"
+#include "ops/families/linear/fused.hpp"
 #include "ops/fusions/float_node.hpp"
 #include "ops/fusions/linear/channel_affine.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/kernels/conv/filters.hpp"
-#include "ops/linear/fused.hpp"
 #include "runtime/values/convert.hpp"
 #include "runtime/values/file_view.hpp"
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "ops/common/arguments.hpp"
-#include "ops/elementwise/emitter.hpp"
+#include "ops/families/elementwise/emitter.hpp"
 
 namespace onnxrun {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
-#include "ops/families.hpp"
+#include "ops/families/families.hpp"
+#include "ops/families/movement/move.hpp"
 #include "ops/fusions/movement/passes.hpp"
-#include "ops/movement/move.hpp"
 #include "runtime/passes/editor.hpp"
 
 namespace onnxrun {

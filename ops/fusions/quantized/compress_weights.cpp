@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/elementwise/cast.hpp"
+#include "ops/families/elementwise/cast.hpp"
+#include "ops/families/quantization/fused.hpp"
 #include "ops/fusions/float_node.hpp"
 #include "ops/fusions/quantized/passes.hpp"
-#include "ops/quantization/fused.hpp"
 
 namespace onnxrun {
 namespace {

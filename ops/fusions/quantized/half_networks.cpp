@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "ops/common/selection.hpp"
-#include "ops/elementwise/emitter.hpp"
+#include "ops/families/elementwise/emitter.hpp"
+#include "ops/families/quantization/fused.hpp"
 #include "ops/fusions/quantized/passes.hpp"
-#include "ops/quantization/fused.hpp"
 #include "runtime/passes/simplify.hpp"
 
 namespace onnxrun {

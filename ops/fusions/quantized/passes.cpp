@@ -6,10 +6,10 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/node_sink.hpp"
+#include "ops/families/quantization/codes.hpp"
+#include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/lowerings.hpp"
 #include "ops/fusions/operands.hpp"
-#include "ops/quantization/codes.hpp"
-#include "ops/quantization/fused.hpp"
-#include "ops/quantization/lowerings.hpp"
 #include "runtime/graph/check.hpp"
 #include "runtime/passes/simplify.hpp"
 

@@ -5,11 +5,11 @@
 #include <numeric>
 
 #include "ops/common/channels_last.hpp"
-#include "ops/elementwise/emitter.hpp"
+#include "ops/families/elementwise/emitter.hpp"
+#include "ops/families/quantization/codes.hpp"
+#include "ops/families/quantization/fused.hpp"
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
-#include "ops/quantization/codes.hpp"
-#include "ops/quantization/fused.hpp"
 
 namespace onnxrun {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "ops/families/movement/move.hpp"
 #include "ops/fusions/transformer/passes.hpp"
 #include "ops/fusions/transformer/spelling.hpp"
-#include "ops/movement/move.hpp"
 
 namespace onnxrun {
 namespace {
@@ -17,7 +17,7 @@ constexpr double kOverwhelming = -1e30;
 bool is_shape(const Node* node) { return node->op == "Shape"; }
 
 /// Matches attention outwards from its Softmax. Whether shapes allow it is for
-/// ops/attention/fused.cpp.
+/// ops/fusions/operators/attention.cpp.
 class SpelledAttention : Spelling {
  public:
   explicit SpelledAttention(Editor& editor) : Spelling(editor), editor_(editor) {}

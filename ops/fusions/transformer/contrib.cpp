@@ -1,4 +1,4 @@
-#include "ops/contrib/lowerings.hpp"
+#include "ops/families/contrib/lowerings.hpp"
 #include "ops/fusions/transformer/passes.hpp"
 
 namespace onnxrun {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/families/linear/fused.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/transformer/passes.hpp"
 #include "ops/fusions/transformer/spelling.hpp"
-#include "ops/linear/fused.hpp"
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {

@@ -1,0 +1,34 @@
+#include "ops/families/contrib/quantized_schemas.hpp"
+
+namespace onnxrun {
+
+// In the format of tools/generate/schema_table.py. The type sets are c for uint8 and int8, 4 for
+// uint8, 2 for float32, 402 with float16, 10402 with bfloat16 too, 40 for int32, c0 with int64, 200
+// for bool, 60003c for integers of 4 to 16 bits, and fe0004 for uint8, float8 and all 4-bit types.
+std::string_view contrib_quantized_schemas() {
+  return "com.microsoft:QuantizeLinear 1|A A B?|B|402 60003c|axis:i\n"
+         "com.microsoft:DequantizeLinear 1|A B A?|B|60007c 402|axis:i\n"
+
+         "com.microsoft:MatMulNBits 1|A B A C? D? A?|A|10402 4 10406 40|"
+         "K:i! N:i! accuracy_level:i=0 bits:i=4 block_size:i! weight_prepacked:i=0\n"
+         "com.microsoft:GatherBlockQuantized 1|A B C A?|C|fe0004 c0 10402|"
+         "bits:i=4 block_size:i=128 gather_axis:i=0 quantize_axis:i=1\n"
+
+         "com.microsoft:DynamicQuantizeMatMul 1|A B A B? A?|A|2 c|\n"
+         "com.microsoft:MatMulIntegerToFloat 1|A B C C A? B? C?|C|c c 402|\n"
+         "com.microsoft:QGemm 1|A B A C B C D? B? E?|F|c 2 c 40 c e|"
+         "alpha:f=1 transA:i=0 transB:i=0\n"
+
+         "com.microsoft:QLinearAdd 1|A B A? A B A? B A?|A|c 2|\n"
+         "com.microsoft:QLinearMul 1|A B A? A B A? B A?|A|c 2|\n"
+         "com.microsoft:QLinearWhere 1|C A B A A B A B A|A|c 2 200|\n"
+         "com.microsoft:QLinearConcat 1|B A C+|A|c 2 e|axis:i!\n"
+         "com.microsoft:QLinearSigmoid 1|A B A? B A?|A|c 2|\n"
+         "com.microsoft:QLinearLeakyRelu 1|A B A? B A?|A|c 2|alpha:f=0.01\n"
+         "com.microsoft:QLinearSoftmax 1|A B A? B A|A|c 2|axis:i=-1 opset:i!\n"
+         "com.microsoft:QLinearGlobalAveragePool 1|A B A B A|A|c 2|channels_last:i=0\n"
+         "com.microsoft:QLinearAveragePool 1|A B A? B A?|A|c 2|auto_pad:s=NOTSET ceil_mode:i=0 "
+         "channels_last:i=0 count_include_pad:i=0 kernel_shape:I! pads:I strides:I\n";
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,92 @@
+#include "ops/families/control/iteration.hpp"
+
+#include "runtime/values/convert.hpp"
+
+namespace onnxrun {
+
+void check_body(const NodeContext& op, const Graph& body, size_t inputs, size_t outputs) {
+  const size_t own_inputs = body.inputs.size() - op.node().captures;
+  require(own_inputs == inputs, "its body must have {} inputs, but has {}", inputs, own_inputs);
+  require(body.outputs.size() >= outputs, "its body must have {} outputs, but has {}", outputs,
+          body.outputs.size());
+}
+
+void bind_captures(Frame& body, const Run& run) {
+  for (size_t back = 1; back <= run.node().captures; ++back) {
+    body.bind(body.graph().inputs.size() - back, run.value(run.input_count() - back));
+  }
+}
+
+void Carried::start(size_t index, Value value) {
+  if (index >= entries_.size()) entries_.resize(index + 1);
+  entries_[index].current = std::move(value);
+}
+
+void Carried::bind(Frame& body, size_t first) {
+  for (Entry& entry : entries_) {
+    if (entry.current.kind() == Value::Kind::sequence) {
+      body.bind(first++, std::move(entry.current));
+    } else {
+      body.bind(first++, entry.current);
+    }
+  }
+}
+
+void Carried::advance(Frame& body, size_t first) {
+  parity_ ^= 1;
+  for (Entry& entry : entries_) {
+    const size_t output = first++;
+    if (!body.output(output).is_tensor()) {
+      entry.current = body.take_output(output);
+      continue;
+    }
+    const Tensor& next = body.output(output).tensor();
+    Tensor& storage = entry.storage[parity_];
+    if (storage.dtype() != next.dtype() || storage.size() < next.size()) {
+      storage = Tensor(next.dtype(), next.shape());
+    }
+    copy_elements(next.dtype(), next.bytes(), storage.bytes(), next.size());
+    entry.current = Tensor::view(next.dtype(), next.shape(), storage.bytes());
+  }
+}
+
+void Stack::push(const Tensor& item) {
+  if (count_ == 0) item_shape_ = item.shape();
+  require(item.shape() == item_shape_ && (count_ == 0 || item.dtype() == storage_.dtype()),
+          "a scan output changed from {}{} to {}{}", storage_.dtype(), item_shape_, item.dtype(),
+          item.shape());
+  const size_t used = count_ * item.size();
+  if (storage_.dtype() != item.dtype() || storage_.size() < used + item.size()) {
+    Tensor larger(item.dtype(), {static_cast<int64_t>(2 * used + item.size())});
+    copy_elements(item.dtype(), storage_.bytes(), larger.bytes(), used);
+    storage_ = std::move(larger);
+  }
+  copy_elements(item.dtype(), item.bytes(), storage_.bytes() + used * size_of(item.dtype()),
+                item.size());
+  ++count_;
+}
+
+void Stack::pad_to(int64_t count) {
+  if (count_ == 0 || count_ >= count) return;
+  const Tensor zeros = Tensor::zeros(storage_.dtype(), item_shape_);
+  while (count_ < count) push(zeros);
+}
+
+Tensor Stack::view(const Graph& body, size_t output) const {
+  Shape shape{count_};
+  if (count_ > 0) {
+    shape.append(item_shape_);
+    return Tensor::view(storage_.dtype(), shape, storage_.bytes());
+  }
+  const ValueType& declared = body.output_types[output];
+  for (const Dimension& dim : declared.shape.value_or(std::vector<Dimension>())) {
+    shape.push_back(std::max<int64_t>(dim.size, 0));
+  }
+  const DType inferred = body.values[body.outputs[output]].dtype;
+  const DType dtype = inferred != DType::undefined ? inferred : declared.dtype;
+  require(dtype != DType::undefined, "it made no trip, and its body's output {} has no type",
+          output);
+  return Tensor::view(dtype, shape, nullptr);
+}
+
+}  // namespace onnxrun

@@ -1,0 +1,50 @@
+// Operators that pass a value on, or supply one.
+
+#include "ops/common/operator.hpp"
+#include "ops/families/families.hpp"
+
+namespace onnxrun {
+namespace {
+
+Kernel identity(Prepare& op) {
+  if (op.kind(0) != Value::Kind::tensor) return [](Run& run) { run.set(0, run.take(0)); };
+  op.view(0, 0, op.shape(0));
+  return {};
+}
+
+// An optional is its element, or an empty Value.
+Kernel optional(Prepare& op) {
+  if (op.has_input(0)) return identity(op);
+  return [](Run& run) { run.set(0, Value()); };
+}
+
+Kernel optional_get_element(Prepare& op) {
+  require(op.kind(0) != Value::Kind::none, "the optional is empty");
+  return identity(op);
+}
+
+Kernel optional_has_element(Prepare& op) {
+  op.output(0, DType::boolean, {});
+  return [](Run& run) { *run.out<bool>(0) = run.value(0).has_value(); };
+}
+
+// Whichever attribute holds the value, the loader has made it a tensor of the right rank.
+void constant(Run& run) {
+  require(run.attributes().size() == 1, "needs exactly one of its attributes, but has {}",
+          run.attributes().size());
+  run.set(0, run.attributes().begin()->value);
+}
+
+constexpr OpRow kRows[] = {
+    {"Identity", {1, 13, 14, 16, 19, 21, 23, 24, 25}, identity},
+    {"Constant", {1, 9, 11, 12, 13, 19, 21, 23, 24, 25}, constant},
+    {"Optional", {15, 28}, optional},
+    {"OptionalGetElement", {15, 18, 28}, optional_get_element},
+    {"OptionalHasElement", {15, 18, 28}, optional_has_element},
+};
+
+}  // namespace
+
+std::span<const OpRow> value_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun

@@ -1,0 +1,92 @@
+// Finding, or reading, wherever a condition holds.
+
+#include "ops/common/operator.hpp"
+#include "ops/families/families.hpp"
+#include "ops/families/indexing/take.hpp"
+
+namespace onnxrun {
+namespace {
+
+// Lists the positions in [0, count) that pass, without a branch that would be mispredicted.
+template <class Test>
+std::span<const int64_t> positions_where(Run& run, int64_t count, const Test& passes) {
+  auto* const positions = run.scratch<int64_t>(count);
+  size_t found = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    positions[found] = i;
+    found += passes(i) ? 1 : 0;
+  }
+  return {positions, found};
+}
+
+// The flat positions of an input's elements that are not zero, false or empty.
+std::span<const int64_t> nonzero_positions(Run& run, size_t input) {
+  const DType dtype = run.dtype(input);
+  return dispatch_width(dtype, [&]<class T>(const T&) {
+    const T* x = run.in<T>(input);
+    if constexpr (std::is_integral_v<T>) {
+      // Without their sign bits, both zeros of a float are 0.
+      T mask = is_float(dtype) ? T(~T{0}) >> 1 : ~T{0};
+      if (dtype == DType::complex64) mask = static_cast<T>(0x7fffffff7fffffff);
+      return positions_where(run, run.size(input), [=](int64_t i) { return (x[i] & mask) != 0; });
+    } else {
+      return positions_where(run, run.size(input), [x](int64_t i) {
+        if constexpr (std::is_same_v<T, std::string>) {
+          return !x[i].empty();
+        } else {
+          return (x[i][0] | x[i][1]) << 1 != 0;
+        }
+      });
+    }
+  });
+}
+
+void compress(Run& run) {
+  require(run.rank(1) == 1, "the condition must have rank 1, but has shape {}", run.shape(1));
+  const bool flat = !run.attributes().has("axis");
+  Shape shape = flat ? Shape{run.shape(0).elements()} : run.shape(0);
+  const size_t axis = resolve_axis(run.attributes().integer_or("axis", 0), shape.size());
+  const AroundAxis x(shape, axis);
+  const std::span<const int64_t> positions = nonzero_positions(run, 1);
+  if (!positions.empty()) {
+    require(positions.back() < x.length, "the condition selects position {} of an axis of size {}",
+            positions.back(), x.length);
+  }
+  shape[axis] = std::ssize(positions);
+  take(run, x, positions, run.allocate(0, run.dtype(0), shape));
+}
+
+void non_zero(Run& run) {
+  const Shape& shape = run.shape(0);
+  const std::span<const int64_t> positions = nonzero_positions(run, 0);
+  const int64_t count = std::ssize(positions);
+  Tensor& y = run.allocate(0, DType::int64, {std::ssize(shape), count});
+  if (y.size() == 0) return;
+  // Each axis takes its coordinate out of the positions and leaves the rest to the next. They
+  // ascend, so a division is needed only where the coordinate changes.
+  const int64_t* rest = positions.data();
+  int64_t* const last_row = y.data<int64_t>().data() + y.size() - count;
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis, rest = last_row) {
+    int64_t* const row = y.data<int64_t>().data() + axis * count;
+    const auto stride = static_cast<uint64_t>(shape.elements(axis + 1));
+    uint64_t coordinate = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      if (rest[i] - coordinate * stride >= stride) coordinate = rest[i] / stride;
+      row[i] = static_cast<int64_t>(coordinate);
+      last_row[i] = static_cast<int64_t>(rest[i] - coordinate * stride);
+    }
+  }
+  if (rest != last_row) std::ranges::copy(positions, last_row);
+}
+
+constexpr OpRow kRows[] = {
+    {"Compress", {9, 11, 28}, compress},
+    {"NonZero", {9, 13}, non_zero},
+};
+
+}  // namespace
+
+std::span<const OpRow> nonzero_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun

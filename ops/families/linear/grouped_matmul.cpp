@@ -1,0 +1,73 @@
+// Products in which each row picks its own matrices, as in a mixture of experts.
+
+#include <numeric>
+#include <vector>
+
+#include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
+#include "ops/families/families.hpp"
+#include "ops/families/linear/batched_product.hpp"
+
+namespace onnxrun {
+namespace {
+
+// The rows that pick a group are gathered, so that its matrix is read once.
+template <class T>
+void multiply_groups(Run& run, const std::vector<int64_t>& groups, bool transposed, Tensor& y) {
+  const int64_t depth = run.shape(0)[1];
+  const int64_t picks = y.shape()[1];
+  const int64_t columns = y.shape()[2];
+  std::vector<size_t> order(groups.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t pick) { return groups[pick]; });
+  for (size_t first = 0, last = 0; first < order.size(); first = last) {
+    const int64_t group = groups[order[first]];
+    while (last < order.size() && groups[order[last]] == group) ++last;
+    const auto rows = static_cast<int64_t>(last - first);
+    Tensor a(y.dtype(), {rows, depth});
+    Tensor c(y.dtype(), {rows, columns});
+    for (int64_t row = 0; row < rows; ++row) {
+      std::copy_n(run.in<T>(0) + order[first + row] / picks * depth, depth,
+                  a.data<T>().data() + row * depth);
+    }
+    const BatchedProduct product(y.dtype(), a.shape(), run.shape(1).slice(1), transposed);
+    product(a.bytes(), run.in(1) + group * depth * columns * sizeof(T), c.bytes(),
+            run.scratch(product.scratch_bytes(run.pool().threads())), run.pool());
+    const T* bias = run.has_input(3) ? run.in<T>(3) + group * columns : nullptr;
+    const T* from = c.data<T>().data();
+    for (int64_t row = 0; row < rows; ++row, from += columns) {
+      T* to = y.data<T>().data() + order[first + row] * columns;
+      for (int64_t j = 0; j < columns; ++j) to[j] = bias ? from[j] + bias[j] : from[j];
+    }
+  }
+}
+
+void grouped_matmul(Run& run) {
+  const Shape& x = run.shape(0);
+  const Shape& weights = run.shape(1);
+  const Shape& picks = run.shape(2);
+  const bool transposed = run.attributes().integer("transB") != 0;
+  require(x.size() == 2 && weights.size() == 3 && x[1] == weights[transposed ? 2 : 1],
+          "cannot multiply {} by the matrices in {}", x, weights);
+  require(picks.size() == 2 && picks[0] == x[0],
+          "group_indices {} does not have a row for each of {}", picks, x);
+  const int64_t columns = weights[transposed ? 1 : 2];
+  const Shape bias{weights[0], columns};
+  require(!run.has_input(3) || run.shape(3) == bias, "the bias must be {}", bias);
+  const std::vector<int64_t> groups = to_integers(run.input(2));
+  for (const int64_t group : groups) {
+    require(group >= 0 && group < weights[0], "there is no group {} among {}", group, weights[0]);
+  }
+  Tensor& y = run.allocate(0, run.dtype(0), {x[0], picks[1], columns});
+  if (y.size() == 0) return;
+  dispatch<float, double>(y.dtype(),
+                          [&]<class T>(T) { multiply_groups<T>(run, groups, transposed, y); });
+}
+
+constexpr OpRow kRows[] = {{"GroupedMatMul", {29}, widened<grouped_matmul>}};
+
+}  // namespace
+
+std::span<const OpRow> grouped_matmul_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun

@@ -1,0 +1,190 @@
+#include <variant>
+
+#include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
+#include "ops/families/families.hpp"
+#include "ops/kernels/fft.hpp"
+
+namespace onnxrun {
+namespace {
+
+/// Many transforms of one kind. Positions count samples, each of one or two numbers.
+struct Transforms {
+  int64_t length;
+  bool inverse;
+  bool onesided;
+  /// Whether an input sample has an imaginary part.
+  bool complex;
+  /// Whether the third input weighs the samples.
+  bool windowed;
+  /// The samples that each reads; any further ones are zero.
+  int64_t samples;
+  /// The distance between a transform's samples, in the input and in the output.
+  int64_t stride;
+  /// Transform [i,j] starts at i * outer_step + j * inner_step, where j < inner.
+  int64_t outer;
+  int64_t inner;
+  int64_t outer_step;
+  int64_t inner_step;
+  /// The same for the output's j; its i steps over all that the j write.
+  int64_t result_step;
+
+  bool real_result() const { return inverse && onesided; }
+  int64_t bins() const { return onesided && !inverse ? length / 2 + 1 : length; }
+  bool halves() const { return !complex && !inverse && length % 2 == 0; }
+};
+
+template <class Plan, class T, class Real>
+void transform_line(const Transforms& t, const Plan& plan, const T* x, const T* window, T* y,
+                    Complex<Real>* room) {
+  constexpr bool kHalved = std::is_same_v<Plan, RealFft>;
+  const int64_t n = t.length;
+  const int64_t step = t.stride * (t.complex ? 2 : 1);
+  const int64_t samples = std::min(t.samples, t.real_result() ? n / 2 + 1 : n);
+  const auto weight = [&](int64_t i) -> Real { return window == nullptr ? 1 : window[i]; };
+  // The inverse transform is the forward one between conjugations.
+  const Real sign = t.inverse ? -1 : 1;
+  if constexpr (kHalved) {
+    const auto sample = [&](int64_t i) { return i < samples ? x[i * step] * weight(i) : 0; };
+    for (int64_t i = 0; i < n; i += 2) room[i / 2] = {sample(i), sample(i + 1)};
+  } else {
+    for (int64_t i = 0; i < samples; ++i) {
+      room[i] = Complex<Real>{x[i * step], t.complex ? sign * x[i * step + 1] : 0} * weight(i);
+    }
+    std::fill(room + samples, room + n, Complex<Real>{});
+    if (t.real_result()) {
+      for (int64_t i = 1; 2 * i < n; ++i) room[n - i] = room[i].conjugate();
+    }
+  }
+  const Complex<Real>* bins = plan.forward(room);
+
+  const Real scale = t.inverse ? 1.0 / n : 1;
+  if (t.real_result()) {
+    for (int64_t k = 0; k < n; ++k) y[k * t.stride] = bins[k].re * scale;
+    return;
+  }
+  for (int64_t k = 0, count = t.bins(); k < count; ++k, y += 2 * t.stride) {
+    const Complex<Real> bin = kHalved && 2 * k > n ? bins[n - k].conjugate() : bins[k];
+    y[0] = bin.re * scale;
+    y[1] = bin.im * scale * sign;
+  }
+}
+
+/// A node's tables, which it keeps while only the other axes change.
+struct KeptPlan {
+  int64_t length = 0;
+  std::variant<std::monostate, Fft<float>, Fft<double>, RealFft> plan;
+};
+
+template <class T, class Plan, class Real = double>
+Kernel transform_with(Prepare& op, const Transforms& t) {
+  KeptPlan* kept = op.state([] { return KeptPlan(); });
+  if (kept->length != t.length || !std::holds_alternative<Plan>(kept->plan)) {
+    require_room_for<Complex<Real>>(4 * t.length);
+    *kept = {t.length, Plan(t.length)};
+  }
+  return [t, plan = std::get_if<Plan>(&kept->plan)](Run& run) {
+    const size_t room = plan->room();
+    auto* scratch = run.scratch<Complex<Real>>(room * run.pool().threads());
+    const auto lines = [&](size_t first, size_t last, size_t thread) {
+      for (size_t line = first; line < last; ++line) {
+        const int64_t i = line / t.inner;
+        const int64_t j = line % t.inner;
+        const int64_t source = i * t.outer_step + j * t.inner_step;
+        const int64_t target = i * t.inner * t.bins() + j * t.result_step;
+        transform_line(t, *plan, run.in<T>(0) + source * (t.complex ? 2 : 1),
+                       t.windowed ? run.in<T>(2) : nullptr,
+                       run.out<T>(0) + target * (t.real_result() ? 1 : 2), scratch + thread * room);
+      }
+    };
+    run.pool().for_ranges(t.outer * t.inner, 3.0 * room, lines);
+  };
+}
+
+// The official cases allow an error of 1e-7 where a bin is zero, and so decide the precision. Most
+// hold exact values, which takes float64. The two-sided inverse holds float32's rounding errors.
+Kernel transform_all(Prepare& op, const Transforms& t) {
+  if (t.outer == 0 || t.inner == 0) return {};
+  if (t.inverse && !t.onesided && op.dtype(0) == DType::float32) {
+    return transform_with<float, Fft<float>, float>(op, t);
+  }
+  return dispatch<float, double>(op.dtype(0), [&]<class T>(T) {
+    return t.halves() ? transform_with<T, RealFft>(op, t) : transform_with<T, Fft<double>>(op, t);
+  });
+}
+
+bool is_complex(const Shape& shape) {
+  require(shape.size() >= 2 && (shape.back() == 1 || shape.back() == 2),
+          "a signal's last axis must be 1 for real or 2 for complex samples, but it has shape {}",
+          shape);
+  return shape.back() == 2;
+}
+
+int64_t checked_length(int64_t length) {
+  require(length > 0 && length <= (1 << 27), "a transform cannot have length {}", length);
+  return length;
+}
+
+Kernel dft(Prepare& op) {
+  Shape shape = op.shape(0);
+  Transforms t{.inverse = op.attributes().integer("inverse") != 0,
+               .onesided = op.attributes().integer("onesided") != 0,
+               .complex = is_complex(shape)};
+  require(!t.onesided || t.complex == t.inverse, "a one-sided {} transform takes {} samples",
+          t.inverse ? "inverse" : "forward", t.inverse ? "complex" : "real");
+  const size_t axis = resolve_axis(
+      op.has_input(2) ? to_integer(op.read(2)) : op.attributes().integer_or("axis", -2),
+      shape.size());
+  require(axis + 1 < shape.size(), "the last axis holds the parts of samples and has no transform");
+  const AroundAxis around(shape.slice(0, shape.size() - 1), axis);
+  t.length = checked_length(op.has_input(1)   ? to_integer(op.read(1))
+                            : t.real_result() ? 2 * (around.length - 1)
+                                              : around.length);
+  t.samples = around.length;
+  t.outer = around.outer;
+  t.stride = t.inner = around.inner;
+  t.outer_step = around.length * around.inner;
+  t.inner_step = t.result_step = 1;
+  shape[axis] = t.bins();
+  shape.back() = t.real_result() ? 1 : 2;
+  op.output(0, op.dtype(0), shape);
+  return transform_all(op, t);
+}
+
+Kernel stft(Prepare& op) {
+  // PyTorch's exporter leaves out the last axis of a real signal.
+  Shape shape = op.shape(0);
+  if (shape.size() == 2) shape.push_back(1);
+  require(shape.size() == 3, "the signal must have rank 3, not shape {}", shape);
+  Transforms t{.onesided = op.attributes().integer("onesided") != 0, .complex = is_complex(shape)};
+  t.length = checked_length(op.has_input(3)   ? to_integer(op.read(3))
+                            : op.has_input(2) ? static_cast<int64_t>(op.size(2))
+                                              : shape[1]);
+  if (op.has_input(2)) {
+    require(op.shape(2) == Shape{t.length}, "the window {} does not fit frames of {}", op.shape(2),
+            t.length);
+  }
+  t.inner_step = to_integer(op.read(1));
+  require(t.inner_step > 0, "frame_step must be positive, not {}", t.inner_step);
+  require(t.length <= shape[1], "frames of {} do not fit a signal of {}", t.length, shape[1]);
+  t.samples = t.length;
+  t.windowed = op.has_input(2);
+  t.stride = 1;
+  t.outer = shape[0];
+  t.inner = (shape[1] - t.length) / t.inner_step + 1;
+  t.outer_step = shape[1];
+  t.result_step = t.bins();
+  op.output(0, op.dtype(0), {t.outer, t.inner, t.bins(), 2});
+  return transform_all(op, t);
+}
+
+constexpr OpRow kRows[] = {
+    {"DFT", {17, 20}, widened<dft>},
+    {"STFT", {17}, widened<stft>},
+};
+
+}  // namespace
+
+std::span<const OpRow> fourier_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun

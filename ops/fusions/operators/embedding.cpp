@@ -1,0 +1,66 @@
+// The lookups that ops/fusions/transformer/embeddings.cpp makes.
+
+#include "ops/common/composite.hpp"
+#include "ops/common/operator.hpp"
+#include "ops/families/families.hpp"
+#include "ops/kernels/gemm/gemm.hpp"
+
+namespace onnxrun {
+namespace {
+
+/// The product of one-hot rows and a table, from the rows' indices [..., 1]. An index outside the
+/// table matches no row, and yields zeros.
+Kernel one_hot_product(Prepare& op) {
+  const int64_t rank = std::max<int64_t>(1, op.attributes().integer("least_rank"));
+  if (std::ssize(op.shape(0)) < rank || op.shape(0).back() != 1) return run_unfused(op);
+  const int64_t rows = op.shape(1)[0];
+  const int64_t width = op.shape(1)[1];
+  Shape shape = op.shape(0);
+  shape.back() = width;
+  op.output(0, DType::float32, shape);
+  return dispatch<int32_t, int64_t>(op.dtype(0), [&]<class Index>(Index) -> Kernel {
+    return [rows, width](Run& run) {
+      float* out = run.out<float>(0);
+      for (const Index index : run.input(0).data<Index>()) {
+        out = index >= 0 && index < rows ? std::copy_n(run.in<float>(1) + index * width, width, out)
+                                         : std::fill_n(out, width, 0.0F);
+      }
+    };
+  });
+}
+
+/// Gather from a table whose rows are the columns of a packed matrix.
+Kernel packed_embedding(Prepare& op) {
+  const int64_t depth = op.attributes().integer("depth");
+  const int64_t columns = op.attributes().integer("columns");
+  require(op.size(1) == packed_size(depth, columns), "the packed table has the wrong size");
+  Shape shape = op.shape(0);
+  shape.push_back(depth);
+  op.output(0, DType::float32, shape);
+  return dispatch<int32_t, int64_t>(op.dtype(0), [&]<class Index>(Index) -> Kernel {
+    return [depth, columns](Run& run) {
+      const int64_t panel = panel_width();
+      float* out = run.out<float>(0);
+      for (const int64_t index : run.input(0).data<Index>()) {
+        require(index >= -columns && index < columns, "index {} is outside an axis of size {}",
+                index, columns);
+        const int64_t column = index < 0 ? index + columns : index;
+        const int64_t first = column / panel * panel;
+        const int64_t width = std::min(panel, round_up(columns - first, float_lanes()));
+        const float* source = run.in<float>(1) + first * depth + column - first;
+        for (int64_t i = 0; i < depth; ++i) *out++ = source[i * width];
+      }
+    };
+  });
+}
+
+constexpr OpRow kRows[] = {
+    {"onnxrun:OneHotProduct", {1}, one_hot_product},
+    {"onnxrun:PackedEmbedding", {1}, packed_embedding},
+};
+
+}  // namespace
+
+std::span<const OpRow> embedding_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun

@@ -1,0 +1,235 @@
+// Convolution and pooling of codes.
+
+#include <cstring>
+
+#include "ops/common/channels_last.hpp"
+#include "ops/common/operator.hpp"
+#include "ops/common/window.hpp"
+#include "ops/families/families.hpp"
+#include "ops/families/quantization/codes.hpp"
+#include "ops/families/quantization/fused.hpp"
+#include "ops/kernels/quantized/patches.hpp"
+
+namespace onnxrun {
+
+CodeMatrix filters_of(const uint8_t* codes, bool is_signed, const Shape& shape, size_t groups,
+                      size_t group) {
+  const size_t depth = shape.elements(1);
+  const size_t columns = shape[0] / groups;
+  return {codes + group * columns * depth,       is_signed, depth, columns, 1, depth,
+          std::max<size_t>(shape.elements(2), 1)};
+}
+
+namespace {
+
+Window window_over(const Prepare& op, const Shape& kernel) {
+  require(!kernel.empty() && op.rank(0) == kernel.size() + 2,
+          "the input has {} axes, but a kernel of shape {} needs {}", op.rank(0), kernel,
+          kernel.size() + 2);
+  return sliding_window(op.attributes(), op.shape(0).slice(1, op.rank(0) - 1), kernel);
+}
+
+/// Hands out the pixels that the taps read, for a few results at a time.
+class TapVisitor {
+ public:
+  TapVisitor(const Prepare& op, const Window& window)
+      : channels_(op.shape(0).back()),
+        results_(op.shape(0)[0] * window.output.elements()),
+        patches_(window, channels_) {}
+
+  const Patches& patches() const { return patches_; }
+  size_t results() const { return results_; }
+  size_t scratch_bytes(size_t threads) const {
+    return round_up(threads * kBatch * patches_.taps() * sizeof(void*) + channels_, kAlignment);
+  }
+  void operator()(
+      Run& run, std::byte* scratch, uint8_t padding,
+      FunctionRef<void(const uint8_t* const*, size_t first, size_t count)> visit) const {
+    const size_t share = kBatch * patches_.taps();
+    auto* lists = reinterpret_cast<const uint8_t**>(scratch);
+    auto* outside = reinterpret_cast<uint8_t*>(lists + run.pool().threads() * share);
+    std::memset(outside, padding, channels_);
+    const double cost = patches_.taps() * (0.5 + 0.02 * channels_);
+    run.pool().for_ranges(results_, cost, [&](size_t first, size_t last, size_t thread) {
+      for (; first < last; first += kBatch) {
+        const size_t count = std::min(kBatch, last - first);
+        patches_.locate(run.in<uint8_t>(0), outside, first, count, lists + thread * share);
+        visit(lists + thread * share, first, count);
+      }
+    });
+  }
+
+ private:
+  static constexpr size_t kBatch = 48;
+  size_t channels_;
+  size_t results_;
+  Patches patches_;
+};
+
+class IntegerConv {
+ public:
+  IntegerConv(Prepare& op, const CodeWeights& weights, const Window& window)
+      : weights_(weights),
+        groups_(op.attributes().integer_or("group", 1)),
+        channels_(op.shape(0).back()),
+        taps_(op, window),
+        pointwise_(window.kernel.elements() == 1 && window.strides.elements() == 1 &&
+                   window.input == window.output) {
+    const Shape& shape = weights.shape;
+    require(static_cast<int64_t>(groups_) > 0 && shape[0] % groups_ == 0 &&
+                channels_ % groups_ == 0 && channels_ / groups_ == shape[1],
+            "weights of shape {} in {} groups do not suit {} input channels", shape,
+            static_cast<int64_t>(groups_), channels_);
+    require(is_single(op, kDataScale) && is_single(op, kDataZero),
+            "the input's scale and zero point must be scalars");
+    for (const size_t input : {kWeightScale, kWeightZero, kIntegerBias, kRealBias}) {
+      varies_[input] = !is_single(op, input);
+      require(!op.has_input(input) || op.size(input) == shape[0] ||
+                  (!varies_[input] && input < kIntegerBias),
+              "a scale, zero point or bias does not have one element for each of {} channels",
+              shape[0]);
+    }
+    op.output(0, result_type(op), image_shape(op.shape(0)[0], window.output, shape[0]));
+    op.count_flops(2.0 * taps_.results() * shape.elements());
+
+    const Tensor* codes = op.constant(kCodeWeights);
+    const Tensor* zeros = op.has_input(kWeightZero) ? op.constant(kWeightZero) : nullptr;
+    if (is_depthwise(shape, groups_) && codes && (zeros || !op.has_input(kWeightZero))) {
+      const auto centre_once = [&] {
+        Buffer buffer(centred_bytes());
+        centre(codes->bytes(), zeros ? zeros->bytes() : nullptr, buffer.data<int32_t>());
+        return buffer;
+      };
+      centred_ = op.shared(0, centre_once)->data<int32_t>();
+    }
+  }
+
+  void operator()(Run& run) const {
+    constexpr size_t kNoOffsets[kIntegerInputs] = {};
+    const Requantization how = requantization(run, weights_.is_signed, kNoOffsets, varies_);
+    if (is_depthwise(weights_.shape, groups_)) return by_channel(run, how);
+    const size_t depth = weights_.shape.elements(1);
+    const size_t columns = weights_.shape[0] / groups_;
+    const size_t work = run.pool().threads() * integer_product_scratch(depth);
+    std::byte* scratch =
+        run.scratch(work + (weights_.packed ? 0 : packed_codes_bound(depth, columns)));
+    const std::byte* packed = weights_.packed ? run.in(kCodeWeights) : scratch + work;
+    for (size_t group = 0; group < groups_; ++group) {
+      const uint8_t* image = run.in<uint8_t>(kCodeData) + group * weights_.shape[1];
+      const auto gather = [&](size_t first, size_t count, uint8_t* rows, size_t stride) {
+        taps_.patches().copy(image, how.a.zero, weights_.shape[1], first, count, rows, stride);
+      };
+      if (!weights_.packed) {
+        pack(filters_of(run.in<uint8_t>(kCodeWeights), weights_.is_signed, weights_.shape, groups_,
+                        group),
+             scratch + work);
+      }
+      IntegerProduct product{.rows = taps_.results(),
+                             .depth = depth,
+                             .columns = columns,
+                             .a = image,
+                             .a_stride = pointwise_ ? channels_ : 0,
+                             .b = packed,
+                             .c = run.out(0) + group * columns * how.result_size(),
+                             .c_stride = columns * groups_,
+                             .how = how.from(group * columns)};
+      if (!pointwise_) product.gather = gather;
+      multiply(product, run.pool(), scratch);
+      if (weights_.packed) packed += packed_codes_size(packed, depth, columns);
+    }
+  }
+
+ private:
+  size_t centred_bytes() const { return weights_.shape.elements() * sizeof(int32_t) + kAlignment; }
+
+  /// Writes the weights as IntegerDepthwise wants them.
+  void centre(const std::byte* codes, const std::byte* zeros, int32_t* target) const {
+    const auto value = [&](std::byte code) -> int32_t {
+      return weights_.is_signed ? static_cast<int8_t>(code) : static_cast<uint8_t>(code);
+    };
+    const size_t taps = taps_.patches().taps();
+    for (size_t channel = 0; channel < channels_; ++channel) {
+      const int32_t zero = zeros ? value(zeros[varies_[kWeightZero] ? channel : 0]) : 0;
+      for (size_t tap = 0; tap < taps; ++tap) {
+        target[tap * channels_ + channel] = value(*codes++) - zero;
+      }
+    }
+    std::memset(target + taps * channels_, 0, kAlignment);
+  }
+
+  void by_channel(Run& run, const Requantization& how) const {
+    const size_t work = taps_.scratch_bytes(run.pool().threads());
+    std::byte* scratch = run.scratch(work + (centred_ ? 0 : centred_bytes()));
+    auto* fresh = reinterpret_cast<int32_t*>(scratch + work);
+    if (centred_ == nullptr) centre(run.in(kCodeWeights), run.in(kWeightZero), fresh);
+    const IntegerDepthwise filter{channels_, taps_.patches().taps(), centred_ ? centred_ : fresh,
+                                  how};
+    taps_(run, scratch, how.a.zero, [&](const uint8_t* const* pixels, size_t first, size_t count) {
+      convolve(filter, pixels, count, run.out(0) + first * channels_ * how.result_size());
+    });
+  }
+
+  CodeWeights weights_;
+  size_t groups_;
+  size_t channels_;
+  TapVisitor taps_;
+  bool pointwise_;
+  bool varies_[kIntegerInputs] = {};
+  const int32_t* centred_ = nullptr;
+};
+
+Kernel integer_conv(Prepare& op) {
+  const CodeWeights weights(op);
+  const Window window = window_over(op, weights.shape.slice(2));
+  require(weights.shape[0] > 0 || window.kernel.elements() < (1 << 20),
+          "weights of shape {} have no filters", weights.shape);
+  return IntegerConv(op, weights, window);
+}
+
+Kernel code_max_pool(Prepare& op) {
+  const Window window = window_over(op, Shape(op.attributes().integers("kernel_shape")));
+  const size_t channels = op.shape(0).back();
+  const bool is_signed = op.dtype(0) == DType::int8;
+  op.output(0, op.dtype(0), image_shape(op.shape(0)[0], window.output, channels));
+  return [=, visitor = TapVisitor(op, window)](Run& run) {
+    const size_t taps = visitor.patches().taps();
+    visitor(run, run.scratch(visitor.scratch_bytes(run.pool().threads())), is_signed ? 0x80 : 0,
+            [&](const uint8_t* const* pixels, size_t first, size_t count) {
+              for (size_t i = 0; i < count; ++i) {
+                uint8_t* result = run.out<uint8_t>(0) + (first + i) * channels;
+                largest_codes(pixels + i * taps, taps, result, channels, is_signed);
+              }
+            });
+  };
+}
+
+Kernel code_mean(Prepare& op) {
+  require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));
+  Shape shape = op.shape(0);
+  std::fill(shape.begin() + 2, shape.end(), 1);
+  op.output(0, DType::float32, shape);
+  return [pixels = op.shape(0).elements(2)](Run& run) {
+    const Quantization by = quantization_at(run, 1, run.dtype(0));
+    run.pool().for_ranges(
+        run.output(0).size(), 3 + 0.02 * pixels, [&](size_t first, size_t last, size_t) {
+          for (size_t plane = first; plane < last; ++plane) {
+            const int64_t sum =
+                sum_of_codes(run.in<uint8_t>(0) + plane * pixels, pixels, by.is_signed);
+            run.out<float>(0)[plane] =
+                static_cast<double>(sum - pixels * by.zero) * by.scale / pixels;
+          }
+        });
+  };
+}
+
+constexpr OpRow kRows[] = {
+    {kCodeMean, {1}, code_mean},
+    {kIntegerConv, {1}, integer_conv},
+    {kCodeMaxPool, {1}, code_max_pool},
+};
+
+}  // namespace
+
+std::span<const OpRow> quantized_image_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun
