@@ -35,7 +35,8 @@ fs::path ExternalData::locate(const std::string& location) const {
   std::error_code error;
   fs::path file = fs::canonical(folder_ / relative, error);
   if (error) {
-    fail("cannot open its external data {}: {}; it must be beside the model",
+    fail(ErrorCode::no_such_file,
+         "cannot open its external data {}: {}; it must be beside the model",
          (folder_ / relative).native(), error.message());
   }
   // In a download cache, the model and its data are both links into one folder of blobs.
@@ -43,6 +44,17 @@ fs::path ExternalData::locate(const std::string& location) const {
               is_within(file, fs::canonical(model_, error).parent_path()),
           "its external data \"{}\" is a link that leads outside the model's folder", location);
   return file;
+}
+
+ExternalData::Found ExternalData::open(const std::string& location) {
+  for (const ExternalFile& given : in_memory_) {
+    if (fs::path(given.location).lexically_normal() == fs::path(location).lexically_normal()) {
+      return {nullptr, given.bytes};
+    }
+  }
+  std::shared_ptr<const MappedFile>& file = files_[location];
+  if (!file) file = std::make_shared<MappedFile>(locate(location));
+  return {file, file->bytes()};
 }
 
 ExternalData::Found ExternalData::find(const pb::TensorProto& tensor, size_t size) {
@@ -54,9 +66,7 @@ ExternalData::Found ExternalData::find(const pb::TensorProto& tensor, size_t siz
     if (entry.key() == "offset") offset = parse_count(entry);
     if (entry.key() == "length") length = parse_count(entry);
   }
-  std::shared_ptr<const MappedFile>& file = files_[location];
-  if (!file) file = std::make_shared<MappedFile>(locate(location));
-  const Bytes bytes = file->bytes();
+  const auto [file, bytes] = open(location);
   require(offset <= bytes.size() && length <= bytes.size() - offset,
           "its external data \"{}\" is too short: it has {} bytes, but {} are needed at offset {}",
           location, bytes.size(), length, offset);

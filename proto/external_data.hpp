@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "onnxrun/model.hpp"
 #include "proto/wire.hpp"
 #include "runtime/base/system.hpp"
 
@@ -16,8 +17,9 @@ class ExternalData {
   /// Refuses every tensor.
   ExternalData() = default;
   /// `model` is the model's file, or empty if it came from memory.
-  ExternalData(std::filesystem::path folder, std::filesystem::path model)
-      : folder_(std::move(folder)), model_(std::move(model)) {}
+  ExternalData(std::filesystem::path folder, std::filesystem::path model,
+               std::span<const ExternalFile> in_memory)
+      : folder_(std::move(folder)), model_(std::move(model)), in_memory_(in_memory) {}
 
   struct Found {
     std::shared_ptr<const MappedFile> file;
@@ -28,9 +30,11 @@ class ExternalData {
 
  private:
   std::filesystem::path locate(const std::string& location) const;
+  Found open(const std::string& location);
 
   std::filesystem::path folder_;
   std::filesystem::path model_;
+  std::span<const ExternalFile> in_memory_;
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
 };
 

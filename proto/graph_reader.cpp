@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "proto/attribute_decoder.hpp"
+#include "proto/overrides.hpp"
 #include "proto/scope.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/graph/order.hpp"
@@ -54,7 +55,8 @@ struct Context {
 
 class GraphReader {
  public:
-  GraphReader(const pb::ModelProto& model, TensorDecoder& tensors) : tensors_(tensors) {
+  GraphReader(const pb::ModelProto& model, TensorDecoder& tensors, const Overrides& overrides)
+      : tensors_(tensors), overrides_(overrides) {
     for (const pb::FunctionProto& function : model.functions()) {
       functions_[{plain_domain(function.domain()), function.name(), function.overload()}] =
           &function;
@@ -72,7 +74,8 @@ class GraphReader {
     }
     if (is_main) scope.first_constant = proto.input_size();
     for (const pb::TensorProto& tensor : proto.initializer()) {
-      initialize(scope, tensor.name(), tensors_.view(tensor));
+      const std::optional<Tensor> given = is_main ? overrides_.replacement(tensor) : std::nullopt;
+      initialize(scope, tensor.name(), given ? *given : tensors_.view(tensor));
     }
     for (const pb::SparseTensorProto& sparse : proto.sparse_initializer()) {
       initialize(scope, sparse.values().name(), tensors_.densify(sparse));
@@ -244,6 +247,7 @@ class GraphReader {
   }
 
   TensorDecoder& tensors_;
+  const Overrides& overrides_;
   std::map<FunctionKey, const pb::FunctionProto*> functions_;
   std::vector<const pb::FunctionProto*> calls_;
   size_t expanded_nodes_ = 0;
@@ -251,21 +255,23 @@ class GraphReader {
   int depth_ = 0;
 };
 
-ValueInfo read_info(const pb::ValueInfoProto& proto) {
+ValueInfo read_info(const pb::ValueInfoProto& proto, const Overrides& overrides) {
   try {
-    return {proto.name(), decode_type(proto.type())};
+    ValueInfo info{proto.name(), decode_type(proto.type())};
+    overrides.fix_dimensions(proto.type(), info.type);
+    return info;
   } catch (const Error& error) {
-    fail("\"{}\": {}", proto.name(), error.what());
+    fail(error.code(), "\"{}\": {}", proto.name(), error.what());
   }
 }
 
-void describe_inputs(const pb::GraphProto& proto, ParsedModel& model) {
+void describe_inputs(const pb::GraphProto& proto, const Overrides& overrides, ParsedModel& model) {
   Graph& graph = model.graph;
   std::stable_partition(graph.inputs.begin(), graph.inputs.end(),
                         [&](ValueId input) { return !graph.peek(input); });
   for (const ValueId input : graph.inputs) {
     // The inputs were the first values to be made, so an id is also a position.
-    ValueInfo info = read_info(proto.input(input));
+    ValueInfo info = read_info(proto.input(input), overrides);
     DType& dtype = graph.values[input].dtype;
     info.has_default = graph.peek(input) != nullptr;
     if (info.has_default && info.type.kind == ValueType::Kind::unknown) {
@@ -281,16 +287,18 @@ void describe_inputs(const pb::GraphProto& proto, ParsedModel& model) {
 
 }  // namespace
 
-ParsedModel read_graph(const pb::ModelProto& model, TensorDecoder& tensors) {
+ParsedModel read_graph(const pb::ModelProto& model, TensorDecoder& tensors,
+                       const LoadOptions& options) {
   ParsedModel parsed;
+  const Overrides overrides(options);
   // Opset imports came with IR version 3.
   const Opsets implied = model.ir_version() < 3 ? Opsets{{"", 1}} : Opsets{};
   const Context context{read_opsets(model.opset_import(), implied)};
   Scope scope(parsed.graph, nullptr);
-  GraphReader(model, tensors).read(model.graph(), scope, context, true);
-  describe_inputs(model.graph(), parsed);
+  GraphReader(model, tensors, overrides).read(model.graph(), scope, context, true);
+  describe_inputs(model.graph(), overrides, parsed);
   for (const pb::ValueInfoProto& output : model.graph().output()) {
-    parsed.outputs.push_back(read_info(output));
+    parsed.outputs.push_back(read_info(output, overrides));
   }
   return parsed;
 }

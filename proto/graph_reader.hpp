@@ -7,6 +7,7 @@ namespace onnxrun {
 
 /// Turns a model's graph into ours: names become ids, calls of local functions are expanded, and
 /// what a body reads from outside becomes an input of its node. Fills in all but the metadata.
-ParsedModel read_graph(const pb::ModelProto& model, TensorDecoder& tensors);
+ParsedModel read_graph(const pb::ModelProto& model, TensorDecoder& tensors,
+                       const LoadOptions& options);
 
 }  // namespace onnxrun

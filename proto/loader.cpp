@@ -65,7 +65,7 @@ void parse_and_use(const std::string& name, Bytes bytes,
       const pb::ModelProto* model = wire.parse<pb::ModelProto>(bytes);
       if (model != nullptr && model->has_graph()) {
         TensorDecoder tensors(wire, file, std::move(external), unreadable);
-        parsed = read_graph(*model, tensors);
+        parsed = read_graph(*model, tensors, options);
         parsed->metadata = read_metadata(*model);
         // Reading the tensors' headers may have mapped every page of a large file.
         if (file && bytes.size() > kLargeFile) MappedFile::evict(bytes);
@@ -75,11 +75,11 @@ void parse_and_use(const std::string& name, Bytes bytes,
     }
     if (parsed) return use(*parsed);
   } catch (const Error& error) {
-    fail("{}: {}", name, error.what());
+    fail(error.code_or(ErrorCode::invalid_model), "{}: {}", name, error.what());
   } catch (const std::bad_alloc&) {
-    fail("{}: out of memory", name);
+    fail(ErrorCode::out_of_memory, "{}: out of memory", name);
   }
-  fail("{} {}", name, diagnosis);
+  fail(ErrorCode::invalid_protobuf, "{} {}", name, diagnosis);
 }
 
 template <class Source>
@@ -99,13 +99,14 @@ void with_parsed_model(const std::filesystem::path& path, const LoadOptions& opt
   const std::filesystem::path beside = path.has_parent_path() ? path.parent_path() : ".";
   const bool elsewhere = !options.external_data_folder.empty();
   parse_and_use(path.native(), file->bytes(), file,
-                {elsewhere ? options.external_data_folder : beside, path}, options, use,
-                unreadable);
+                {elsewhere ? options.external_data_folder : beside, path, options.external_files},
+                options, use, unreadable);
 }
 
 void with_parsed_model(std::span<const std::byte> bytes, const LoadOptions& options,
                        FunctionRef<void(ParsedModel&)> use, std::vector<std::string>* unreadable) {
-  parse_and_use("the model", bytes, nullptr, {options.external_data_folder, {}}, options, use,
+  parse_and_use("the model", bytes, nullptr,
+                {options.external_data_folder, {}, options.external_files}, options, use,
                 unreadable);
 }
 

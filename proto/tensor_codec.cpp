@@ -165,7 +165,7 @@ Tensor TensorDecoder::decode_naming_errors(const pb::TensorProto& tensor) {
   try {
     return decode(tensor);
   } catch (const Error& error) {
-    fail("tensor \"{}\": {}", tensor.name(), error.what());
+    fail(error.code(), "tensor \"{}\": {}", tensor.name(), error.what());
   }
 }
 

@@ -5,4 +5,4 @@ target_link_libraries(onnxrun_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE s
 set_property(SOURCE api/version.cpp PROPERTY COMPILE_DEFINITIONS
   ONNXRUN_VERSION="${PROJECT_VERSION}")
 onnxrun_compile_for_size(
-  api c_api executor/frame graph passes values/value values/file_view)
+  api base/cgroups c_api executor/frame graph passes values/value values/file_view)

@@ -46,7 +46,7 @@ class EditorSink final : public NodeSink {
     try {
       check_input_types(made, editor_.registry(), editor_.graph());
     } catch (const Error& error) {
-      fail("{}: as {}, {}", describe(lowered_, editor_.graph()), op, error.what());
+      fail(error.code(), "{}: as {}, {}", describe(lowered_, editor_.graph()), op, error.what());
     }
     return outputs;
   }

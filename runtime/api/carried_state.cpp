@@ -42,13 +42,15 @@ CarriedState::CarriedState(const CompiledModel& model, std::span<const StatePair
   for (const StatePair& pair : pairs) {
     const size_t output =
         std::ranges::find(model.outputs, pair.output, &ValueInfo::name) - model.outputs.begin();
-    require(output < model.outputs.size(), "the model has no output named \"{}\"", pair.output);
+    require(output < model.outputs.size(), ErrorCode::invalid_argument,
+            "the model has no output named \"{}\"", pair.output);
     const auto input = model.input_positions.find(pair.input);
-    require(input != model.input_positions.end(), "the model has no input named \"{}\"",
-            pair.input);
+    require(input != model.input_positions.end(), ErrorCode::invalid_argument,
+            "the model has no input named \"{}\"", pair.input);
     require(!claims_[output] &&
                 std::ranges::find(entries_, input->second, &Entry::input) == entries_.end(),
-            "\"{}\" or \"{}\" is in the state twice", pair.output, pair.input);
+            ErrorCode::invalid_argument, "\"{}\" or \"{}\" is in the state twice", pair.output,
+            pair.input);
     claims_[output] = &entries_.emplace_back(Entry{output, input->second});
     // Overriding a default switches to another graph, which could not read an operator's layout.
     if (model.defaults.empty())
@@ -62,7 +64,7 @@ Value CarriedState::initial_value(const Entry& entry, std::span<const Value> giv
   if (info.type.kind == ValueType::Kind::sequence && !info.type.element.empty()) {
     return Value::sequence({}, info.type.element[0].dtype);
   }
-  require(info.type.kind == ValueType::Kind::tensor && info.type.shape,
+  require(info.type.kind == ValueType::Kind::tensor && info.type.shape, ErrorCode::invalid_argument,
           "the state \"{}\" has no declared shape, so the first run must give it", info.name);
   const std::vector<Dimension>& declared = *info.type.shape;
   Shape shape;

@@ -16,6 +16,7 @@ class CarriedState {
 
   /// The inputs of a run: those given, and the state for the others.
   std::span<const Value> complete(std::span<const Value> given);
+  bool holds(size_t output) const { return !entries_.empty() && claims_[output] != nullptr; }
   /// Has the frame put an output where the state wants it. False if it is no part of the state.
   bool claim(Frame& frame, size_t output);
   /// Adopts the results of a run that has succeeded.

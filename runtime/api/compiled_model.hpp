@@ -51,6 +51,7 @@ struct CompiledModel {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::unordered_map<std::string_view, size_t> input_positions;
+  std::unordered_map<std::string_view, size_t> output_positions;
   /// For the last inputs.
   std::vector<Value> defaults;
   /// Takes the inputs without a default; the others are constants, which makes it faster.

@@ -2,6 +2,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "onnxrun/model.hpp"
+#include "runtime/base/fork.hpp"
 
 namespace onnxrun {
 namespace {
@@ -24,6 +25,7 @@ LogCallback log_to_stderr(LogLevel level) {
   logger->set_pattern("%l: %v");
   logger->set_level(to_spdlog(level));
   return [logger](LogLevel severity, std::string_view message) {
+    const ForkGuard no_fork;  // The sink takes a lock.
     logger->log(to_spdlog(severity), spdlog::string_view_t(message.data(), message.size()));
   };
 }

@@ -18,7 +18,8 @@ void select_outputs(ParsedModel& model, std::span<const std::string> names) {
   graph.outputs.clear();
   for (const std::string& name : names) {
     const auto found = by_name.find(name);
-    require(!name.empty() && found != by_name.end(), "the graph has no value named \"{}\"", name);
+    require(!name.empty() && found != by_name.end(), ErrorCode::invalid_argument,
+            "the graph has no value named \"{}\"", name);
     graph.outputs.push_back(found->second);
     const auto declared = std::ranges::find(model.outputs, name, &ValueInfo::name);
     infos.push_back(declared != model.outputs.end() ? *declared : ValueInfo{name});
@@ -39,10 +40,10 @@ void check_support(ParsedModel& model, const Registry& registry) {
   check_opsets(model, registry);
   const std::vector<std::string> problems = find_unsupported(model.graph, registry);
   if (problems.empty()) return;
-  if (problems.size() == 1) fail("{}", problems[0]);
+  if (problems.size() == 1) fail(ErrorCode::not_implemented, "{}", problems[0]);
   std::string list;
   for (const std::string& problem : problems) list += "\n  " + problem;
-  fail("{} operators are not supported:{}", problems.size(), list);
+  fail(ErrorCode::not_implemented, "{} operators are not supported:{}", problems.size(), list);
 }
 
 // Passes know operators by name, and must not take a program's own for the built-in one.
@@ -64,6 +65,12 @@ void copy_constants_out_of_file(Graph& graph) {
   }
 }
 
+std::optional<size_t> position_in(const std::unordered_map<std::string_view, size_t>& positions,
+                                  std::string_view name) {
+  const auto found = positions.find(name);
+  return found == positions.end() ? std::nullopt : std::optional(found->second);
+}
+
 }  // namespace
 
 void check_opsets(const ParsedModel& model, const Registry& registry) {
@@ -72,7 +79,8 @@ void check_opsets(const ParsedModel& model, const Registry& registry) {
     const bool is_onnx = domain.empty() || domain.starts_with("ai.onnx.");
     const int newest = is_onnx ? registry.newest_opset(domain) : 0;
     const bool matters = newest > 0 && opset > newest && uses_domain(model.graph, domain);
-    require(!matters, "the model uses opset {} of {}, but the newest known is {}", opset,
+    require(!matters, ErrorCode::not_implemented,
+            "the model uses opset {} of {}, but the newest known is {}", opset,
             domain.empty() ? "ai.onnx" : domain, newest);
   }
 }
@@ -97,6 +105,9 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
     const Tensor* initial = graph.constant(graph.inputs[input]);
     defaults.push_back(initial != nullptr ? Value(*initial) : Value());
   }
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    output_positions.emplace(outputs[output].name, output);
+  }
   if (!defaults.empty()) {
     copy_constants_out_of_file(graph);
     overridable_ = graph;
@@ -115,6 +126,7 @@ void CompiledModel::finish(Graph& target) const {
 }
 
 const Graph& CompiledModel::overridable_graph() const {
+  const ForkGuard no_fork;
   const std::lock_guard lock(mutex_);
   if (!overridable_finished_) {
     Graph finished = overridable_;
@@ -128,5 +140,13 @@ const Graph& CompiledModel::overridable_graph() const {
 std::span<const ValueInfo> Model::inputs() const { return compiled_->inputs; }
 std::span<const ValueInfo> Model::outputs() const { return compiled_->outputs; }
 const Metadata& Model::metadata() const { return compiled_->metadata; }
+
+std::optional<size_t> Model::input_position(std::string_view name) const {
+  return position_in(compiled_->input_positions, name);
+}
+
+std::optional<size_t> Model::output_position(std::string_view name) const {
+  return position_in(compiled_->output_positions, name);
+}
 
 }  // namespace onnxrun

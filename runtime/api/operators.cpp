@@ -12,6 +12,10 @@ template <class Call>
 auto guarded(const Call& call) {
   try {
     return call();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::out_of_memory, "out of memory");
   } catch (const std::exception& error) {
     throw Error(error.what());
   }

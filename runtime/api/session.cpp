@@ -39,6 +39,17 @@ bool matches(const Value& value, const ValueType& type) {
          });
 }
 
+// Callers often give [1] where a model declares a scalar.
+bool stands_for_scalar(const Value& value, const ValueType& type) {
+  return type.kind == ValueType::Kind::tensor && type.shape && type.shape->empty() &&
+         value.is_tensor() && value.dtype() == type.dtype && value.tensor().size() == 1;
+}
+
+void require_output(size_t position, size_t outputs) {
+  require(position < outputs, ErrorCode::invalid_argument,
+          "the model has {} outputs, so there is no output {}", outputs, position);
+}
+
 // The memory of some tensors, sorted so that a model with many inputs need not try every pair.
 class Footprint {
  public:
@@ -76,25 +87,41 @@ class Footprint {
 }  // namespace
 
 struct Session::State {
-  State(std::shared_ptr<const CompiledModel> compiled, const SessionOptions& options)
+  State(std::shared_ptr<const CompiledModel> compiled, const SessionOptions& options,
+        std::shared_ptr<MemoryBudget> memory)
       : model(std::move(compiled)),
         environment{model->operators.registry(),
                     model->shared,
-                    Workspace(options.threads),
+                    Workspace(options.pool ? options.pool : make_thread_pool(options.threads)),
                     options.profile ? std::make_unique<Profile>() : nullptr,
                     options.observer,
                     {options.timeout, options.cancel}},
-        budget(MemoryBudget::of(options.max_memory)),
+        budget(std::move(memory)),
         frame(model->graph, environment),
         carried(*model, options.state, environment),
         output_memory(model->outputs.size()),
-        input_copies(model->inputs.size()) {}
+        input_copies(model->inputs.size()),
+        wanted(model->outputs.size(), true) {}
 
   Frame& frame_for(std::span<const Value> inputs) {
     const size_t required = std::min(inputs.size(), model->graph.inputs.size());
     if (std::ranges::none_of(inputs.subspan(required), &Value::has_value)) return frame;
-    if (!overridable_frame) overridable_frame.emplace(model->overridable_graph(), environment);
+    if (!overridable_frame) {
+      overridable_frame.emplace(model->overridable_graph(), environment).select(wanted);
+    }
     return *overridable_frame;
+  }
+
+  void select(std::span<const size_t> outputs) {
+    if (std::ranges::equal(outputs, selection)) return;
+    for (const size_t output : outputs) require_output(output, wanted.size());
+    for (size_t output = 0; output < wanted.size(); ++output) {
+      wanted[output] = outputs.empty() || carried.holds(output);
+    }
+    for (const size_t output : outputs) wanted[output] = true;
+    selection.assign(outputs.begin(), outputs.end());
+    frame.select(wanted);
+    if (overridable_frame) overridable_frame->select(wanted);
   }
 
   // An input that shares memory with an output is copied, or the run would overwrite it early.
@@ -110,9 +137,9 @@ struct Session::State {
   }
 
   void run(std::span<const Value> inputs, std::span<Value> outputs) {
-    require(inputs.size() <= model->inputs.size(), "the model takes {} inputs, but got {}",
-            model->inputs.size(), inputs.size());
-    require(outputs.size() == model->outputs.size(),
+    require(inputs.size() <= model->inputs.size(), ErrorCode::invalid_argument,
+            "the model takes {} inputs, but got {}", model->inputs.size(), inputs.size());
+    require(outputs.size() == model->outputs.size(), ErrorCode::invalid_argument,
             "the model has {} outputs, but got room for {}", model->outputs.size(), outputs.size());
     inputs = carried.complete(inputs);
     Frame& chosen = frame_for(inputs);
@@ -125,17 +152,22 @@ struct Session::State {
         continue;
       }
       if (!matches(given, info.type)) {
-        require(given.has_value(), "input \"{}\" is missing; the model takes {}", info.name,
-                describe(info.type));
-        fail("input \"{}\" is {}, but the model takes {}", info.name, describe(given),
-             describe(info.type));
+        if (stands_for_scalar(given, info.type)) {
+          const Value scalar = kept_apart(position, given).tensor().reshaped({});
+          chosen.bind(position, scalar);
+          continue;
+        }
+        require(given.has_value(), ErrorCode::invalid_argument,
+                "input \"{}\" is missing; the model takes {}", info.name, describe(info.type));
+        fail(ErrorCode::invalid_argument, "input \"{}\" is {}, but the model takes {}", info.name,
+             describe(given), describe(info.type));
       }
       chosen.bind(position, kept_apart(position, given));
     }
     for (size_t position = 0; position < outputs.size(); ++position) {
       if (carried.claim(chosen, position)) {
         outputs[position] = nothing;
-      } else {
+      } else if (wanted[position]) {
         chosen.direct(position, outputs[position]);
       }
     }
@@ -151,43 +183,58 @@ struct Session::State {
   CarriedState carried;
   Footprint output_memory;
   std::vector<Value> input_copies;
+  /// The last run's RunOptions::outputs, and for each output whether that has it computed.
+  std::vector<size_t> selection;
+  std::vector<bool> wanted;
   const Value nothing;
 };
 
+std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
+  return std::make_shared<ThreadPool>(threads);
+}
+
 Session::Session(const Model& model, const SessionOptions& options)
-    : state_(std::make_unique<State>(model.compiled_, options)) {}
+    : Session(model, options, MemoryBudget::of(options.max_memory)) {}
+Session::Session(const Model& model, const SessionOptions& options,
+                 std::shared_ptr<MemoryBudget> budget)
+    : state_(std::make_unique<State>(model.compiled_, options, std::move(budget))) {}
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
-void Session::run(std::span<const Value> inputs, std::span<Value> outputs) {
+void Session::run(std::span<const Value> inputs, std::span<Value> outputs,
+                  const RunOptions& options) {
   const MemoryBudget::Scope charged(state_->budget);
-  state_->environment.interruption.start_run();
+  Interruption& interruption = state_->environment.interruption;
+  const Interruption::Scope watched(&interruption);
+  interruption.start_run(options.cancel, options.should_stop);
   try {
+    state_->select(options.outputs);
     state_->run(inputs, outputs);
   } catch (const Error&) {
     state_->environment.workspace.scratch = Buffer();
     throw;
   } catch (const std::bad_alloc&) {
-    fail("out of memory");
+    fail(ErrorCode::out_of_memory, "out of memory");
   } catch (const std::length_error&) {
-    fail("out of memory");
+    fail(ErrorCode::out_of_memory, "out of memory");
   }
 }
 
-Outputs Session::run(std::span<const NamedValue> inputs) {
+Outputs Session::run(std::span<const NamedValue> inputs, const RunOptions& options) {
   const CompiledModel& model = *state_->model;
   std::vector<Value> ordered(model.graph.inputs.size());
   for (const NamedValue& input : inputs) {
     const auto found = model.input_positions.find(input.name);
-    require(found != model.input_positions.end(), "the model has no input named \"{}\"",
-            input.name);
+    require(found != model.input_positions.end(), ErrorCode::invalid_argument,
+            "the model has no input named \"{}\"", input.name);
     ordered.resize(std::max(ordered.size(), found->second + 1));
-    require(!ordered[found->second].has_value(), "input \"{}\" is given twice", input.name);
+    require(!ordered[found->second].has_value(), ErrorCode::invalid_argument,
+            "input \"{}\" is given twice", input.name);
     ordered[found->second] = input.value;
   }
   std::vector<Value> results(model.outputs.size());
-  run(ordered, results);
+  run(ordered, results, options);
   std::vector<NamedValue> named;
   named.reserve(results.size());
   for (size_t output = 0; output < results.size(); ++output) {
@@ -205,12 +252,13 @@ std::vector<NodeProfile> Session::profile() {
 
 const Value& Outputs::operator[](std::string_view name) const {
   const auto found = std::ranges::find(values_, name, &NamedValue::name);
-  require(found != values_.end(), "the model has no output named \"{}\"", name);
+  require(found != values_.end(), ErrorCode::invalid_argument,
+          "the model has no output named \"{}\"", name);
   return found->value;
 }
 
 const Value& Outputs::operator[](size_t index) const {
-  require(index < size(), "the model has {} outputs, so there is no output {}", size(), index);
+  require_output(index, size());
   return values_[index].value;
 }
 

@@ -23,10 +23,12 @@ void Buffer::grow(size_t count, size_t element_size) {
   data_.reset();
   capacity_ = 0;
   const std::shared_ptr<MemoryBudget> budget = MemoryBudget::current();
-  if (budget && count > 0) budget->check(wanted);
+  if (budget) budget->take(wanted, bytes);
   if (possible) data_ = {allocate_memory(bytes), Release{bytes, budget}};
-  require(data_ != nullptr, "out of memory: cannot allocate {:.0f} MB", wanted / 1e6);
-  if (budget) budget->take(bytes);
+  if (data_ == nullptr) {
+    if (budget) budget->give_back(bytes);
+    fail(ErrorCode::out_of_memory, "out of memory: cannot allocate {:.0f} MB", wanted / 1e6);
+  }
   capacity_ = bytes;
 }
 

@@ -13,6 +13,7 @@
 namespace onnxrun {
 
 [[noreturn]] void throw_error(const char* pattern, fmt::format_args arguments);
+[[noreturn]] void throw_error(ErrorCode code, const char* pattern, fmt::format_args arguments);
 
 /// Lets element types and lists of integers stand in a message.
 template <class T>
@@ -36,6 +37,25 @@ template <class... Arguments>
     throw_error(pattern, fmt::make_format_args(printed...));
   }(printable(arguments)...);
   __builtin_unreachable();
+}
+
+/// The same with a code. To add context to an error that was caught, pass on its code:
+/// fail(error.code(), "{}: {}", subject, error.what()).
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, const char* pattern,
+                                                 const Arguments&... arguments) {
+  [code, pattern](const auto&... printed) {
+    throw_error(code, pattern, fmt::make_format_args(printed...));
+  }(printable(arguments)...);
+  __builtin_unreachable();
+}
+
+template <class... Arguments>
+inline void require(bool condition, ErrorCode code, const char* pattern,
+                    const Arguments&... arguments) {
+  if (!condition) [[unlikely]] {
+    fail(code, pattern, arguments...);
+  }
 }
 
 template <class... Arguments>

@@ -31,10 +31,12 @@ class MemoryBudget {
   /// Null outside any Scope.
   static std::shared_ptr<MemoryBudget> current();
 
-  /// Throws unless there is room for so many more bytes, which may be more than a size_t holds.
-  void check(double bytes) const;
-  void take(size_t bytes);
+  /// Throws unless there is room for `wanted` more bytes, which may be more than a size_t holds.
+  /// Otherwise books `bytes`, which is that rounded up.
+  void take(double wanted, size_t bytes);
   void give_back(size_t bytes);
+  /// Stops counting against the outer budget, when its Buffers will never be freed.
+  void write_off();
 
  private:
   size_t limit_;

@@ -14,17 +14,18 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
-#include <limits>
+#include <ctime>
 #include <string>
 
 #include "runtime/base/buffer.hpp"
+#include "runtime/base/cgroups.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/fork.hpp"
 
 namespace onnxrun {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
 class Descriptor {
  public:
@@ -48,28 +49,7 @@ std::string read_small_file(const std::string& path) {
   return {text.data(), static_cast<size_t>(std::max<ssize_t>(length, 0))};
 }
 
-// A cgroup file holds "max", -1, a limit, or a quota and its period.
-double read_limit(const std::string& path) {
-  const std::string text = read_small_file(path);
-  char* rest = nullptr;
-  const double limit = std::strtod(text.c_str(), &rest);
-  return limit > 0 ? limit / std::max(1.0, std::strtod(rest, nullptr)) : kUnlimited;
-}
-
-// The tightest limit that this process's cgroup (version 2) or one of its ancestors sets.
-double cgroup_limit(const char* file) {
-  const std::string groups = read_small_file("/proc/self/cgroup");
-  const size_t start = groups.find("0::/");
-  std::string group = start == std::string::npos
-                          ? "/"
-                          : groups.substr(start + 3, groups.find('\n', start) - start - 3) + "/";
-  double limit = kUnlimited;
-  for (size_t end = group.size(); end > 0; --end) {
-    if (group[end - 1] != '/') continue;
-    limit = std::min(limit, read_limit("/sys/fs/cgroup" + group.substr(0, end) + file));
-  }
-  return limit;
-}
+Cgroups own_cgroups() { return Cgroups(read_small_file); }
 
 size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
@@ -98,11 +78,7 @@ void map_ahead([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
 }  // namespace
 
 size_t available_cpus() {
-  static const double quota = [] {
-    const double version1 = read_limit("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-    if (version1 == kUnlimited) return cgroup_limit("cpu.max");
-    return version1 / read_limit("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  }();
+  const double quota = computed_once([] { return own_cgroups().cpus(); });
   cpu_set_t allowed;
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   const auto cpus =
@@ -111,26 +87,30 @@ size_t available_cpus() {
 }
 
 size_t available_memory() {
-  static const auto bytes = static_cast<size_t>(std::min(
-      {static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(page_size()),
-       cgroup_limit("memory.max"), read_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes")}));
-  return bytes;
+  return computed_once([] {
+    const double installed =
+        static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(page_size());
+    return static_cast<size_t>(std::min(installed, own_cgroups().memory()));
+  });
 }
 
 size_t last_level_cache_bytes() {
-  static const size_t bytes = [] {
+  return computed_once([] {
     constexpr size_t kTypicalKilobytes = 8 << 10;
     const std::string text = read_small_file("/sys/devices/system/cpu/cpu0/cache/index3/size");
     const size_t kilobytes = std::strtoul(text.c_str(), nullptr, 10);
     return (kilobytes > 0 ? kilobytes : kTypicalKilobytes) << 10;
-  }();
-  return bytes;
+  });
 }
 
-uint32_t fork_count() {
-  static std::atomic<uint32_t> count = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count.load(std::memory_order_relaxed);
+std::chrono::milliseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::milliseconds(now.tv_sec * 1000 + now.tv_nsec / 1'000'000);
+}
+
+bool watch_forks(void (*before)(), void (*after_in_parent)(), void (*after_in_child)()) {
+  return pthread_atfork(before, after_in_parent, after_in_child) == 0;
 }
 
 // A caller that drops each result before the next run would have the system map and zero the same
@@ -194,9 +174,9 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   const Descriptor file(path.c_str());
   struct stat status {};
   if (file.number() < 0 || fstat(file.number(), &status) != 0) {
-    fail("cannot open {}: {}", path.native(), std::strerror(errno));
+    fail(ErrorCode::no_such_file, "cannot open {}: {}", path.native(), std::strerror(errno));
   }
-  require(S_ISREG(status.st_mode), "{} is {}", path.native(),
+  require(S_ISREG(status.st_mode), ErrorCode::no_such_file, "{} is {}", path.native(),
           S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return;

@@ -2,6 +2,7 @@
 
 // Everything that the library asks of the operating system. A port rewrites system.cpp alone.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -15,8 +16,10 @@ size_t available_cpus();
 size_t available_memory();
 /// The size of the largest data cache.
 size_t last_level_cache_bytes();
-/// Tells apart a forked child, which has none of its parent's threads.
-uint32_t fork_count();
+/// A monotonic clock that is cheap to read, and ticks every few milliseconds.
+std::chrono::milliseconds coarse_time();
+/// Has fork() call these from now on. False if the system refuses.
+bool watch_forks(void (*before)(), void (*after_in_parent)(), void (*after_in_child)());
 
 /// Memory aligned to a cache line, or null. Large blocks get huge pages where the system has them.
 void* allocate_memory(size_t bytes);

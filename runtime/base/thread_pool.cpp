@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/base/interruption.hpp"
 #include "runtime/base/system.hpp"
 
 namespace onnxrun {
@@ -26,6 +27,10 @@ constexpr double kSharedWorkNanoseconds = 6000;
 constexpr double kTaskNanoseconds = 3000;
 // More tasks than threads, so that a thread that loses its CPU holds up little.
 constexpr size_t kTasksPerThread = 8;
+// A run can be interrupted only between tasks. These are still long enough to hide their set-up.
+constexpr double kLongestTaskNanoseconds = 10e6;
+// Three hours of such tasks, and few enough that count * task cannot overflow.
+constexpr double kMostTasksPerThread = 1e6;
 
 template <class Condition>
 bool spin_until(const Condition& condition) {
@@ -123,7 +128,7 @@ struct ThreadPool::Crew {
       Stretch& stretch = stretches[(thread + turn) % stretches.size()];
       for (size_t task = 0; stretch.claim(turn == 0, task); ++done) {
         try {
-          if (!failed) body(task, thread);
+          if (!failed) perform(task, thread, done == 0);
         } catch (...) {
           if (!failed.exchange(true)) error = std::current_exception();
         }
@@ -132,7 +137,15 @@ struct ThreadPool::Crew {
     if (done > 0 && (unfinished -= done) == 0) finished.notify();
   }
 
-  void run(size_t tasks) {
+  // A worker may read the loop's description only while it holds one of its tasks.
+  void perform(size_t task, size_t thread, bool is_first) const {
+    const Interruption::Scope watched(interruption);
+    if (!is_first) check_interruption();
+    body(task, thread);
+  }
+
+  // Returns the first exception.
+  std::exception_ptr run(size_t tasks) {
     unfinished = tasks;
     const size_t threads = stretches.size();
     for (size_t thread = 0; thread < threads; ++thread) {
@@ -143,10 +156,9 @@ struct ThreadPool::Crew {
     started.notify();
     work(0);
     finished.wait([&] { return unfinished == 0; });
-    if (failed) {
-      failed = false;
-      std::rethrow_exception(std::exchange(error, nullptr));
-    }
+    if (!failed) return nullptr;
+    failed = false;
+    return std::exchange(error, nullptr);
   }
 
   const uint32_t born = fork_count();
@@ -157,14 +169,15 @@ struct ThreadPool::Crew {
   Signal finished;
   alignas(kAlignment) std::atomic<uint64_t> generation = 0;
   FunctionRef<void(size_t, size_t)> body;
+  Interruption* interruption = nullptr;
   std::atomic<bool> stopping = false;
   std::atomic<bool> failed = false;
   alignas(kAlignment) std::atomic<size_t> unfinished = 0;
 };
 
 ThreadPool::ThreadPool(int threads) : threads_(threads > 0 ? threads : available_cpus()) {
-  require(threads >= 0 && threads <= kMaxThreads, "threads must be between 0 and {}, not {}",
-          kMaxThreads, threads);
+  require(threads >= 0 && threads <= kMaxThreads, ErrorCode::invalid_argument,
+          "threads must be between 0 and {}, not {}", kMaxThreads, threads);
 }
 
 ThreadPool::~ThreadPool() { abandon_if_forked(); }
@@ -175,29 +188,43 @@ void ThreadPool::abandon_if_forked() {
 }
 
 void ThreadPool::for_each(size_t tasks, FunctionRef<void(size_t, size_t)> body) {
-  if (threads_ == 1 || tasks <= 1 || tasks > UINT32_MAX) {
-    for (size_t task = 0; task < tasks; ++task) body(task, 0);
+  if (threads_ == 1 || tasks <= 1 || tasks > UINT32_MAX ||
+      crew_claim_.take() == Claim::Outcome::refused) {
+    for (size_t task = 0; task < tasks; ++task) {
+      if (task > 0) check_interruption();
+      body(task, 0);
+    }
     return;
   }
+  const Claim::Holder holding(crew_claim_);
   abandon_if_forked();
   if (!crew_) crew_ = std::make_unique<Crew>(threads_);
   crew_->body = body;
-  crew_->run(tasks);
+  crew_->interruption = Interruption::current();
+  if (const std::exception_ptr error = crew_->run(tasks)) std::rethrow_exception(error);
 }
 
 void ThreadPool::for_ranges(size_t count, double cost,
                             FunctionRef<void(size_t, size_t, size_t)> body) {
   const double work = static_cast<double>(count) * cost;
-  if (threads_ == 1 || work < kSharedWorkNanoseconds) {
+  if (work < (threads_ == 1 ? kLongestTaskNanoseconds : kSharedWorkNanoseconds)) {
     if (count > 0) body(0, count, 0);
     return;
   }
+  const double share = work / static_cast<double>(threads_);
+  const double for_balance =
+      threads_ == 1 ? 1 : std::clamp<double>(share / kTaskNanoseconds, 1, kTasksPerThread);
   const auto per_thread = static_cast<size_t>(
-      std::clamp<double>(work / kTaskNanoseconds / threads_, 1, kTasksPerThread));
+      std::min(std::max(for_balance, share / kLongestTaskNanoseconds), kMostTasksPerThread));
   const size_t tasks = std::min(count, per_thread * threads_);
   for_each(tasks, [&](size_t task, size_t thread) {
     body(count * task / tasks, count * (task + 1) / tasks, thread);
   });
 }
+
+Workspace::Workspace(int threads) : Workspace(std::make_shared<ThreadPool>(threads)) {}
+
+Workspace::Workspace(std::shared_ptr<ThreadPool> threads)
+    : shared_pool(std::move(threads)), pool(*shared_pool) {}
 
 }  // namespace onnxrun

@@ -8,8 +8,7 @@
 namespace onnxrun {
 
 const Value& NodeContext::absent() {
-  static const Value nothing;
-  return nothing;
+  return computed_once([] { return Value(); });
 }
 
 const Tensor& Prepare::read(size_t input) {

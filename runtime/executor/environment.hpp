@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "onnxrun/session.hpp"
+#include "runtime/base/fork.hpp"
+#include "runtime/base/interruption.hpp"
 #include "runtime/base/thread_pool.hpp"
-#include "runtime/executor/interruption.hpp"
 #include "runtime/graph/registry.hpp"
 
 namespace onnxrun {
@@ -16,6 +17,7 @@ namespace onnxrun {
 class SharedData {
  public:
   const void* get(const Node& node, int64_t format, FunctionRef<std::shared_ptr<void>()> build) {
+    const ForkGuard no_fork;
     const std::lock_guard lock(mutex_);
     std::shared_ptr<void>& data = entries_[{&node, format}];
     if (!data) data = build();

@@ -122,6 +122,21 @@ void Frame::direct(size_t output, Value& destination) {
   slot.destination = &destination;
 }
 
+void Frame::select(const std::vector<bool>& wanted) {
+  for (Step& step : steps_->steps) step.skipped = true;
+  const auto need = [&](const Slot& slot) {
+    if (slot.born >= 0) steps_->steps[slot.born].skipped = false;
+  };
+  for (size_t output = 0; output < wanted.size(); ++output) {
+    steps_->outputs[output]->destination = steps_->destinations[output] = nullptr;
+    if (wanted[output]) need(*steps_->outputs[output]);
+  }
+  for (auto step = steps_->steps.rbegin(); step != steps_->steps.rend(); ++step) {
+    for (size_t i = 0; !step->skipped && i < step->run.input_count(); ++i) need(step->input(i));
+  }
+  steps_->placed = false;
+}
+
 void Frame::run() { steps_->run(); }
 
 const Value& Frame::output(size_t output) const { return *steps_->outputs[output]; }

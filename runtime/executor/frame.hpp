@@ -24,6 +24,8 @@ class Frame {
   void bind(size_t input, Value&& value);
   /// Has the next run put an output into `destination`, as Session::run describes.
   void direct(size_t output, Value& destination);
+  /// Has later runs skip the steps that none of the wanted outputs needs. Forgets every direct().
+  void select(const std::vector<bool>& wanted);
 
   void run();
   /// Runs on a node's inputs from `first_input` on, skipping those that it leaves out, and makes

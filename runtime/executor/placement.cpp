@@ -13,8 +13,9 @@ Tensor& fit(Value& destination, const Tensor& wanted) {
   if (destination.is_tensor()) {
     Tensor& given = destination.tensor();
     if (given.dtype() == wanted.dtype() && given.shape() == wanted.shape()) return given;
-    require(given.owns_data(), "the result is {}, but the buffer given for it is {}",
-            describe(wanted), describe(given));
+    require(given.owns_data(), ErrorCode::invalid_argument,
+            "the result is {}, but the buffer given for it is {}", describe(wanted),
+            describe(given));
   }
   destination = Tensor(wanted.dtype(), wanted.shape());
   return destination.tensor();

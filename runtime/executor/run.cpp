@@ -17,7 +17,9 @@ void Frame::Steps::run() {
   try {
     for (Step& step : steps) {
       environment.interruption.check();
-      if (step.stale || placing_ || !step.watched.empty()) [[unlikely]] {
+      if (step.skipped) [[unlikely]] {
+        if (placing_) release_dead(step, index);
+      } else if (step.stale || placing_ || !step.watched.empty()) [[unlikely]] {
         run_changed(step, index);
       } else if (!step.stable) {
         execute(step);
@@ -29,7 +31,7 @@ void Frame::Steps::run() {
     arena_.free_memory();
     // The node that built this graph is named in its place.
     if (built) throw;
-    fail("{}: {}", describe(graph.nodes[index], graph), error.what());
+    fail(error.code(), "{}: {}", describe(graph.nodes[index], graph), error.what());
   }
   placed = true;
   discarded.clear();

@@ -63,6 +63,8 @@ struct Frame::Step {
   bool stable = false;
   /// Whether `prepare` read a value that is too large to keep a copy of.
   bool always_stale = false;
+  /// Whether only outputs that the caller does not want need it.
+  bool skipped = false;
   uint32_t output_count = 0;
   Run run;
   Kernel kernel;

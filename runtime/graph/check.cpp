@@ -190,7 +190,7 @@ void check_graph(Graph& graph, const Registry& registry) {
       infer_types(node, graph);
       check_bodies(node, graph, registry);
     } catch (const Error& error) {
-      fail("{}: {}", describe(node, graph), error.what());
+      fail(error.code(), "{}: {}", describe(node, graph), error.what());
     }
   }
 }

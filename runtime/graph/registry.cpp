@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/base/fork.hpp"
 
 namespace onnxrun {
 namespace {
@@ -112,6 +113,7 @@ int Registry::newest_opset(std::string_view domain) const {
 }
 
 std::span<const Schema> Registry::schemas(std::string_view op) const {
+  const ForkGuard no_fork;
   const std::lock_guard lock(mutex_);
   auto found = parsed_.find(op);
   if (found == parsed_.end()) {
@@ -123,6 +125,7 @@ std::span<const Schema> Registry::schemas(std::string_view op) const {
 }
 
 std::vector<std::string> Registry::resolved() const {
+  const ForkGuard no_fork;
   const std::lock_guard lock(mutex_);
   std::vector<std::string> ops;
   for (const auto& entry : parsed_) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,21 @@ using LogCallback = std::function<void(LogLevel level, std::string_view message)
 /// A log callback that writes messages of at least this level to standard error.
 ONNXRUN_API LogCallback log_to_stderr(LogLevel level);
 
+/// A size for the free axes of inputs and outputs that have this name.
+struct DimensionOverride {
+  std::string name;
+  int64_t size = 0;
+  /// Whether `name` is an axis's denotation, such as "DATA_BATCH", in any letter case.
+  bool is_denotation = false;
+};
+
+/// The contents of a file of external data, under the location that the model gives it.
+struct ExternalFile {
+  std::string location;
+  /// Needed only until the model is loaded.
+  std::span<const std::byte> bytes;
+};
+
 struct LoadOptions {
   /// Whether to rewrite the graph for speed.
   bool optimize = true;
@@ -33,6 +49,16 @@ struct LoadOptions {
   LogCallback log;
   /// The most bytes that the model's tensors may take while it loads. 0 means the machine's memory.
   size_t max_memory = 0;
+  /// Tensors that replace the main graph's initializers of the same name, type and shape, whose own
+  /// data is then never read. Other names are ignored. A tensor is copied unless it owns its
+  /// elements, which must then stay as they are.
+  std::vector<NamedValue> initializers = {};
+  /// Runs must then give these axes these sizes.
+  std::vector<DimensionOverride> dimensions = {};
+  /// These take precedence over files on disk.
+  std::vector<ExternalFile> external_files = {};
+  /// A folder in which packed weights are kept for later loads. Empty means none.
+  std::filesystem::path cache = {};
 };
 
 /// An input or an output of a model.
@@ -70,6 +96,9 @@ class ONNXRUN_API Model {
   std::span<const ValueInfo> inputs() const;
   std::span<const ValueInfo> outputs() const;
   const Metadata& metadata() const;
+  /// Where a name stands in inputs() or outputs(), if it does.
+  std::optional<size_t> input_position(std::string_view name) const;
+  std::optional<size_t> output_position(std::string_view name) const;
 
  private:
   friend class Session;

@@ -4,6 +4,7 @@
 
 #include "onnxrun/model.hpp"
 #include "onnxrun/outline.hpp"
+#include "onnxrun/runner.hpp"
 #include "onnxrun/session.hpp"
 #include "onnxrun/tensor.hpp"
 #include "onnxrun/value.hpp"

@@ -37,6 +37,13 @@ using NodeObserver =
     std::function<void(const NodeProfile& node, std::chrono::steady_clock::time_point start,
                        std::chrono::duration<double> elapsed)>;
 
+class MemoryBudget;
+class ThreadPool;
+
+/// Threads for several Sessions to share. `threads` is as in SessionOptions. The workers help one
+/// caller at a time; any other does that part of its run alone, and never waits for them.
+ONNXRUN_API std::shared_ptr<ThreadPool> make_thread_pool(int threads = 0);
+
 struct SessionOptions {
   /// Threads that share a run, the caller's included. 0 means as many as the CPUs that this
   /// process may use. Results do not depend on it.
@@ -52,13 +59,27 @@ struct SessionOptions {
   /// The most bytes that the Session's tensors and scratch may take at once, with the results that
   /// the caller still holds. A run that needs more fails. 0 means the machine's memory.
   size_t max_memory = 0;
-  /// A run that takes longer fails, before its next node or trip of a loop. 0 means no limit.
+  /// A run that takes longer fails, also in the middle of a long node. 0 means no limit.
   std::chrono::duration<double> timeout = {};
   /// While this flag is set, from any thread or a signal handler, runs fail in the same way. It
   /// must outlive the Session.
   const std::atomic<bool>* cancel = nullptr;
   /// For timelines. Needs `profile`.
   NodeObserver observer = {};
+  /// If set, runs use these threads, and `threads` is ignored.
+  std::shared_ptr<ThreadPool> pool = {};
+};
+
+/// What may differ from one run to the next.
+struct RunOptions {
+  /// The positions in Model::outputs() of the outputs to compute; empty means all. Nodes that only
+  /// the others need do not run, and the others' entries among the results are left as they are.
+  std::span<const size_t> outputs = {};
+  /// As SessionOptions::cancel, for this run alone.
+  const std::atomic<bool>* cancel = nullptr;
+  /// For a host that has to look for signals: a long run calls this on the caller's thread about
+  /// ten times a second, and is cancelled once it returns true.
+  std::function<bool()> should_stop = {};
 };
 
 /// The results of a run, in the order of Model::outputs(). Later runs do not change them.
@@ -77,6 +98,7 @@ class ONNXRUN_API Outputs {
 };
 
 /// The working memory and threads for running a model. Cheap to make; one caller at a time.
+/// A Runner takes any number.
 class ONNXRUN_API Session {
  public:
   explicit Session(const Model& model, const SessionOptions& options = {});
@@ -85,9 +107,9 @@ class ONNXRUN_API Session {
   ~Session();
 
   /// Runs on inputs given by name.
-  Outputs run(std::span<const NamedValue> inputs);
-  Outputs run(std::initializer_list<NamedValue> inputs) {
-    return run(std::span(inputs.begin(), inputs.size()));
+  Outputs run(std::span<const NamedValue> inputs, const RunOptions& options = {});
+  Outputs run(std::initializer_list<NamedValue> inputs, const RunOptions& options = {}) {
+    return run(std::span(inputs.begin(), inputs.size()), options);
   }
 
   /// Runs on inputs in the order of Model::inputs(); an empty or missing value takes the default.
@@ -95,7 +117,7 @@ class ONNXRUN_API Session {
   /// result's type and shape is overwritten in place, and any other is replaced, except that a
   /// view of the caller's memory that does not fit is an error. Once shapes are steady, a numeric
   /// model runs this way without allocating.
-  void run(std::span<const Value> inputs, std::span<Value> outputs);
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options = {});
 
   /// Forgets SessionOptions::state, so that the next run begins a new stream.
   void reset_state();
@@ -104,6 +126,9 @@ class ONNXRUN_API Session {
   std::vector<NodeProfile> profile();
 
  private:
+  friend class Runner;
+  Session(const Model& model, const SessionOptions& options, std::shared_ptr<MemoryBudget> budget);
+
   struct State;
   std::unique_ptr<State> state_;
 };
