@@ -2,7 +2,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(onnxrun_runtime OBJECT ${sources})
 target_include_directories(onnxrun_runtime PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(onnxrun_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog)
+# xxHash is used as a header alone.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(onnxrun_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set_property(SOURCE api/version.cpp PROPERTY COMPILE_DEFINITIONS
   ONNXRUN_VERSION="${PROJECT_VERSION}")
 onnxrun_compile_for_size(
-  api base/cgroups c_api executor/frame graph passes values/value values/file_view)
+  api base/cgroups c_api executor/frame graph passes values/value values/file_view
+  weights/disk_cache weights/weight_store)

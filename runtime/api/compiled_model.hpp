@@ -56,7 +56,7 @@ struct CompiledModel {
   std::vector<Value> defaults;
   /// Takes the inputs without a default; the others are constants, which makes it faster.
   Graph graph;
-  mutable SharedData shared;
+  mutable WeightStore weights;
 
  private:
   void finish(Graph& target) const;

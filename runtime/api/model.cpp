@@ -56,6 +56,15 @@ void rename_overridden(Graph& graph, const Registry& registry) {
   }
 }
 
+void set_store(Graph& graph, WeightStore& weights) {
+  graph.weights = &weights;
+  for (Node& node : graph.nodes) {
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.graph) set_store(*attribute.graph, weights);
+    }
+  }
+}
+
 void copy_constants_out_of_file(Graph& graph) {
   for (ValueId value = 0; value < std::ssize(graph.values); ++value) graph.constant(value);
   for (Node& node : graph.nodes) {
@@ -94,6 +103,7 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
   rename_overridden(graph, operators.registry());
   const size_t nodes_in_file = graph.nodes.size();
   remove_dead_code(graph);
+  set_store(graph, weights);
 
   metadata = std::move(parsed.metadata);
   inputs = std::move(parsed.inputs);

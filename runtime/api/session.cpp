@@ -91,7 +91,7 @@ struct Session::State {
         std::shared_ptr<MemoryBudget> memory)
       : model(std::move(compiled)),
         environment{model->operators.registry(),
-                    model->shared,
+                    model->weights,
                     Workspace(options.pool ? options.pool : make_thread_pool(options.threads)),
                     options.profile ? std::make_unique<Profile>() : nullptr,
                     options.observer,
@@ -173,6 +173,7 @@ struct Session::State {
     }
     chosen.run();
     carried.advance(chosen);
+    environment.free_idle_memory();
   }
 
   std::shared_ptr<const CompiledModel> model;
@@ -212,7 +213,8 @@ void Session::run(std::span<const Value> inputs, std::span<Value> outputs,
     state_->select(options.outputs);
     state_->run(inputs, outputs);
   } catch (const Error&) {
-    state_->environment.workspace.scratch = Buffer();
+    // What a failed run took must not count against the next one.
+    state_->environment.free_memory();
     throw;
   } catch (const std::bad_alloc&) {
     fail(ErrorCode::out_of_memory, "out of memory");

@@ -21,7 +21,7 @@ void Buffer::grow(size_t count, size_t element_size) {
       wanted <= kAlwaysAvailable || wanted <= static_cast<double>(available_memory());
   const size_t bytes = round_up(std::max<size_t>(count * element_size, 1), kAlignment);
   data_.reset();
-  capacity_ = 0;
+  capacity_ = high_water_ = 0;
   const std::shared_ptr<MemoryBudget> budget = MemoryBudget::current();
   if (budget) budget->take(wanted, bytes);
   if (possible) data_ = {allocate_memory(bytes), Release{bytes, budget}};

@@ -30,6 +30,7 @@ class Buffer {
   template <class T = std::byte>
   T* reserve(size_t count) {
     if (count > capacity_ / sizeof(T)) grow(count, sizeof(T));
+    if (count * sizeof(T) > high_water_) high_water_ = count * sizeof(T);
     return data<T>();
   }
   template <class T = std::byte>
@@ -37,6 +38,9 @@ class Buffer {
     return static_cast<T*>(data_.get());
   }
   size_t capacity() const { return capacity_; }
+  /// The most bytes that reserve() was asked for since the last reset.
+  size_t high_water() const { return high_water_; }
+  void reset_high_water() { high_water_ = 0; }
 
  private:
   struct Release {
@@ -48,6 +52,7 @@ class Buffer {
 
   std::unique_ptr<void, Release> data_{nullptr, Release{0}};
   size_t capacity_ = 0;
+  size_t high_water_ = 0;
 };
 
 /// Applies the limits on memory to elements that will not live in a Buffer.

@@ -7,6 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -118,6 +122,12 @@ bool watch_forks(void (*before)(), void (*after_in_parent)(), void (*after_in_ch
 constexpr size_t kLongestSpare = size_t{32} << 20;
 static std::array<std::atomic<size_t*>, 4> spare_mappings;
 
+static void unmap_spares() {
+  for (std::atomic<size_t*>& slot : spare_mappings) {
+    if (size_t* spare = slot.exchange(nullptr)) munmap(spare, *spare);
+  }
+}
+
 // Returns a spare mapping of this length, or else unmaps them all, so that they add to no peak.
 static void* reuse_mapping(size_t length) {
   for (std::atomic<size_t*>& slot : spare_mappings) {
@@ -125,9 +135,7 @@ static void* reuse_mapping(size_t length) {
     if (spare != nullptr && *spare == length) return spare;
     if (spare != nullptr && (spare = slot.exchange(spare)) != nullptr) munmap(spare, *spare);
   }
-  for (std::atomic<size_t*>& slot : spare_mappings) {
-    if (size_t* spare = slot.exchange(nullptr)) munmap(spare, *spare);
-  }
+  unmap_spares();
   return nullptr;
 }
 
@@ -168,6 +176,13 @@ void free_memory(void* memory, size_t bytes) {
   } else if (!keep_mapping(memory, length)) {
     munmap(memory, length);
   }
+}
+
+void release_spare_memory() {
+  unmap_spares();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 MappedFile::MappedFile(const std::filesystem::path& path) {

@@ -24,6 +24,8 @@ bool watch_forks(void (*before)(), void (*after_in_parent)(), void (*after_in_ch
 /// Memory aligned to a cache line, or null. Large blocks get huge pages where the system has them.
 void* allocate_memory(size_t bytes);
 void free_memory(void* memory, size_t bytes);
+/// Gives the system the freed memory that is being kept for reuse.
+void release_spare_memory();
 
 /// A file's bytes, read-only.
 class MappedFile {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/fork.hpp"
 #include "runtime/executor/steps.hpp"
 #include "runtime/values/convert.hpp"
 
@@ -19,10 +20,11 @@ const Tensor& Prepare::read(size_t input) {
   const Frame::Slot& slot = step.input(input);
   if (slot.stable || tensor.size() == 0) return tensor;
   if (tensor.dtype() == DType::string || tensor.byte_size() > kMaxWatchedBytes) {
-    step.always_stale = true;
+    step.resting = Frame::Step::State::stale;
   } else {
     const auto* bytes = reinterpret_cast<const char*>(tensor.bytes());
     step.watched.emplace_back(&slot, std::string(bytes, tensor.byte_size()));
+    step.resting = std::max(step.resting, Frame::Step::State::watching);
   }
   return tensor;
 }
@@ -81,24 +83,33 @@ bool Prepare::feeds_back(size_t output, size_t input) {
 }
 
 std::shared_ptr<Frame> Prepare::make_frame(const Graph& body) {
-  auto frame = std::make_shared<Frame>(body, frame_->steps_->environment);
-  frame->steps_->shared = frame_->steps_->shared;
-  return frame;
+  return std::make_shared<Frame>(body, frame_->steps_->environment, frame_);
 }
 
 std::shared_ptr<Frame> Prepare::make_frame(Graph&& built) {
-  return std::make_shared<Frame>(std::move(built), frame_->steps_->environment);
+  return std::make_shared<Frame>(std::move(built), frame_->steps_->environment, frame_);
 }
 
 const Registry& Prepare::registry() const { return frame_->steps_->environment.registry; }
 size_t Prepare::threads() const { return frame_->steps_->environment.workspace.pool.threads(); }
 void Prepare::count_flops(double flops) { frame_->steps_->steps[step_].flops = flops; }
 
-const void* Prepare::shared_data(int64_t format, FunctionRef<std::shared_ptr<void>()> build) {
-  return frame_->steps_->shared->get(*node_, format, build);
+Tensor Prepare::packed(std::initializer_list<const Tensor*> sources, std::string_view layout,
+                       FunctionRef<Tensor()> pack) {
+  Frame::Steps& frame = *frame_->steps_;
+  return frame.steps[step_].weights.emplace_back(
+      frame.environment.weights.packed(sources, layout, pack));
 }
 
-std::shared_ptr<void>& Prepare::state_holder() { return frame_->steps_->steps[step_].state; }
+const void* Prepare::shared_data(int64_t format, FunctionRef<std::shared_ptr<void>()> build) {
+  std::vector<const Tensor*> constants(input_count());
+  for (size_t input = 0; input < constants.size(); ++input) constants[input] = constant(input);
+  Frame::Steps& frame = *frame_->steps_;
+  const Tensor entry = frame.environment.weights.parsed(*node_, constants, format, build);
+  return frame.steps[step_].weights.emplace_back(entry).owner().get();
+}
+
+std::shared_ptr<void>& Prepare::state_holder() { return frame_->steps_->steps[step_].kept; }
 
 Tensor& Run::allocate(size_t output, DType dtype, const Shape& shape) {
   Frame::Steps& frame = *frame_->steps_;

@@ -70,8 +70,12 @@ class Prepare : public NodeContext {
   /// needs that input. The first of several offers that qualifies is taken.
   void allow_in_place(size_t output, size_t input);
 
-  /// Data derived from attributes and constants alone, such as packed weights or parsed trees.
-  /// Built once for each node and `format`, and shared by all the Sessions of the Model.
+  /// Constants in the layout that a kernel wants, from the Model's store; see WeightStore::packed.
+  /// The result's elements last until the node is prepared again.
+  Tensor packed(std::initializer_list<const Tensor*> sources, std::string_view layout,
+                FunctionRef<Tensor()> pack);
+  /// Likewise for tables that are parsed from the node's attributes and constants, such as trees.
+  /// `format` tells apart those of one node.
   template <class Build>
   auto shared(int64_t format, const Build& build) {
     using Data = decltype(build());

@@ -2,33 +2,16 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "onnxrun/session.hpp"
-#include "runtime/base/fork.hpp"
 #include "runtime/base/interruption.hpp"
 #include "runtime/base/thread_pool.hpp"
+#include "runtime/executor/arena.hpp"
 #include "runtime/graph/registry.hpp"
+#include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
-
-/// What Prepare::shared has built for the nodes of a graph.
-class SharedData {
- public:
-  const void* get(const Node& node, int64_t format, FunctionRef<std::shared_ptr<void>()> build) {
-    const ForkGuard no_fork;
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<void>& data = entries_[{&node, format}];
-    if (!data) data = build();
-    return data.get();
-  }
-
- private:
-  // One format may be built from another.
-  std::recursive_mutex mutex_;
-  std::map<std::pair<const Node*, int64_t>, std::shared_ptr<void>> entries_;
-};
 
 /// The times of a Session's nodes, in the order in which they first ran.
 struct Profile {
@@ -49,14 +32,20 @@ struct Feedback {
 
 /// What the frames of one Session have in common.
 struct Environment {
+  /// Call between runs. Gives the system the memory that only earlier, larger runs needed.
+  void free_idle_memory();
+  /// Gives up all memory that the next run can do without.
+  void free_memory();
+
   const Registry& registry;
-  SharedData& shared;
+  WeightStore& weights;
   Workspace workspace;
   /// Null unless the Session profiles.
   std::unique_ptr<Profile> profile = {};
   NodeObserver observer = {};
   Interruption interruption = {};
   std::vector<Feedback> feedback = {};
+  Arena arena = {};
 };
 
 }  // namespace onnxrun

@@ -10,13 +10,17 @@
 namespace onnxrun {
 
 Frame::Steps::Steps(Frame& frame, std::unique_ptr<Graph> built_graph, const Graph& model_graph,
-                    Environment& environment)
+                    Environment& environment, Frame* parent_frame)
     : built(std::move(built_graph)),
       graph(built ? *built : model_graph),
       environment(environment),
-      shared(built ? &own_shared : &environment.shared),
+      parent(parent_frame ? parent_frame->steps_.get() : nullptr),
+      depth(parent ? parent->depth + 1 : 0),
+      blocks(environment.arena.tier(depth)),
+      in_model(!built && (parent == nullptr || parent->in_model)),
       steps(graph.nodes.size()),
-      destinations(graph.outputs.size()) {
+      destinations(graph.outputs.size()),
+      outside_(graph.outputs.size()) {
   size_t operand_count = 0;
   for (const Node& node : graph.nodes) operand_count += node.inputs.size() + node.outputs.size();
   operands_.reserve(operand_count);
@@ -93,13 +97,13 @@ bool Frame::Steps::is_read(const Slot& slot, int by_steps, int by_user) const {
          std::ranges::count(outputs, &slot) == by_user;
 }
 
-Frame::Frame(const Graph& graph, Environment& environment)
-    : steps_(std::make_unique<Steps>(*this, nullptr, graph, environment)) {}
+Frame::Frame(const Graph& graph, Environment& environment, Frame* parent)
+    : steps_(std::make_unique<Steps>(*this, nullptr, graph, environment, parent)) {}
 
-Frame::Frame(Graph&& graph, Environment& environment) {
+Frame::Frame(Graph&& graph, Environment& environment, Frame* parent) {
   auto built = std::make_unique<Graph>(std::move(graph));
   const Graph& held = *built;
-  steps_ = std::make_unique<Steps>(*this, std::move(built), held, environment);
+  steps_ = std::make_unique<Steps>(*this, std::move(built), held, environment, parent);
 }
 
 Frame::~Frame() = default;
@@ -118,7 +122,7 @@ void Frame::direct(size_t output, Value& destination) {
   Slot& slot = *steps_->outputs[output];
   steps_->destinations[output] = &destination;
   if (slot.stable || slot.born < 0) return;
-  if (slot.destination == nullptr) steps_->placed = false;
+  if (slot.destination == nullptr) steps_->placement = Steps::Placement::outdated;
   slot.destination = &destination;
 }
 
@@ -134,7 +138,7 @@ void Frame::select(const std::vector<bool>& wanted) {
   for (auto step = steps_->steps.rbegin(); step != steps_->steps.rend(); ++step) {
     for (size_t i = 0; !step->skipped && i < step->run.input_count(); ++i) need(step->input(i));
   }
-  steps_->placed = false;
+  steps_->placement = Steps::Placement::outdated;
 }
 
 void Frame::run() { steps_->run(); }
@@ -147,6 +151,8 @@ Value Frame::take_output(size_t output) {
   return only_use ? Steps::take(*slot) : static_cast<const Value&>(*slot);
 }
 
+Buffer& Frame::spare(size_t index) { return steps_->blocks.spare(index); }
+
 void Frame::run_for(Run& node, size_t first_input) {
   for (size_t input = first_input, position = 0; input < node.input_count(); ++input) {
     if (!node.has_input(input)) continue;
@@ -156,19 +162,20 @@ void Frame::run_for(Run& node, size_t first_input) {
       bind(position++, node.value(input));
     }
   }
-  Steps& outer = *node.frame_->steps_;
+  Steps& parent = *steps_->parent;
+  const Step& step = parent.steps[node.step_];
   const size_t outputs = std::min(node.output_count(), steps_->outputs.size());
-  // What an operator has built makes tensors alone, which may as well start where they must end.
-  for (size_t output = 0; steps_->built && output < outputs; ++output) {
-    if (Value* wanted = outer.steps[node.step_].output(output).destination) direct(output, *wanted);
+  for (size_t output = 0; output < outputs; ++output) {
+    steps_->place_outside(output, step.output(output));
   }
   run();
   for (size_t output = 0; output < outputs; ++output) {
-    // This frame's memory holds until the node runs again, but its inputs' may be reused sooner.
-    const Slot* root = steps_->outputs[output];
-    while (root->request.kind == Slot::Request::Kind::view) root = root->request.sources[0];
-    if (root->is_tensor() && (root->born >= 0 || root->constant)) {
-      outer.lend(outer.steps[node.step_].output(output), *steps_->outputs[output]);
+    // This frame's blocks, and its inputs', may be reused before the node's output is read.
+    const Slot& root = steps_->outputs[output]->root();
+    const bool lasts = root.stable || root.outer == &step.output(output) ||
+                       (root.born >= 0 && root.tensor_.owns_data());
+    if (root.is_tensor() && lasts) {
+      parent.lend(step.output(output), *steps_->outputs[output]);
     } else {
       node.set(output, take_output(output));
     }

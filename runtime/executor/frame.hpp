@@ -11,9 +11,10 @@ struct Environment;
 /// Runs one graph: the main one of a Session, or a body of one of its nodes.
 class Frame {
  public:
-  Frame(const Graph& graph, Environment& environment);
+  /// `parent` is the frame of the node that runs this one, if any.
+  Frame(const Graph& graph, Environment& environment, Frame* parent = nullptr);
   /// For a graph that no Model holds.
-  Frame(Graph&& graph, Environment& environment);
+  Frame(Graph&& graph, Environment& environment, Frame* parent = nullptr);
   ~Frame();
 
   const Graph& graph() const;
@@ -32,10 +33,12 @@ class Frame {
   /// the outputs the node's.
   void run_for(Run& node, size_t first_input = 0);
 
-  /// An output of the last run. Its memory belongs to this frame or to an input.
+  /// An output of the last run. Its memory lasts until a frame that is nested as deep runs.
   const Value& output(size_t output) const;
   /// The same, but a sequence is moved out so that its next owner can edit it without a copy.
   Value take_output(size_t output);
+  /// Memory from the arena for the node that runs this frame, until that node returns.
+  Buffer& spare(size_t index);
 
  private:
   friend class Prepare;

@@ -1,8 +1,8 @@
 // Decides where the elements of a frame's values live.
 
 #include <utility>
-#include "runtime/executor/steps.hpp"
 
+#include "runtime/executor/steps.hpp"
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {
@@ -32,14 +32,14 @@ void detach(Value& value) {
 
 // The values alive at this step keep their blocks, and all later ones are assigned anew.
 void Frame::Steps::start_placing(int index) {
-  placing_ = true;
-  arena_.forget();
+  placement = Placement::under_way;
+  blocks.forget();
   for (Slot& slot : slots) {
     slot.released = false;
     if (slot.born >= index) slot.block = nullptr;
     if (slot.block != nullptr && slot.last_use >= index) ++slot.block->holders;
   }
-  arena_.collect();
+  blocks.collect();
 }
 
 void Frame::Steps::place(Slot& slot, int index) {
@@ -49,7 +49,7 @@ void Frame::Steps::place(Slot& slot, int index) {
     if (slot.block != nullptr) ++slot.block->holders;
     return;
   }
-  if (slot.destination != nullptr || slot.request.kind == Kind::strings) return;
+  if (slot.request.kind != Kind::numbers || !slot.needs_block()) return;
   for (const Slot* offered : slot.request.sources) {
     if (offered != nullptr && offered->last_use == index && offered->fills_block() &&
         offered->block->holders == 1) {
@@ -58,7 +58,24 @@ void Frame::Steps::place(Slot& slot, int index) {
       return;
     }
   }
-  slot.block = &arena_.acquire(slot.dtype() == DType::string ? 0 : slot.bytes);
+  slot.block = &blocks.acquire(slot.bytes);
+}
+
+bool Frame::Steps::is_directed(const Slot& slot) const {
+  return slot.outer != nullptr ? parent->is_directed(*slot.outer) : slot.destination != nullptr;
+}
+
+void Frame::Steps::place_outside(size_t output, Slot& outer) {
+  // If the last run ended in a Reshape, say, its input is what takes memory. It cannot go into the
+  // caller's buffer, which has another shape, nor serve a second output if that changes.
+  const bool through_views = outputs.size() == 1 && !parent->is_directed(outer);
+  Slot& slot = through_views ? outputs[output]->root() : *outputs[output];
+  if (slot.outer != nullptr) return;
+  Slot* const wanted = slot.born >= 0 && slot.needs_block() ? &slot : nullptr;
+  Slot* const former = std::exchange(outside_[output], wanted);
+  if (former != nullptr) former->outer = nullptr;
+  if (wanted != nullptr) wanted->outer = &outer;
+  if (wanted != former) placement = Placement::outdated;
 }
 
 void Frame::Steps::release_dead(const Step& step, int index) {
@@ -66,20 +83,26 @@ void Frame::Steps::release_dead(const Step& step, int index) {
     // The outputs follow the inputs in one list.
     Slot& slot = step.input(operand);
     if (slot.block == nullptr || slot.last_use != index) continue;
-    if (!std::exchange(slot.released, true)) arena_.release(*slot.block);
+    if (!std::exchange(slot.released, true)) blocks.release(*slot.block);
   }
+}
+
+// Null if the slot must have memory of its own.
+void* Frame::Steps::room_for(Slot& slot, const Tensor& wanted) {
+  if (slot.outer != nullptr) return parent->room_for(*slot.outer, wanted);
+  if (slot.destination != nullptr) return fit(*slot.destination, wanted).data_;
+  // An undeclared output gets its block only now that its size is known.
+  if (slot.block == nullptr && !slot.stable && placement == Placement::under_way) {
+    slot.block = &blocks.acquire(wanted.byte_size());
+  }
+  return slot.block != nullptr ? slot.block->fit(wanted.byte_size()) : nullptr;
 }
 
 void Frame::Steps::find_memory(Slot& slot) {
   Tensor& tensor = slot.tensor_;
   tensor.owner_.reset();
-  if (tensor.dtype_ != DType::string && slot.block != nullptr) {
-    tensor.data_ = slot.block->fit(slot.bytes);
-  } else if (tensor.dtype_ != DType::string && slot.destination != nullptr) {
-    tensor.data_ = fit(*slot.destination, tensor).data_;
-  } else {
-    tensor = Tensor(tensor.dtype_, tensor.shape_);
-  }
+  tensor.data_ = tensor.dtype_ != DType::string ? room_for(slot, tensor) : nullptr;
+  if (tensor.data_ == nullptr) tensor = Tensor(tensor.dtype_, tensor.shape_);
 }
 
 void Frame::Steps::deliver(Slot& slot, Value& destination) {

@@ -1,5 +1,6 @@
 // Runs a frame's steps, preparing those whose inputs have changed.
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <utility>
@@ -11,15 +12,15 @@ namespace onnxrun {
 
 void Frame::Steps::run() {
   environment.interruption.check();
-  placing_ = false;
-  if (!placed) start_placing(0);
+  if (placement != Placement::settled) start_placing(0);
   int index = 0;
   try {
     for (Step& step : steps) {
       environment.interruption.check();
       if (step.skipped) [[unlikely]] {
-        if (placing_) release_dead(step, index);
-      } else if (step.stale || placing_ || !step.watched.empty()) [[unlikely]] {
+        if (placement == Placement::under_way) release_dead(step, index);
+      } else if (step.state != Step::State::current || placement != Placement::settled)
+          [[unlikely]] {
         run_changed(step, index);
       } else if (!step.stable) {
         execute(step);
@@ -27,13 +28,11 @@ void Frame::Steps::run() {
       ++index;
     }
   } catch (const Error& error) {
-    // What a failed run took must not count against the next one.
-    arena_.free_memory();
     // The node that built this graph is named in its place.
     if (built) throw;
     fail(error.code(), "{}: {}", describe(graph.nodes[index], graph), error.what());
   }
-  placed = true;
+  placement = Placement::settled;
   discarded.clear();
   for (size_t output = 0; output < outputs.size(); ++output) {
     if (destinations[output] != nullptr) deliver(*outputs[output], *destinations[output]);
@@ -41,23 +40,26 @@ void Frame::Steps::run() {
 }
 
 void Frame::Steps::run_changed(Step& step, int index) {
-  for (const auto& [slot, bytes] : step.watched) {
-    step.stale = step.stale || std::memcmp(slot->tensor_.data_, bytes.data(), bytes.size()) != 0;
+  const auto has_changed = [](const auto& watched) {
+    const auto& [slot, bytes] = watched;
+    return std::memcmp(slot->tensor_.data_, bytes.data(), bytes.size()) != 0;
+  };
+  if (step.state == Step::State::watching && std::ranges::any_of(step.watched, has_changed)) {
+    step.state = Step::State::stale;
   }
-  const bool was_stale = step.stale;
-  if (was_stale) prepare(step);
-  if (!placed && !placing_) start_placing(index);
-  if (placing_ && !step.stable) {
-    for (size_t output = 0; output < step.output_count; ++output) place(step.output(output), index);
-  }
-  if (was_stale || !step.stable) execute(step);
-  if (was_stale && step.stable) {
+  if (step.state == Step::State::stale) prepare(step);
+  if (placement == Placement::outdated) start_placing(index);
+
+  if (!step.stable) {
+    placement == Placement::under_way ? execute_placing(step, index) : execute(step);
+  } else if (step.state == Step::State::stale) {
+    execute(step);
     for (size_t output = 0; output < step.output_count; ++output) {
       invalidate_readers(step.output(output));
     }
   }
-  if (placing_) release_dead(step, index);
-  step.stale = step.always_stale;
+  if (placement == Placement::under_way) release_dead(step, index);
+  step.state = step.resting;
 }
 
 void Frame::Steps::prepare(Step& step) {
@@ -72,25 +74,29 @@ void Frame::Steps::prepare(Step& step) {
   }
 
   // If `prepare` throws, the requests are half made, and the next run must place them all anew.
-  const bool was_placed = std::exchange(placed, false);
+  const Placement before = std::exchange(placement, Placement::outdated);
   requests_.clear();
   for (size_t output = 0; output < step.output_count; ++output) {
     requests_.push_back(std::exchange(step.output(output).request, {}));
   }
   step.watched.clear();
-  step.always_stale = false;
+  step.resting = Step::State::current;
+  // The store may now drop a layout that the new shapes do not want, before it makes the next.
+  step.kernel = nullptr;
+  step.weights.clear();
   Prepare context;
   static_cast<NodeContext&>(context) = step.run;
   step.kernel = implementation.prepare(context);
 
   bool has_work = false;
-  placed = was_placed;
+  bool same_requests = true;
   for (size_t output = 0; output < step.output_count; ++output) {
     const Slot& slot = step.output(output);
-    placed = placed && slot.request == requests_[output];
+    same_requests = same_requests && slot.request == requests_[output];
     const bool declared = slot.request.kind != Slot::Request::Kind::undeclared;
     has_work |= step.run.has_output(output) && (!declared || slot.tensor_.size_ > 0);
   }
+  if (same_requests || before == Placement::under_way) placement = before;
   if (!has_work) step.kernel = nullptr;
 }
 
@@ -106,10 +112,21 @@ inline void Frame::Steps::execute(Step& step) {
       find_memory(slot);
     }
   }
-  if (environment.profile && shared == &environment.shared) [[unlikely]] {
+  if (environment.profile && in_model) [[unlikely]] {
     execute_timed(step);
   } else if (step.kernel) {
     step.kernel(step.run);
+  }
+}
+
+void Frame::Steps::execute_placing(Step& step, int index) {
+  for (size_t output = 0; output < step.output_count; ++output) place(step.output(output), index);
+  execute(step);
+  // An undeclared output that took no memory in this run may do so in the next.
+  for (size_t output = 0; output < step.output_count; ++output) {
+    Slot& slot = step.output(output);
+    const bool undeclared = slot.request.kind == Slot::Request::Kind::undeclared;
+    if (undeclared && slot.block == nullptr && slot.needs_block()) slot.block = &blocks.acquire(0);
   }
 }
 
@@ -121,7 +138,8 @@ void Frame::Steps::execute_timed(Step& step) {
     const bool named = !node.name.empty() || node.output(0) == kNoValue;
     profile.nodes.push_back({named ? node.name : graph.values[node.outputs[0]].name, node.op});
   }
-  const bool describe_shapes = step.stale || profile.nodes[position].calls == 0;
+  const bool describe_shapes =
+      step.state == Step::State::stale || profile.nodes[position].calls == 0;
   std::string shapes;
   for (size_t input = 0; describe_shapes && input < node.inputs.size(); ++input) {
     if (step.run.has_input(input)) shapes += describe(step.input(input)) + ' ';
@@ -146,7 +164,7 @@ void Frame::Steps::execute_timed(Step& step) {
 
 void Frame::Steps::invalidate_readers(const Slot& slot) {
   for (Step* reader : std::span(readers_).subspan(slot.first_reader, slot.reader_count)) {
-    reader->stale = true;
+    reader->state = Step::State::stale;
   }
 }
 

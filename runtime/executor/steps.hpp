@@ -35,12 +35,23 @@ struct Frame::Slot : Value {
     return root->block != nullptr && root->request.kind == Request::Kind::numbers;
   }
 
+  /// The value that it is a view of, through any number of views, or else itself.
+  Slot& root() {
+    Slot* root = this;
+    while (root->request.kind == Request::Kind::view) root = root->request.sources[0];
+    return *root;
+  }
+  /// Whether a tensor of numbers here would live in a block.
+  bool needs_block() const { return !stable && destination == nullptr && outer == nullptr; }
+
   Request request;
   size_t bytes = 0;
   size_t view_offset = 0;
   Arena::Block* block = nullptr;
   /// Where the caller wants a graph output.
   Value* destination = nullptr;
+  /// The output of the parent frame's node in whose memory it lives.
+  Slot* outer = nullptr;
   /// The steps that read it, as a range of Steps::readers.
   uint32_t first_reader = 0;
   uint32_t reader_count = 0;
@@ -58,11 +69,21 @@ struct Frame::Step {
   Slot& input(size_t index) const { return static_cast<Slot&>(*run.inputs_[index]); }
   Slot& output(size_t index) const { return static_cast<Slot&>(*run.outputs_[index]); }
 
-  /// Whether it must be prepared before it runs.
-  bool stale = true;
+  /// Whether its kernel suits its inputs.
+  enum class State : uint8_t {
+    /// It does, until an input's type or shape changes.
+    current,
+    /// It does if the `watched` values are as they were.
+    watching,
+    /// It must be prepared before it runs.
+    stale,
+  };
+
+  State state = State::stale;
+  /// The state after it has run. Stale if `prepare` read a value too large to keep a copy of.
+  State resting = State::current;
+  /// Whether its outputs are stable, so that it runs only after it has been prepared.
   bool stable = false;
-  /// Whether `prepare` read a value that is too large to keep a copy of.
-  bool always_stale = false;
   /// Whether only outputs that the caller does not want need it.
   bool skipped = false;
   uint32_t output_count = 0;
@@ -70,13 +91,26 @@ struct Frame::Step {
   Kernel kernel;
   /// Copies of the inputs that `prepare` read and that may change from run to run.
   std::vector<std::pair<const Slot*, std::string>> watched;
-  std::shared_ptr<void> state;
+  /// The entries of the Model's store that its kernel uses.
+  std::vector<Tensor> weights;
+  /// See Prepare::state.
+  std::shared_ptr<void> kept;
   double flops = 0;
 };
 
 class Frame::Steps {
  public:
-  Steps(Frame& frame, std::unique_ptr<Graph> built, const Graph& graph, Environment& environment);
+  /// The assignment of values to blocks.
+  enum class Placement : uint8_t {
+    settled,
+    /// A request has changed, so the steps from that one on need their blocks assigned anew.
+    outdated,
+    /// This run assigns each step's blocks as it reaches the step.
+    under_way,
+  };
+
+  Steps(Frame& frame, std::unique_ptr<Graph> built, const Graph& graph, Environment& environment,
+        Frame* parent);
 
   void run();
   /// Makes a slot a tensor that has no memory yet.
@@ -85,6 +119,8 @@ class Frame::Steps {
   void lend(Slot& slot, const Value& value);
   /// Points a tensor at memory for its present shape.
   void find_memory(Slot& slot);
+  /// Has an output made in the memory of `outer`, a slot of the parent frame, where it can be.
+  void place_outside(size_t output, Slot& outer);
   static Value take(Slot& slot);
   /// Whether a slot's elements are read this many times by steps, and by the frame's user.
   bool is_read(const Slot& slot, int by_steps, int by_user) const;
@@ -92,9 +128,11 @@ class Frame::Steps {
   const std::unique_ptr<Graph> built;
   const Graph& graph;
   Environment& environment;
-  /// Nodes that an operator built are short-lived, so their data is not kept with the Model's.
-  SharedData own_shared;
-  SharedData* shared;
+  Steps* const parent;
+  const size_t depth;
+  Arena::Tier& blocks;
+  /// Whether its nodes are the Model's. Those that an operator built are timed as part of it.
+  const bool in_model;
   std::vector<Slot> slots;
   std::vector<Step> steps;
   std::vector<Slot*> inputs;
@@ -102,8 +140,7 @@ class Frame::Steps {
   std::vector<Value*> destinations;
   /// What kernels allocated in this run for outputs that their nodes do not list.
   std::list<Tensor> discarded;
-  /// False until every output has its block, and again when a request changes.
-  bool placed = false;
+  Placement placement = Placement::outdated;
 
  private:
   void link_readers();
@@ -116,15 +153,17 @@ class Frame::Steps {
   void execute_timed(Step& step);
   void start_placing(int index);
   void place(Slot& slot, int index);
+  void execute_placing(Step& step, int index);
+  void* room_for(Slot& slot, const Tensor& wanted);
+  bool is_directed(const Slot& slot) const;
   void release_dead(const Step& step, int index);
   void deliver(Slot& slot, Value& destination);
 
   std::vector<Value*> operands_;
   std::vector<Step*> readers_;
   std::vector<Slot::Request> requests_;
-  Arena arena_;
-  /// Whether this run is assigning blocks to the steps that it has yet to reach.
-  bool placing_ = false;
+  /// For each output, the one slot that lives in the parent's memory for it, if any.
+  std::vector<Slot*> outside_;
 };
 
 }  // namespace onnxrun

@@ -13,6 +13,7 @@ namespace onnxrun {
 
 struct OpRow;
 struct Schema;
+class WeightStore;
 
 /// An index into Graph::values.
 using ValueId = int32_t;
@@ -64,6 +65,8 @@ struct Graph {
   std::vector<ValueId> outputs;
   /// What the file declares for the outputs of a body. A loop that makes no trip has nothing else.
   std::vector<ValueType> output_types;
+  /// The Model's store, through which passes pack weights. Null in a graph that an operator built.
+  WeightStore* weights = nullptr;
 
   ValueId add_value(std::string name = {}, DType dtype = DType::undefined);
   ValueId add_constant(Tensor tensor, std::string name = {});

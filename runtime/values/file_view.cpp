@@ -16,7 +16,11 @@ struct Lease {
     const size_t before = part.size() >= kReach / 32 ? std::min(first, kReach) : 0;
     MappedFile::evict(whole.subspan(first - before, before + part.size()));
   }
-  void operator()(const void* /*data*/) const { evict(bytes); }
+  void operator()(const void* /*data*/) {
+    evict(bytes);
+    // A weak reference to the tensor's owner keeps this lease, but must not keep the file.
+    file.reset();
+  }
 
   std::shared_ptr<const MappedFile> file;
   std::span<const std::byte> bytes;
@@ -37,16 +41,21 @@ void evict_from_memory(const Tensor& tensor, std::span<const std::byte> part) {
   if (const Lease* lease = std::get_deleter<Lease>(tensor.owner())) lease->evict(part);
 }
 
-Tensor copy_out_of_file(const Tensor& view) {
-  // Copying in pieces keeps a huge tensor from being resident twice.
+void read_in_pieces(const Tensor& tensor, FunctionRef<void(std::span<const std::byte>)> visit) {
   constexpr size_t kPiece = size_t{4} << 20;
-  const Lease& lease = *std::get_deleter<Lease>(view.owner());
-  Tensor copy(view.dtype(), view.shape());
-  for (size_t first = 0; first < view.byte_size(); first += kPiece) {
-    const size_t length = std::min(kPiece, view.byte_size() - first);
-    std::memcpy(copy.bytes() + first, view.bytes() + first, length);
-    if (length == kPiece) lease.evict({view.bytes() + first, length});
+  const std::span whole(tensor.bytes(), tensor.byte_size());
+  for (size_t first = 0; first < whole.size(); first += kPiece) {
+    const std::span piece = whole.subspan(first, std::min(kPiece, whole.size() - first));
+    visit(piece);
+    if (piece.size() == kPiece) evict_from_memory(tensor, piece);
   }
+}
+
+Tensor copy_out_of_file(const Tensor& view) {
+  Tensor copy(view.dtype(), view.shape());
+  read_in_pieces(view, [&](std::span<const std::byte> piece) {
+    std::memcpy(copy.bytes() + (piece.data() - view.bytes()), piece.data(), piece.size());
+  });
   return copy;
 }
 

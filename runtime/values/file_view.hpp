@@ -7,6 +7,7 @@
 #include <span>
 
 #include "onnxrun/tensor.hpp"
+#include "runtime/base/function_ref.hpp"
 #include "runtime/base/system.hpp"
 
 namespace onnxrun {
@@ -20,5 +21,7 @@ Tensor copy_out_of_file(const Tensor& view);
 /// If `tensor` is a view of a file, takes a part of it out of resident memory. It can still be
 /// read.
 void evict_from_memory(const Tensor& tensor, std::span<const std::byte> part);
+/// Visits the bytes of any numeric tensor in order, so that a huge view is never resident at once.
+void read_in_pieces(const Tensor& tensor, FunctionRef<void(std::span<const std::byte>)> visit);
 
 }  // namespace onnxrun

@@ -29,6 +29,7 @@ class TestGraph {
   void run(const std::vector<Value>& inputs, Value& output) {
     if (!frame_) {
       graph_.outputs = graph_.nodes.back().outputs;
+      graph_.weights = &weights_;
       optimize(graph_, operators_.registry());
       frame_.emplace(graph_, environment_);
     }
@@ -39,8 +40,8 @@ class TestGraph {
 
  private:
   Operators operators_{{}};
-  SharedData shared_;
-  Environment environment_{operators_.registry(), shared_, Workspace(2)};
+  WeightStore weights_;
+  Environment environment_{operators_.registry(), weights_, Workspace(2)};
   Graph graph_;
   std::optional<Frame> frame_;
 };

@@ -61,14 +61,15 @@ void BatchedProduct::use_constant(Prepare& op, const Tensor& b) {
   const auto pack_all = [&] {
     const size_t matrices = b.size() / (depth_ * columns_);
     const size_t size = packed_size(depth_, columns_);
-    Buffer packed(matrices * size * sizeof(float));
+    Tensor packed(DType::float32, {static_cast<int64_t>(matrices * size)});
     for (size_t i = 0; i < matrices; ++i) {
       pack(source_of(&b.data<float>()[i * depth_ * columns_], depth_, columns_, transposed_),
-           packed.data<float>() + i * size);
+           &packed.data<float>()[i * size]);
     }
     return packed;
   };
-  packed_ = op.shared(0, pack_all)->data<float>();
+  const char* layout = transposed_ ? "GEMM panels of each transposed" : "GEMM panels of each";
+  packed_ = op.packed({&b}, layout, pack_all).data<float>().data();
   path_ = Path::prepacked;
 }
 

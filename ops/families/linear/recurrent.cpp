@@ -133,14 +133,17 @@ const T* pack_constant_weights(Prepare& op, const RecurrentLayer& layer) {
   const auto elements = [&](size_t input) {
     return op.has_input(input) ? op.constant(input)->data<T>().data() : nullptr;
   };
-  const Buffer* packed = op.shared(0, [&] {
-    Buffer buffer;
+  const auto pack = [&] {
+    Tensor packed(kDTypeOf<T>, {static_cast<int64_t>(RecurrentKernel<T>::packed_size(layer))});
     RecurrentKernel<T>::pack(layer,
                              {elements(kW), elements(kR), elements(kBias), elements(kPeepholes)},
-                             buffer.reserve<T>(RecurrentKernel<T>::packed_size(layer)));
-    return buffer;
-  });
-  return packed->data<T>();
+                             packed.data<T>().data());
+    return packed;
+  };
+  const Tensor packed = op.packed(
+      {op.constant(kW), op.constant(kR), op.constant(kBias), op.constant(kPeepholes)},
+      layer.linear_before_reset ? "recurrent gates, linear before reset" : "recurrent gates", pack);
+  return packed.data<T>().data();
 }
 
 template <class T>
