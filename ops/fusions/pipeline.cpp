@@ -43,6 +43,7 @@ constexpr Stage kStages[] = {
     {recognize_embeddings, "Equal"},
     {recognize_activations, "Erf Tanh Sigmoid"},
     {recognize_attention, "Softmax"},
+    {allow_winograd, "Conv ConvTranspose"},
     {pack_weights, "Conv ConvTranspose MatMul Gemm"},
     {prefer_channels_last, "onnxrun:Conv MaxPool AveragePool"},
     {cancel_transposes, "Transpose"},

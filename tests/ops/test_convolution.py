@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
+import onnxrun
 from harness import (
     FLOATS,
     Graph,
@@ -15,6 +17,8 @@ from harness import (
     node,
     ort,
     run,
+    run_on_simd_target,
+    session,
 )
 
 
@@ -108,6 +112,8 @@ LAYERS = [
     ([90, 1], 100, 100, [5, 1], {}),
     ([130], 200, 210, [5], {"pads": [2, 2], "dilations": [2]}),
     ([20, 21], 1, 3, [3, 3], {"group": 20, "strides": [1, 2]}),
+    ([24, 25], 20, 12, [4, 4], {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    ([14, 30], 4, 3, [9, 11], {"strides": [2, 2], "group": 2}),
     ([6, 12, 20], 16, 24, [3, 3, 3], {"pads": [1, 1, 1, 1, 1, 1]}),
     *(
         (
@@ -133,6 +139,120 @@ def test_each_method_on_each_simd_target(rng, op):
         alone = run(constant)
         for threads in (2, 5):
             assert_same(run(constant, threads=threads), alone, exact=True)
+
+
+def direct(case):
+    """The result of a one-node Case by the definition."""
+    (conv,) = case.model.graph.node
+    attributes = {a.name: helper.get_attribute_value(a) for a in conv.attribute}
+    with np.errstate(all="ignore"):
+        return naive(conv.op_type, *case.feeds.values(), **attributes)
+
+
+def check_each_way(cases, **tolerance):
+    """With constant and variable weights, on each instruction set, and on several threads."""
+    wanted = [direct(case) for case in cases]
+    constant = [case.with_initializers() for case in cases]
+    check_on_each_simd_target(constant + cases, wanted + wanted, **tolerance)
+    for case in constant:
+        assert_same(run(case, threads=3), run(case), exact=True)
+
+
+def layers(rng, op):
+    return [make(rng, op, *layer, **attributes)[0] for *layer, attributes in LAYERS]
+
+
+def scatter(rng, array, values):
+    for value in values:
+        array[tuple(rng.integers(array.shape))] = value
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("outliers", [[np.nan, np.inf, 1e8], [-9999]])
+def test_an_outlier_stays_in_its_windows(rng, op, outliers):
+    cases = layers(rng, op)
+    for case in cases:
+        scatter(rng, next(iter(case.feeds.values())), outliers)
+    check_each_way(cases, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_non_finite_weights_meet_zeros_only_in_a_conv(rng, op):
+    cases = layers(rng, op)[3:12:2] + layers(rng, op)[-3:]
+    cases += [
+        make(rng, op, [9, 9], 3, 5, [4, 4], t, strides=[2, 2], pads=[1] * 4)[0] for t in FLOATS[:2]
+    ]
+    for case in cases:
+        scatter(rng, list(case.feeds.values())[1], [np.inf, -np.inf, np.nan])
+    check_each_way(cases, atol=1e-4)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_windows_of_zeros_give_the_bias_exactly(rng, op):
+    cases = layers(rng, op)
+    for case in cases:
+        x = next(iter(case.feeds.values()))
+        x[(..., *(slice(size // 3, None) for size in x.shape[2:]))] = 0
+    for target in onnxrun.simd_targets():
+        results = run_on_simd_target([case.with_initializers() for case in cases], target)
+        for case, (got,) in zip(cases, results, strict=True):
+            x, *rest = case.feeds.values()
+            want = direct(case)
+            empty = want == direct(case.with_feeds(0 * x, *rest))
+            assert_same(got, want, atol=1e-4)
+            assert_same(got[empty], want[empty], rtol=0, atol=1e-30)
+
+
+def test_a_leak_is_mended_before_the_residual_and_the_activation(rng):
+    g = Graph()
+    data = draw(rng, "float32", [1, 32, 40, 40])
+    data[0, 3, 17, 20], data[0, :, 30:, 30:] = 1e8, 0
+    x = g.input(data)
+    w, b = draw(rng, "float32", [32, 32, 3, 3], -0.1, 0.1), draw(rng, "float32", [32])
+    y = g.op("Conv", g.op("LeakyRelu", x), w, b, pads=[1] * 4)
+    y = g.op("Relu", g.op("Add", y, g.op("Conv", x, w[..., :1, :1].copy())))
+    check(g.case(g.op("Mul", y, np.float32(0.5))), oracles=[ort], atol=1e-4)
+
+
+def designed_filters(rng, shape):
+    """Filters of each kind that training does not give, by name."""
+    taps = rng.normal(size=shape)
+    return {
+        "ones": np.ones(shape),
+        "integers": rng.integers(-40, 40, shape),
+        "sixteenths": rng.integers(-8, 8, shape) / 16,
+        "blur": rng.random(shape),
+        "antisymmetric": taps - np.flip(taps, tuple(range(2, len(shape)))),
+        "derivative": taps - taps.mean(tuple(range(2, len(shape))), keepdims=True),
+        "one among learned": np.where(np.indices(shape)[:2].min(0) == 0, 1, taps),
+    }
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize(("sizes", "kernel"), [([48, 48], [3, 3]), ([900], [5])])
+def test_only_learned_filters_round_otherwise_than_the_direct_sum(rng, op, sizes, kernel):
+    x = rng.integers(0, 2, [1, 64, *sizes]).astype(np.float32)
+    for name, w in designed_filters(rng, [64, 64, *kernel]).items():
+        case = node(op, x, w.astype(np.float32))
+        got = run(case.with_initializers())
+        assert_same(got, run(case, optimize=False), exact=True, where=name)
+        if name in ("ones", "integers", "sixteenths"):
+            assert_same(got, [direct(case)], rtol=0, atol=1e-30, where=name)
+    learned = node(op, x, rng.normal(size=[64, 64, *kernel]).astype(np.float32))
+    unoptimised = run(learned.with_initializers(), optimize=False)
+    assert_same(unoptimised, run(learned), exact=True)
+    assert not np.array_equal(run(learned.with_initializers()), unoptimised), "Winograd is not used"
+
+
+def test_conv_transpose_does_no_more_work_when_dilated(rng):
+    def work(dilation):
+        attributes = {"strides": [2, 2], "dilations": [dilation] * 2}
+        case, want = make(rng, "ConvTranspose", [8, 8], 8, 8, [3, 3], **attributes)
+        profiled = session(case.with_initializers(), profile=True)
+        assert_same(profiled.run(None, case.with_initializers().feeds), [want])
+        return sum(entry.flops for entry in profiled.profile())
+
+    assert work(31) == work(1) > 0
 
 
 def test_changing_shapes_change_the_method(rng):
@@ -176,6 +296,8 @@ def test_conv_transpose_derives_its_pads(rng, attributes):
         ([2, 4, 96, 50], [3, 3], {"strides": [3, 2], "pads": [0, 1, 0, 1], "group": 2}),
         ([1, 4, 96, 99], [1, 4], {"strides": [2, 2], "output_padding": [1, 0], "group": 4}),
         ([1, 4, 96, 50], [2, 2], {"strides": [2, 2], "pads": [0, 0, 1, 0]}),
+        ([2, 4, 96, 50], [1, 3], {"strides": [2, 2], "output_padding": [1, 1]}),
+        ([2, 4, 9000], [2], {"strides": [3], "output_padding": [1]}),
         ([2, 4, 9000], [2], {"strides": [2]}),
         ([1, 4, 12, 20, 20], [2, 2, 2], {"strides": [2, 2, 2]}),
     ],

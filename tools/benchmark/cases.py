@@ -10,7 +10,12 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from .float64 import float64_outputs
+
 Feeds = Mapping[str, np.ndarray]
+
+# A change in the order of a sum moves such a model's largest error up or down by this factor.
+PEER_ERRORS = 3
 
 
 @dataclass
@@ -21,6 +26,8 @@ class Recipe:
     write: Callable[[Path], list[Feeds]]
     # Outputs may differ from the peer's by this share of the largest one, beyond 0.1% of their own.
     tolerance: float = 1e-4
+    # If set, a run in float64 is the judge instead, and the peer's own error widens the tolerance.
+    magnifies_rounding: bool = False
 
 
 def peer_outputs(model: Path, feed_sets: list[Feeds]) -> list[list[Any]]:
@@ -42,8 +49,13 @@ def make_case(recipe: Recipe, cache: Path) -> Path:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     feed_sets = recipe.write(draft / "model.onnx")
-    largest = 0.0
+    largest = peer_error = 0.0
     for index, outputs in enumerate(peer_outputs(draft / "model.onnx", feed_sets)):
+        if recipe.magnifies_rounding:
+            exact = float64_outputs(draft / "model.onnx", dict(feed_sets[index]))
+            pairs = list(zip(exact, outputs, strict=True))
+            peer_error = max(peer_error, *(float(np.abs(a - b).max()) for a, b in pairs))
+            outputs = [a.astype(b.dtype) for a, b in pairs]
         data = draft / f"test_data_set_{index}"
         data.mkdir()
         for number, (name, array) in enumerate(feed_sets[index].items()):
@@ -51,7 +63,8 @@ def make_case(recipe: Recipe, cache: Path) -> Path:
         for number, array in enumerate(outputs):
             onnx.save_tensor(numpy_helper.from_array(array), data / f"output_{number}.pb")
             largest = max(largest, float(np.abs(array.astype(float)).max(initial=0)))
-    (draft / "data.json").write_text(f'{{"rtol": 1e-3, "atol": {recipe.tolerance * largest}}}\n')
+    atol = max(recipe.tolerance * largest, PEER_ERRORS * peer_error)
+    (draft / "data.json").write_text(f'{{"rtol": 1e-3, "atol": {atol}}}\n')
     cache.mkdir(parents=True, exist_ok=True)
     return draft.rename(folder)
 

@@ -116,7 +116,7 @@ SUITE = [
     Recipe("minilm_16", partial(minilm, [16])),
     Recipe("minilm_128", partial(minilm, [128])),
     Recipe("minilm_changing", partial(minilm, CHANGING_LENGTHS)),
-    Recipe("piper", piper),
+    Recipe("piper", piper, magnifies_rounding=True),
     Recipe("whisper_encoder", whisper_encoder),
 ]
 

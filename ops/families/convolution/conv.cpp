@@ -1,5 +1,8 @@
 // Conv and ConvTranspose as ONNX lays them out. Only float64 is computed here.
 
+#include <algorithm>
+#include <cmath>
+
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/convolution/weights.hpp"
@@ -29,6 +32,14 @@ void add_filtered(const Window& window, bool transposed, const double* x, const 
         }
       }
     }
+  }
+  // A Conv's padding is zeros, which add nothing unless a weight is not finite.
+  const auto is_finite = [](double weight) { return std::isfinite(weight); };
+  if (transposed || std::all_of(filter, filter + window.kernel.elements(), is_finite)) return;
+  for (int64_t pixel = 0; pixel < line_count * width; ++pixel) {
+    for_each_tap(window, pixel, [&](size_t tap, int64_t source) {
+      if (source == kPadding) y[pixel] += filter[tap] * 0;
+    });
   }
 }
 

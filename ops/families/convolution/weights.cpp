@@ -7,6 +7,7 @@
 #include "ops/common/axes.hpp"
 #include "ops/common/window.hpp"
 #include "ops/kernels/conv/filters.hpp"
+#include "ops/kernels/conv/transposed.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace onnxrun {
@@ -23,13 +24,17 @@ ConvWeights::ConvWeights(const Attributes& attributes, const Shape& shape, bool 
     phases = settings_.strides.elements();
     for (size_t axis = 0; axis < settings_.rank(); ++axis) {
       const int64_t stride = settings_.strides[axis];
-      if (stride > 1) computed_kernel_[axis] = ceil_div(settings_.extent(axis), stride);
+      by_col2im |=
+          stride > 1 && (computed_kernel_[axis] % stride != 0 || settings_.dilations[axis] > 1);
+      computed_kernel_[axis] /= stride;
     }
+    if (by_col2im) computed_kernel_ = Shape::filled(settings_.rank(), 1);
+    sets_ = by_col2im ? settings_.kernel.elements() : phases;
   }
   filters = {.groups = static_cast<size_t>(groups),
              .inputs = static_cast<size_t>(transposed ? shape[0] / groups : shape[1]),
              .outputs = static_cast<size_t>(
-                 Shape{results / groups, static_cast<int64_t>(phases)}.elements()),
+                 Shape{results / groups, static_cast<int64_t>(sets_)}.elements()),
              .taps = static_cast<size_t>(computed_kernel_.elements())};
   constexpr double kMaxWeights = 1e12;
   require(static_cast<double>(groups) * std::max<size_t>(filters.inputs, 1) * filters.outputs *
@@ -58,7 +63,10 @@ Window ConvWeights::computed_window(const Window& window) const {
   computed.kernel = computed_kernel_;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t stride = std::exchange(computed.strides[axis], 1);
-    if (stride > 1) computed.dilations[axis] = 1;
+    if (by_col2im) {
+      computed.pads_begin[axis] = 0;
+      continue;
+    }
     const int64_t first = floor_div(window.pads_begin[axis], stride);
     const int64_t last = floor_div(window.pads_begin[axis] + window.input[axis] - 1, stride);
     computed.output[axis] = last - first + 1;
@@ -71,27 +79,26 @@ size_t ConvWeights::temporary_size() const {
   return transposed ? filters.groups * filters.outputs * filters.inputs * filters.taps : 0;
 }
 
-// Each tap serves one phase, and the filter is mirrored.
+// Each tap serves one set. By phases, the filter is mirrored.
 void ConvWeights::rearrange(const std::byte* source, const float* scales, float* target) const {
-  const size_t channels = filters.outputs / phases;
+  const size_t channels = filters.outputs / sets_;
   const size_t source_taps = settings_.kernel.elements();
   const size_t depth = filters.inputs * filters.taps;
   std::fill_n(target, temporary_size(), 0.0F);
   Shape index = Shape::filled(settings_.rank(), 0);
   for (size_t source_tap = 0; source_tap < source_taps;
        ++source_tap, advance(index, settings_.kernel)) {
-    size_t phase = 0;
+    size_t set = by_col2im ? source_tap : 0;
     size_t tap = 0;
-    for (size_t axis = 0; axis < index.size(); ++axis) {
+    for (size_t axis = 0; !by_col2im && axis < index.size(); ++axis) {
       const int64_t stride = settings_.strides[axis];
-      const int64_t reach = index[axis] * (stride > 1 ? settings_.dilations[axis] : 1);
-      phase = phase * stride + reach % stride;
-      tap = (tap + 1) * computed_kernel_[axis] - 1 - reach / stride;
+      set = set * stride + index[axis] % stride;
+      tap = (tap + 1) * computed_kernel_[axis] - 1 - index[axis] / stride;
     }
     for (size_t result = 0; result < results; ++result) {
       const size_t group = result / channels;
       const size_t channel = result % channels;
-      float* to = target + ((group * phases + phase) * channels + channel) * depth + tap;
+      float* to = target + ((group * sets_ + set) * channels + channel) * depth + tap;
       for (size_t input = 0; input < filters.inputs; ++input) {
         const size_t from = ((group * filters.inputs + input) * channels + channel) * source_taps;
         float weight = 0;

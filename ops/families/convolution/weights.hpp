@@ -7,8 +7,8 @@
 
 namespace onnxrun {
 
-/// The weights of a Conv or a ConvTranspose. The latter is computed as a Conv of stride one, which
-/// has a set of output channels for each phase: each position of a result within its strides.
+/// The weights of a Conv or a ConvTranspose. The latter is computed as a Conv of stride one, whose
+/// sets of output channels StridedConvTranspose spreads over the result.
 class ConvWeights {
  public:
   /// Throws unless the shape and the attributes are valid.
@@ -29,19 +29,20 @@ class ConvWeights {
   bool transposed;
   /// The operator's output channels.
   int64_t results;
+  /// The positions of a result within its strides.
   size_t phases = 1;
-  /// Those of the Conv that is computed. A group's outputs are [phases, channels].
+  /// Set unless every phase has as many taps as the others, all adjacent.
+  bool by_col2im = false;
+  /// Those of the Conv that is computed. A group's outputs are [sets, channels].
   Filters filters;
 
  private:
   void rearrange(const std::byte* source, const float* scales, float* target) const;
 
+  size_t sets_ = 1;
   Shape shape_;
   Window settings_;
   Shape computed_kernel_;
 };
-
-/// a / b rounded down, for a positive b.
-inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
 }  // namespace onnxrun

@@ -10,6 +10,10 @@ namespace onnxrun {
 /// Packs float32 weights, which `whole` describes but for their address.
 Tensor pack_matrix(const Tensor& weights, const MatrixSource& whole);
 
+/// Sets the attribute "winograd" on each Conv and ConvTranspose whose filters are finite and
+/// learned.
+void allow_winograd(Graph& graph, const Registry& registry);
+
 /// Packs the constant weights of Conv, ConvTranspose, MatMul and Gemm, with any scale and shift of
 /// each output channel folded in. Convolutions become channels-last, between two Transposes.
 void pack_weights(Graph& graph, const Registry& registry);

@@ -1,6 +1,7 @@
 // The channels-last convolution that every float32 and narrower Conv and ConvTranspose runs as.
 
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "ops/common/channels_last.hpp"
@@ -10,42 +11,19 @@
 #include "ops/families/families.hpp"
 #include "ops/families/linear/fused.hpp"
 #include "ops/kernels/conv/convolution.hpp"
+#include "ops/kernels/conv/leaks.hpp"
+#include "ops/kernels/conv/transposed.hpp"
 
 namespace onnxrun {
 namespace {
 
-// Hands out consecutive parts of the scratch memory, as offsets in bytes.
-class ScratchLayout {
- public:
-  size_t add_floats(size_t count) {
-    return std::exchange(bytes_, bytes_ + round_up(count * sizeof(float), kAlignment));
-  }
-  size_t bytes() const { return bytes_; }
+size_t aligned_bytes(size_t floats) { return round_up(floats * sizeof(float), kAlignment); }
 
- private:
-  size_t bytes_ = 0;
-};
-
-// The part of an image that is computed at a time. Where a ConvTranspose's filters tile the first
-// axis, that is a band of lines whose phases stay in cache until they are interleaved.
-Window band_of(const ConvWeights& weights, const Window& window) {
-  constexpr size_t kCachedFloats = 1 << 16;
-  Window band = weights.computed_window(window);
-  const int64_t lines = band.output[0];
-  if (weights.phases == 1 || band.kernel[0] != 1 || window.pads_begin[0] != 0 ||
-      band.input[0] != lines || window.input[0] != lines * window.strides[0]) {
-    return band;
-  }
-  // Each band reads all the weights again.
-  const size_t fewest = std::max(kCachedFloats, 4 * packed_size(weights.filters));
-  const size_t line = band.output.slice(1).elements() * weights.results * weights.phases;
-  const auto least = static_cast<int64_t>(ceil_div(fewest, line));
-  for (int64_t count = least; count <= std::min(lines / 2, 8 * least); ++count) {
-    if (lines % count != 0) continue;
-    band.input[0] = band.output[0] = count;
-    break;
-  }
-  return band;
+std::optional<StridedConvTranspose> plan_strides(const ConvWeights& weights, size_t batch,
+                                                 const Window& window) {
+  if (weights.phases == 1) return std::nullopt;
+  return StridedConvTranspose(weights.filters, batch, window, weights.computed_window(window),
+                              weights.by_col2im);
 }
 
 class FusedConv {
@@ -53,98 +31,55 @@ class FusedConv {
   FusedConv(Prepare& op, const ConvWeights& weights, const Window& window, size_t stride,
             Epilogue epilogue)
       : weights_(weights),
-        window_(window),
-        computed_(weights.computed_window(window)),
-        band_(band_of(weights, window)),
-        batch_(op.shape(kData)[0]),
-        bands_(band_.output == computed_.output ? 1
-                                                : batch_ * (computed_.output[0] / band_.output[0])),
         y_offset_(op.attributes().integer_or("offset", 0)),
         y_stride_(stride),
         slope_(op.attributes().real_or("slope", 1)),
         is_packed_(op.attributes().has("filter_shape")),
+        traits_{.constant = op.constant(kWeights) != nullptr,
+                .allow_winograd = op.attributes().has("winograd")},
         epilogue_(std::move(epilogue)),
-        convolution_(weights.filters, bands_ == 1 ? batch_ : 1, band_,
-                     op.constant(kWeights) != nullptr, slope_ != 1, op.threads()) {
+        strided_(plan_strides(weights, op.shape(kData)[0], window)),
+        convolution_(weights.filters, strided_ ? strided_->band_images() : op.shape(kData)[0],
+                     strided_ ? strided_->band() : weights.computed_window(window), traits_,
+                     slope_ != 1, op.threads()),
+        kernel_bytes_(round_up(
+            strided_ ? strided_->scratch_bytes(convolution_) : convolution_.scratch_bytes(),
+            kAlignment)) {
     const Filters& filters = weights.filters;
-    const size_t computed_results = filters.groups * filters.outputs;
-    const size_t computed_size = image_shape(batch_, computed_.output, computed_results).elements();
-    op.count_flops(2.0 * computed_size * filters.inputs * filters.taps);
-    if (const Tensor* constant = op.constant(kWeights)) {
-      keep_weights(op, *constant);
+    const Shape computed = image_shape(op.shape(kData)[0], weights.computed_window(window).output,
+                                       filters.groups * filters.outputs);
+    op.count_flops(2.0 * computed.elements() * filters.inputs * filters.taps);
+    if (traits_.constant) {
+      keep_weights(op, *op.constant(kWeights));
+      note_non_finite(kept_);
     } else {
-      temporary_at_ = layout_.add_floats(weights.temporary_size());
-      packed_at_ = layout_.add_floats(packed_size(filters));
-      derived_at_ = layout_.add_floats(convolution_.derived_size());
-    }
-    if (weights.phases > 1) {
-      bias_at_ = layout_.add_floats(computed_results);
-      phases_at_ = layout_.add_floats(computed_size / bands_);
+      temporary_bytes_ = aligned_bytes(weights.temporary_size());
+      packed_bytes_ = aligned_bytes(packed_size(filters));
     }
   }
 
   void operator()(Run& run) {
-    std::byte* scratch = run.scratch(layout_.bytes() + convolution_.scratch_bytes());
-    const auto floats_at = [&](size_t offset) {
-      return reinterpret_cast<float*>(scratch + offset);
-    };
+    const size_t derived_bytes = traits_.constant ? 0 : aligned_bytes(convolution_.derived_size());
+    std::byte* scratch =
+        run.scratch(kernel_bytes_ + temporary_bytes_ + packed_bytes_ + derived_bytes);
     if (run.has_input(kWhole) && run.in(kWhole) != run.out(0)) {
       std::memcpy(run.out(0), run.in(kWhole), run.output(0).byte_size());
     }
-    ConvOperands operands{.x = run.in<float>(kData),
-                          .weights = kept_,
-                          .y = run.out<float>(0) + y_offset_,
-                          .y_stride = y_stride_,
-                          .bias = run.in<float>(kBias),
-                          .addend = run.in<float>(kAddend),
-                          .clamp = epilogue_.clamp,
-                          .slope = slope_,
-                          .finish = epilogue_.begin(run)};
-    if (kept_ == nullptr) {
-      operands.weights = run.in<float>(kWeights);
-      if (!is_packed_) {
-        weights_.pack(run.in(kWeights), nullptr, floats_at(temporary_at_), floats_at(packed_at_));
-        operands.weights = floats_at(packed_at_);
-      }
-      if (convolution_.weights_format() != 0) {
-        convolution_.derive(operands.weights, floats_at(derived_at_));
-        operands.weights = floats_at(derived_at_);
-      }
-    }
-    if (weights_.phases == 1)
-      return convolution_.run(operands, scratch + layout_.bytes(), run.pool());
-
-    const Filters& filters = weights_.filters;
-    ConvOperands phased = operands;
-    phased.y = floats_at(phases_at_);
-    phased.y_stride = filters.groups * filters.outputs;
-    phased.finish = {};
-    if (operands.bias) {
-      const size_t channels = filters.outputs / weights_.phases;
-      for (size_t set = 0; set < filters.groups * weights_.phases; ++set) {
-        std::copy_n(operands.bias + set / weights_.phases * channels, channels,
-                    floats_at(bias_at_) + set * channels);
-      }
-      phased.bias = floats_at(bias_at_);
-    }
-    const size_t pixels = run.output(0).size() / y_stride_ / bands_;
-    const size_t results = weights_.results;
-    for (size_t band = 0; band < bands_; ++band) {
-      phased.x = operands.x + band * (run.input(kData).size() / bands_);
-      convolution_.run(phased, scratch + layout_.bytes(), run.pool());
-      run.pool().for_ranges(
-          pixels, 1 + 0.1 * results, [&](size_t first, size_t last, size_t thread) {
-            // A band is laid out as the first lines of the image are.
-            interleave(phased.y, first, last, operands.y + band * pixels * y_stride_);
-            if (operands.finish)
-              operands.finish({band * pixels + first, last - first, 0, results}, thread);
-          });
-    }
+    ConvOperands operands = traits_.constant ? kept_ : make_weights(run, scratch + kernel_bytes_);
+    operands.x = run.in<float>(kData);
+    operands.y = run.out<float>(0) + y_offset_;
+    operands.y_stride = y_stride_;
+    operands.bias = run.in<float>(kBias);
+    operands.addend = run.in<float>(kAddend);
+    operands.clamp = epilogue_.clamp;
+    operands.slope = slope_;
+    operands.finish = epilogue_.begin(run);
+    if (strided_) return strided_->run(convolution_, operands, scratch, run.pool());
+    convolution_.run(operands, scratch, run.pool());
   }
 
  private:
   void keep_weights(Prepare& op, const Tensor& constant) {
-    kept_ = constant.data<float>().data();
     const auto pack = [&] {
       const Buffer temporary(weights_.temporary_size() * sizeof(float));
       Buffer packed(packed_size(weights_.filters) * sizeof(float));
@@ -153,81 +88,51 @@ class FusedConv {
     };
     const auto derive = [&] {
       Buffer derived(convolution_.derived_size() * sizeof(float));
-      convolution_.derive(kept_, derived.data<float>());
+      convolution_.derive(kept_.filters, derived.data<float>());
       return derived;
     };
-    if (!is_packed_) kept_ = op.shared(0, pack)->data<float>();
+    kept_.filters = is_packed_ ? constant.data<float>().data() : op.shared(0, pack)->data<float>();
     const int64_t format = convolution_.weights_format();
-    if (format != 0) kept_ = op.shared(format, derive)->data<float>();
+    kept_.weights = format == 0 ? kept_.filters : op.shared(format, derive)->data<float>();
   }
 
-  // Fills pixels [first, last) of a ConvTranspose's result from the phases of the computed pixels.
-  void interleave(const float* phases, size_t first, size_t last, float* y) const {
-    const size_t groups = weights_.filters.groups;
-    const size_t outputs = weights_.filters.outputs;
-    const size_t channels = outputs / weights_.phases;
-    const bool dense = groups == 1 && y_stride_ == channels;
-    const int64_t width = window_.input.back();
-    const int64_t inner_stride = window_.strides.back();
-    for (size_t pixel = first; pixel < last;) {
-      size_t computed = 0;
-      size_t phase = 0;
-      size_t rest = pixel;
-      size_t pixels_below = 1;
-      size_t phases_below = 1;
-      for (size_t axis = window_.rank(); axis-- > 0;) {
-        const int64_t stride = window_.strides[axis];
-        const int64_t pad = window_.pads_begin[axis];
-        const int64_t place = rest % window_.input[axis] + pad - floor_div(pad, stride) * stride;
-        computed += place / stride * pixels_below;
-        phase += place % stride * phases_below;
-        rest /= window_.input[axis];
-        pixels_below *= computed_.output[axis];
-        phases_below *= stride;
-      }
-      const float* source = phases + (rest * pixels_below + computed) * groups * outputs +
-                            (phase - phase % inner_stride) * channels;
-      const size_t end = std::min<size_t>(last, (pixel / width + 1) * width);
-      // Along a line the phases go round, and then comes the next computed pixel.
-      for (size_t turn = phase % inner_stride; pixel < end; source += groups * outputs, turn = 0) {
-        const size_t count = std::min<size_t>(inner_stride - turn, end - pixel);
-        if (dense) std::copy_n(source + turn * channels, count * channels, y + pixel * y_stride_);
-        for (size_t i = 0; !dense && i < count; ++i) {
-          const float* from = source + (turn + i) * channels;
-          float* to = y + (pixel + i) * y_stride_;
-          if (channels == 1) {
-            for (size_t group = 0; group < groups; ++group) to[group] = from[group * outputs];
-            continue;
-          }
-          for (size_t group = 0; group < groups; ++group)
-            std::copy_n(from + group * outputs, channels, to + group * channels);
-        }
-        pixel += count;
-      }
+  // For weights that may differ on every run.
+  ConvOperands make_weights(Run& run, std::byte* memory) const {
+    auto* packed = reinterpret_cast<float*>(memory + temporary_bytes_);
+    auto* derived = reinterpret_cast<float*>(memory + temporary_bytes_ + packed_bytes_);
+    if (!is_packed_)
+      weights_.pack(run.in(kWeights), nullptr, reinterpret_cast<float*>(memory), packed);
+    const float* filters = is_packed_ ? run.in<float>(kWeights) : packed;
+    const bool derives = convolution_.weights_format() != 0;
+    if (derives) convolution_.derive(filters, derived);
+    ConvOperands operands{.filters = filters, .weights = derives ? derived : filters};
+    note_non_finite(operands);
+    return operands;
+  }
+
+  void note_non_finite(ConvOperands& operands) const {
+    const Padding padding = weights_.transposed ? Padding::nothing : Padding::zeros;
+    if (!traits_.allow_winograd && convolution_.needs_finite_filters(padding) &&
+        !all_finite(operands.filters, packed_size(weights_.filters))) {
+      operands.non_finite = padding;
     }
   }
 
   ConvWeights weights_;
-  Window window_;
-  Window computed_;
-  Window band_;
-  size_t batch_;
-  size_t bands_;
   size_t y_offset_;
   size_t y_stride_;
   float slope_;
   bool is_packed_;
+  WeightTraits traits_;
   Epilogue epilogue_;
+  std::optional<StridedConvTranspose> strided_;
   Convolution convolution_;
-  // The weights in their final form, if they are constant.
-  const float* kept_ = nullptr;
-
-  ScratchLayout layout_;
-  size_t temporary_at_ = 0;
-  size_t packed_at_ = 0;
-  size_t derived_at_ = 0;
-  size_t bias_at_ = 0;
-  size_t phases_at_ = 0;
+  // Holds the weights, if they are constant.
+  ConvOperands kept_;
+  // The scratch memory, in this order. Derived weights come last.
+  size_t kernel_bytes_;
+  size_t temporary_bytes_ = 0;
+  size_t packed_bytes_ = 0;
 };
 
 Kernel fused_conv(Prepare& op) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/kernels/conv/direct.hpp"
 #include "ops/kernels/conv/winograd.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
 
@@ -21,8 +22,10 @@ bool is_pointwise(const Window& window) {
 }  // namespace
 
 Convolution::Convolution(const Filters& filters, size_t batch, const Window& window,
-                         bool constant_weights, bool leaky, size_t threads)
-    : window_(squeezed(window)), plan_(filters, batch, window_, {}) {
+                         WeightTraits traits, bool leaky, size_t threads)
+    : window_(squeezed(window)),
+      pixels_(batch * window.output.elements()),
+      plan_(filters, batch, window_, {}) {
   if (filters.is_depthwise()) {
     depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups * filters.outputs, window_);
     if (filters.outputs > 1)
@@ -30,7 +33,7 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
           batch * window.input.elements() * depthwise_->channels * sizeof(float), kAlignment);
     scratch_bytes_ = copies_bytes_ + depthwise_->scratch_bytes(threads);
   } else if (filters.inputs > 0 && (leaky || !is_pointwise(window_))) {
-    plan_ = ConvPlan::fastest(filters, batch, window_, constant_weights);
+    plan_ = ConvPlan::fastest(filters, batch, window_, traits);
     pipeline_.emplace(plan_, window_, threads);
     scratch_bytes_ = pipeline_->scratch_bytes();
   }
@@ -45,7 +48,14 @@ int64_t Convolution::weights_format() const {
   return (format * (kMaxPoints + 1) + method.outer_points) * (kMaxPoints + 1) + method.inner_points;
 }
 
+bool Convolution::needs_finite_filters(Padding padding) const {
+  // The stencil skips padding, and the pipeline stages zeros for it.
+  return padding == Padding::zeros ? depthwise_.has_value() : pipeline_.has_value();
+}
+
 void Convolution::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
+  if (operands.non_finite)
+    return convolve_non_finite(plan_.filters, window_, operands, pixels_, pool);
   if (depthwise_) return run_depthwise(operands, scratch, pool);
   if (pipeline_) return pipeline_->run(operands, scratch, pool);
   run_pointwise(operands, pool);
@@ -68,19 +78,8 @@ void Convolution::run_pointwise(const ConvOperands& operands, ThreadPool& pool) 
   const size_t results = filters.groups * filters.outputs;
   const size_t matrix_size = plan_.matrix_size();
   const auto product_of = [&](size_t group, size_t row, size_t rows) {
-    const size_t column = group * filters.outputs;
-    return Product{
-        .rows = rows,
-        .a = operands.x + row * channels + group * filters.inputs,
-        .a_stride = channels,
-        .b = {operands.weights + group * matrix_size, filters.inputs, filters.outputs},
-        .c = operands.y + row * operands.y_stride + column,
-        .c_stride = operands.y_stride,
-        .bias = operands.bias ? operands.bias + column : nullptr,
-        .addend = operands.addend ? operands.addend + row * results + column : nullptr,
-        .addend_stride = results,
-        .clamp = operands.clamp,
-    };
+    const float* a = operands.x + row * channels + group * filters.inputs;
+    return group_product(filters, operands, group, row, rows, a, channels);
   };
   const size_t pixels = plan_.rows();
   if (filters.groups == 1) {

@@ -14,7 +14,7 @@ namespace onnxrun {
 class Convolution {
  public:
   /// `leaky` is whether the operands will have a slope, which depthwise filters do not take.
-  Convolution(const Filters& filters, size_t batch, const Window& window, bool constant_weights,
+  Convolution(const Filters& filters, size_t batch, const Window& window, WeightTraits traits,
               bool leaky, size_t threads);
 
   /// Tells apart the forms of derived weights; 0 if the packed filters serve as they are.
@@ -27,11 +27,15 @@ class Convolution {
   size_t scratch_bytes() const { return scratch_bytes_; }
   void run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const;
 
+  /// Whether run() must be told of non-finite filters, which alone can tell how padding is treated.
+  bool needs_finite_filters(Padding padding) const;
+
  private:
   void run_depthwise(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const;
   void run_pointwise(const ConvOperands& operands, ThreadPool& pool) const;
 
   Window window_;
+  size_t pixels_;
   ConvPlan plan_;
   size_t scratch_bytes_ = 0;
   std::optional<Stencil> depthwise_;

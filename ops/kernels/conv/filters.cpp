@@ -8,7 +8,7 @@
 namespace onnxrun {
 namespace {
 
-// Each pixel of a unit gets its own columns, with the filter moved along by the stride.
+// Each pixel of a tile gets its own columns, with the filter moved along by the stride.
 void widen(const ConvPlan& plan, const Window& window, const float* packed, float* derived) {
   const FilterPoints points(plan, window);
   const Filters& filters = plan.filters;

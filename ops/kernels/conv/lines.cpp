@@ -49,6 +49,25 @@ size_t source_lines(const Window& window, int64_t line, SourceLine* lines) {
   return count;
 }
 
+void for_each_tap(const Window& window, int64_t pixel, FunctionRef<void(size_t, int64_t)> visit) {
+  int64_t position[kMaxRank];
+  int64_t index[kMaxRank] = {};
+  for (size_t axis = window.rank(); axis-- > 0; pixel /= window.output[axis]) {
+    position[axis] = pixel % window.output[axis];
+  }
+  for (int64_t tap = 0, taps = window.kernel.elements(); tap < taps; ++tap) {
+    int64_t source = pixel;
+    for (size_t axis = 0; axis < window.rank() && source != kPadding; ++axis) {
+      const int64_t at = window.source(axis, position[axis], index[axis]);
+      source = at >= 0 && at < window.input[axis] ? source * window.input[axis] + at : kPadding;
+    }
+    visit(tap, source);
+    for (size_t axis = window.rank(); axis-- > 0 && ++index[axis] == window.kernel[axis];) {
+      index[axis] = 0;
+    }
+  }
+}
+
 int64_t counted_taps(const Window& window, size_t axis, int64_t position, bool count_pads) {
   if (!count_pads) return window.taps_inside(axis, position).size();
   const Interval padded = {-window.pads_begin[axis], window.input[axis] + window.pads_end[axis]};

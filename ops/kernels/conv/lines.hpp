@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "ops/kernels/window.hpp"
+#include "runtime/base/function_ref.hpp"
 
 namespace onnxrun {
 
@@ -24,6 +25,10 @@ size_t max_source_lines(const Window& window);
 /// Lists the input lines that an output line reads, in order, leaving out those in the padding.
 /// Returns how many there are.
 size_t source_lines(const Window& window, int64_t line, SourceLine* lines);
+
+inline constexpr int64_t kPadding = -1;
+/// Calls visit(tap, input pixel or kPadding) for each tap of an output pixel's window.
+void for_each_tap(const Window& window, int64_t pixel, FunctionRef<void(size_t, int64_t)> visit);
 
 /// The taps that a mean divides by: along one axis, and along all outer axes of an output line.
 /// Those beyond the pads never count.

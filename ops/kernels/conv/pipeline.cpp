@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/kernels/conv/direct.hpp"
+#include "ops/kernels/conv/leaks.hpp"
 #include "ops/kernels/conv/winograd.hpp"
 #include "runtime/base/fail.hpp"
 
@@ -16,22 +18,24 @@ constexpr size_t kTransformedDepth = 64;
 // An odd number of cache lines, so that arrays this far apart do not compete for the same sets.
 size_t odd_lines(size_t floats) { return (ceil_div(floats, kLineFloats) | 1) * kLineFloats; }
 
-size_t unit_point(const ConvMethod& method) {
-  return (method.outer_points > 1 ? kUnitPoint * method.inner_points : 0) +
-         (method.inner_points > 1 ? kUnitPoint : 0);
+size_t bias_point(const ConvMethod& method) {
+  return (method.outer_points > 1 ? kBiasPoint * method.inner_points : 0) +
+         (method.inner_points > 1 ? kBiasPoint : 0);
 }
 
 }  // namespace
 
-struct ConvPipeline::Chunk {
-  size_t strip;
-  size_t unit;
-  size_t units;
+struct ConvPipeline::Segment {
+  size_t band;
+  size_t tile;
+  size_t tiles;
   /// Its first row of the products, counted over the whole convolution.
   size_t row;
-  // With an outer transform: the image, and the first of the strip's lines in it.
+  // With an outer transform: the image, and the first of the band's lines in it.
   size_t image;
   int64_t line;
+  /// How many of the band's lines lie inside the output.
+  size_t lines = 1;
 };
 
 // The work on one block, and the memory for it.
@@ -40,13 +44,15 @@ struct ConvPipeline::Job {
   const float* bias;
   const float* zeros;
   std::byte* thread_memory;
-  size_t first_chunk;
-  size_t chunks;
+  size_t first_segment;
+  size_t segments;
   size_t first_row;
   size_t rows;
   float* staged;
   float* products;
   size_t* row_offsets;
+  /// For each tile, whether it is to be computed again.
+  bool* leaks;
 };
 
 ConvPipeline::ConvPipeline(const ConvPlan& plan, const Window& window, size_t threads)
@@ -74,21 +80,33 @@ ConvPipeline::ConvPipeline(const ConvPlan& plan, const Window& window, size_t th
 }
 
 void ConvPipeline::divide_work() {
-  // In floats: what a block, and a chunk between its two transforms, should take of the caches.
+  // In floats: what a block, and a segment between its two transforms, should take of the caches.
   constexpr size_t kBlockFloats = 48 << 10;
-  constexpr size_t kChunkFloats = 3 << 10;
+  constexpr size_t kSegmentFloats = 3 << 10;
   // Weights beyond these sizes come from the last cache, or from memory, once for each block.
   constexpr size_t kNearWeights = 160 << 10;
   constexpr size_t kFarWeights = 1 << 20;
+  // A row spends 1/32 of a cycle on each weight, and fetching one takes about 1 cycle from memory,
+  // 3/8 from the last cache and 3/16 from level 2. Three times the fetch's time hides it well.
+  constexpr size_t kRowsPerMemoryFetch = 3 * 32;
+  constexpr size_t kRowsPerFarFetch = 3 * 32 * 3 / 8;
+  constexpr size_t kRowsPerNearFetch = 3 * 32 * 3 / 16;
+  // Threads with blocks of their own each fetch all the weights. That beats the three barriers of a
+  // shared block if their rows outlast a fetch from the last cache, or else fill a register tile.
+  constexpr size_t kOwnRowsIfFar = 16;
+  constexpr size_t kOwnRowsIfNear = 6;
+  // Ten microseconds: less is not worth waking a thread.
   constexpr double kLeastSharedCycles = 30'000;
 
   if (plan_.cost(true) < kLeastSharedCycles) threads_ = 1;
   const size_t weights = plan_.weights_size();
-  const size_t unit_floats = plan_.staged_lines * plan_.advance * channels_ + 1;
-  const size_t least_rows = weights > kFarWeights ? 96 : weights > kNearWeights ? 36 : 18;
+  const size_t tile_floats = plan_.staged_lines * plan_.advance * channels_ + 1;
+  const size_t least_rows = weights > kFarWeights    ? kRowsPerMemoryFetch
+                            : weights > kNearWeights ? kRowsPerFarFetch
+                                                     : kRowsPerNearFetch;
   const size_t row_floats =
-      (plan_.method.inner_points > 1 ? plan_.staged_lines * plan_.span * channels_ : unit_floats) /
-          plan_.unit_rows +
+      (plan_.method.inner_points > 1 ? plan_.staged_lines * plan_.span * channels_ : tile_floats) /
+          plan_.tile_rows +
       plan_.points() * plan_.filters.groups * plan_.columns;
   // A block also spans the window, or staging would mostly copy the margins.
   const size_t block_rows =
@@ -97,37 +115,37 @@ void ConvPipeline::divide_work() {
 
   blocks_ = std::max<size_t>(rows / block_rows, 1);
   shared_ = threads_ > 1 && rows / threads_ < (weights > kFarWeights    ? least_rows
-                                               : weights > kNearWeights ? 16
-                                                                        : 6);
+                                               : weights > kNearWeights ? kOwnRowsIfFar
+                                                                        : kOwnRowsIfNear);
   if (filter_points_) {
     blocks_ = 1;
     shared_ = threads_ > 1;
   }
   if (!shared_) blocks_ = round_up(blocks_, threads_);
 
-  size_t chunk_units = ceil_div(plan_.strips * plan_.units, std::max(blocks_, threads_));
-  // Strips that do not divide evenly among few blocks are cut finer.
-  if (plan_.strips > 1 && blocks_ > 1) chunk_units = ceil_div(chunk_units, 2);
+  size_t segment_tiles = ceil_div(plan_.bands * plan_.tiles, std::max(blocks_, threads_));
+  // Bands that do not divide evenly among few blocks are cut finer.
+  if (plan_.bands > 1 && blocks_ > 1) segment_tiles = ceil_div(segment_tiles, 2);
   if (plan_.method.inner_points > 1) {
-    chunk_units = std::min(chunk_units, std::max<size_t>(kChunkFloats / unit_floats, 4));
+    segment_tiles = std::min(segment_tiles, std::max<size_t>(kSegmentFloats / tile_floats, 4));
   }
-  chunks_per_strip_ = ceil_div(plan_.units, chunk_units);
-  chunk_units_ = ceil_div(plan_.units, chunks_per_strip_);
-  chunks_per_strip_ = ceil_div(plan_.units, chunk_units_);
-  blocks_ = std::min(blocks_, plan_.strips * chunks_per_strip_);
+  segments_per_band_ = ceil_div(plan_.tiles, segment_tiles);
+  segment_tiles_ = ceil_div(plan_.tiles, segments_per_band_);
+  segments_per_band_ = ceil_div(plan_.tiles, segment_tiles_);
+  blocks_ = std::min(blocks_, plan_.bands * segments_per_band_);
 }
 
 void ConvPipeline::lay_out_scratch() {
   const ConvMethod& method = plan_.method;
-  const size_t chunks = ceil_div(plan_.strips * chunks_per_strip_, blocks_);
-  const size_t rows = chunks * chunk_units_ * plan_.unit_rows;
-  line_size_ = odd_lines(((chunk_units_ - 1) * plan_.advance + plan_.span) * channels_);
-  staged_stride_ = odd_lines(method.inner_points > 1 ? rows * channels_ : chunks * line_size_);
+  const size_t segments = ceil_div(plan_.bands * segments_per_band_, blocks_);
+  const size_t rows = segments * segment_tiles_ * plan_.tile_rows;
+  line_size_ = odd_lines(((segment_tiles_ - 1) * plan_.advance + plan_.span) * channels_);
+  staged_stride_ = odd_lines(method.inner_points > 1 ? rows * channels_ : segments * line_size_);
   if (!method.is_direct()) product_stride_ = odd_lines(rows * results_ * method.widening);
   if (method.inner_points > 1) {
     temporary_size_ =
         std::max(plan_.staged_lines * line_size_,
-                 method.outer_points * odd_lines(chunk_units_ * plan_.unit_outputs * results_));
+                 method.outer_points * odd_lines(segment_tiles_ * plan_.tile_outputs * results_));
   }
   if (filter_points_) {
     temporary_size_ = std::max(temporary_size_,
@@ -135,33 +153,54 @@ void ConvPipeline::lay_out_scratch() {
   }
   const size_t floats =
       plan_.staged_lines * method.inner_points * staged_stride_ + plan_.points() * product_stride_;
-  block_bytes_ = floats * sizeof(float) + round_up(rows * sizeof(size_t), kAlignment);
-  thread_bytes_ =
-      temporary_size_ * sizeof(float) + round_up(plan_.outer_taps * sizeof(SourceLine), kAlignment);
+  offsets_bytes_ = round_up(rows * sizeof(size_t), kAlignment);
+  block_bytes_ = floats * sizeof(float) + offsets_bytes_ + round_up(rows, kAlignment);
+  if (!method.is_direct())
+    spare_size_ =
+        odd_lines(std::max(peaks_size(plan_, segment_tiles_), im2col_size(plan_.filters)));
+  thread_bytes_ = (temporary_size_ + spare_size_) * sizeof(float) +
+                  round_up(plan_.staged_lines * sizeof(SourceLine), kAlignment);
   if (method.outer_points > 1) zero_bytes_ = line_size_ * sizeof(float);
 }
 
-ConvPipeline::Chunk ConvPipeline::chunk_at(size_t index) const {
-  Chunk chunk{.strip = index / chunks_per_strip_, .unit = index % chunks_per_strip_ * chunk_units_};
-  chunk.units = std::min(chunk_units_, plan_.units - chunk.unit);
-  chunk.row = (chunk.strip * plan_.units + chunk.unit) * plan_.unit_rows;
+ConvPipeline::Segment ConvPipeline::segment_at(size_t index) const {
+  Segment segment{.band = index / segments_per_band_,
+                  .tile = index % segments_per_band_ * segment_tiles_};
+  segment.tiles = std::min(segment_tiles_, plan_.tiles - segment.tile);
+  segment.row = (segment.band * plan_.tiles + segment.tile) * plan_.tile_rows;
   if (plan_.method.outer_points > 1) {
     const size_t dilation = window_.dilations[0];
-    const size_t height = plan_.strip_lines * dilation;
-    const size_t bands = ceil_div<size_t>(window_.output[0], height);
-    const size_t band = chunk.strip / dilation;
-    chunk.image = band / bands;
-    chunk.line = band % bands * height + chunk.strip % dilation;
+    const size_t height = plan_.band_lines * dilation;
+    const size_t stacks = ceil_div<size_t>(window_.output[0], height);
+    const size_t stack = segment.band / dilation;
+    segment.image = stack / stacks;
+    segment.line = stack % stacks * height + segment.band % dilation;
+    const int64_t left = std::max<int64_t>(window_.output[0] - segment.line, 0);
+    segment.lines = std::min(plan_.band_lines, ceil_div<size_t>(left, dilation));
   }
-  return chunk;
+  return segment;
 }
 
-// Writes the chunk's part of each staged line, with its padding.
-void ConvPipeline::stage_lines(const Job& job, const Chunk& chunk, float* target, size_t stride,
-                               size_t thread) const {
+// Lists the staged lines that are not padding, and returns how many there are.
+size_t ConvPipeline::list_lines(const Segment& segment, SourceLine* lines) const {
+  if (plan_.method.outer_points == 1) return source_lines(window_, segment.band, lines);
+  const int64_t height = window_.input[0];
+  size_t count = 0;
+  for (int64_t tap = 0; tap < plan_.staged_lines; ++tap) {
+    const int64_t y = window_.source(0, segment.line, tap);
+    if (y >= 0 && y < height)
+      lines[count++] = {tap, static_cast<int64_t>(segment.image) * height + y};
+  }
+  return count;
+}
+
+// Writes the segment's part of each staged line, with its padding.
+void ConvPipeline::stage_lines(const Job& job, const Segment& segment,
+                               std::span<const SourceLine> lines, float* target,
+                               size_t stride) const {
   const int64_t width = window_.input.back();
-  const int64_t start = chunk.unit * plan_.advance - window_.pads_begin.back();
-  const int64_t pixels = (chunk.units - 1) * plan_.advance + plan_.span;
+  const int64_t start = segment.tile * plan_.advance - window_.pads_begin.back();
+  const int64_t pixels = (segment.tiles - 1) * plan_.advance + plan_.span;
   const int64_t before = std::clamp<int64_t>(-start, 0, pixels);
   const int64_t inside = std::clamp<int64_t>(width - start - before, 0, pixels - before);
   const auto line_at = [&](int64_t line) {
@@ -181,18 +220,13 @@ void ConvPipeline::stage_lines(const Job& job, const Chunk& chunk, float* target
                            .length = inside * channels_,
                            .slope = job.operands.slope};
   if (plan_.method.outer_points > 1) {
-    const int64_t height = window_.input[0];
-    for (size_t i = 0; i < plan_.staged_lines; ++i) {
-      const int64_t y = window_.source(0, chunk.line, i);
-      transform.sources[i] = y >= 0 && y < height ? line_at(chunk.image * height + y) : job.zeros;
-    }
+    std::fill_n(transform.sources, plan_.staged_lines, job.zeros);
+    for (const SourceLine& source : lines) transform.sources[source.tap] = line_at(source.line);
     return transform_input(plan_.method.outer_points, transform);
   }
-  auto* source = reinterpret_cast<SourceLine*>(job.thread_memory + thread * thread_bytes_ +
-                                               temporary_size_ * sizeof(float));
-  const SourceLine* end = source + source_lines(window_, chunk.strip, source);
+  auto source = lines.begin();
   for (size_t tap = 0; tap < plan_.staged_lines; ++tap, transform.target += stride) {
-    if (source == end || source->tap != tap) {
+    if (source == lines.end() || source->tap != tap) {
       clear(tap, before, before + inside);
     } else {
       transform.sources[0] = line_at((source++)->line);
@@ -202,21 +236,32 @@ void ConvPipeline::stage_lines(const Job& job, const Chunk& chunk, float* target
 }
 
 void ConvPipeline::stage(const Job& job, size_t index, size_t thread) const {
-  const Chunk chunk = chunk_at(job.first_chunk + index);
-  const size_t row = chunk.row - job.first_row;
+  const Segment segment = segment_at(job.first_segment + index);
+  const size_t row = segment.row - job.first_row;
   const size_t points = plan_.method.inner_points;
-  if (points == 1) {
-    for (size_t unit = 0; unit < chunk.units; ++unit) {
-      job.row_offsets[row + unit] = index * line_size_ + unit * plan_.advance * channels_;
-    }
-    return stage_lines(job, chunk, job.staged + index * line_size_, staged_stride_, thread);
-  }
   auto* lines = reinterpret_cast<float*>(job.thread_memory + thread * thread_bytes_);
-  stage_lines(job, chunk, lines, line_size_, thread);
-  const size_t length = plan_.unit_rows * channels_;
+  auto* list = reinterpret_cast<SourceLine*>(lines + temporary_size_ + spare_size_);
+  const std::span<const SourceLine> sources(list, list_lines(segment, list));
+  const auto look_for_leaks = [&] {
+    const auto first = static_cast<int64_t>(segment.tile);
+    find_leaks(plan_, window_, job.operands.x,
+               {sources, segment.lines, {first, first + static_cast<int64_t>(segment.tiles)}},
+               reinterpret_cast<int32_t*>(lines + temporary_size_), job.leaks + row);
+  };
+  if (points == 1) {
+    for (size_t tile = 0; tile < segment.tiles; ++tile) {
+      job.row_offsets[row + tile] = index * line_size_ + tile * plan_.advance * channels_;
+    }
+    stage_lines(job, segment, sources, job.staged + index * line_size_, staged_stride_);
+    if (!plan_.method.is_direct()) look_for_leaks();
+    return;
+  }
+  stage_lines(job, segment, sources, lines, line_size_);
+  look_for_leaks();
+  const size_t length = plan_.tile_rows * channels_;
   InputTransform transform{.point_stride = staged_stride_,
                            .length = length,
-                           .repeats = chunk.units,
+                           .repeats = segment.tiles,
                            .source_step = plan_.advance * channels_,
                            .target_step = length};
   for (size_t line = 0; line < plan_.staged_lines; ++line) {
@@ -245,7 +290,7 @@ void ConvPipeline::multiply_point(const Job& job, size_t index, size_t thread,
       .b = {matrix, plan_.depth, plan_.columns},
       .c = job.products + point * product_stride_ + column,
       .c_stride = groups * plan_.columns,
-      .bias = job.bias && point == unit_point(method) ? job.bias + column : nullptr,
+      .bias = job.bias && point == bias_point(method) ? job.bias + column : nullptr,
       .row_offsets = method.inner_points == 1 ? job.row_offsets : nullptr,
       .pieces = pieces_,
   };
@@ -291,7 +336,7 @@ void ConvPipeline::multiply_panel(const Job& job, size_t panel, size_t thread) c
           .b = {weights + point * stride, depth, columns},
           .c = c,
           .c_stride = results_,
-          .bias = job.bias && first == 0 && point == kUnitPoint ? job.bias + column : nullptr,
+          .bias = job.bias && first == 0 && point == kBiasPoint ? job.bias + column : nullptr,
           .addend = first > 0 ? c : nullptr,
           .addend_stride = results_};
       // Each product fetches one tap of the next stretch, or else of the next panel.
@@ -306,18 +351,19 @@ void ConvPipeline::multiply_panel(const Job& job, size_t panel, size_t thread) c
   }
 }
 
-// Turns a chunk's rows of the products into pixels of the output.
+// Turns a segment's rows of the products into pixels of the output.
 void ConvPipeline::emit(const Job& job, size_t index, size_t thread) const {
   const ConvOperands& operands = job.operands;
   const ConvMethod& method = plan_.method;
-  const Chunk chunk = chunk_at(job.first_chunk + index);
-  const float* source = job.products + (chunk.row - job.first_row) * results_ * method.widening;
+  const Segment segment = segment_at(job.first_segment + index);
+  const float* source = job.products + (segment.row - job.first_row) * results_ * method.widening;
   size_t stride = product_stride_;
+  auto* lines = reinterpret_cast<float*>(job.thread_memory + thread * thread_bytes_);
+  if (segment.lines == 0) return;
   if (method.inner_points > 1) {
-    auto* lines = reinterpret_cast<float*>(job.thread_memory + thread * thread_bytes_);
-    const size_t length = plan_.unit_rows * results_;
-    const size_t outputs = plan_.unit_outputs / plan_.unit_rows;
-    stride = odd_lines(chunk.units * outputs * length);
+    const size_t length = plan_.tile_rows * results_;
+    const size_t outputs = plan_.tile_outputs / plan_.tile_rows;
+    stride = odd_lines(segment.tiles * outputs * length);
     for (size_t line = 0; line < method.outer_points; ++line) {
       transform_output(method.inner_points,
                        {.source = source + line * method.inner_points * product_stride_,
@@ -327,7 +373,7 @@ void ConvPipeline::emit(const Job& job, size_t index, size_t thread) const {
                         .target = lines + line * stride,
                         .output_stride = length,
                         .length = length,
-                        .repeats = chunk.units,
+                        .repeats = segment.tiles,
                         .source_step = length,
                         .target_step = outputs * length});
     }
@@ -335,35 +381,41 @@ void ConvPipeline::emit(const Job& job, size_t index, size_t thread) const {
   }
 
   const size_t width = window_.output.back();
-  const size_t x = chunk.unit * plan_.unit_outputs;
-  const size_t pixels = std::min(chunk.units * plan_.unit_outputs, width - x);
-  size_t line = chunk.strip;
-  size_t lines = 1;
-  if (method.outer_points > 1) {
-    const int64_t left = window_.output[0] - chunk.line;
-    if (left <= 0) return;
-    line = chunk.image * window_.output[0] + chunk.line;
-    lines = std::min<size_t>(plan_.strip_lines, ceil_div(left, window_.dilations[0]));
-  }
-  const size_t pixel = line * width + x;
+  const size_t x = segment.tile * plan_.tile_outputs;
+  const size_t pixels = std::min(segment.tiles * plan_.tile_outputs, width - x);
+  const size_t line =
+      method.outer_points > 1 ? segment.image * window_.output[0] + segment.line : segment.band;
   const size_t line_step = window_.dilations[0] * width;
   const bool dense = operands.y_stride == results_;
-  transform_output(method.outer_points,
-                   {.source = source,
-                    .point_stride = stride,
-                    .outputs = plan_.strip_lines,
-                    .kept = lines,
-                    .target = operands.y + pixel * operands.y_stride,
-                    .output_stride = line_step * operands.y_stride,
-                    .length = dense ? pixels * results_ : results_,
-                    .repeats = dense ? 1 : pixels,
-                    .source_step = results_,
-                    .target_step = operands.y_stride,
-                    .addend = operands.addend ? operands.addend + pixel * results_ : nullptr,
-                    .addend_stride = line_step * results_,
-                    .clamp = operands.clamp});
-  for (size_t i = 0; operands.finish && i < lines; ++i) {
-    operands.finish({pixel + i * line_step, pixels, 0, results_}, thread);
+  // Each stretch of tiles either leaks throughout, or not at all.
+  const bool* leaks = job.leaks + (segment.row - job.first_row);
+  for (size_t tile = 0, end = 0; tile < segment.tiles; tile = end) {
+    end = std::find(leaks + tile, leaks + segment.tiles, !leaks[tile]) - leaks;
+    const size_t skipped = tile * plan_.tile_outputs;
+    const size_t count = std::min(end * plan_.tile_outputs, pixels) - skipped;
+    const size_t pixel = line * width + x + skipped;
+    for (size_t i = 0; leaks[tile] && i < segment.lines; ++i) {
+      convolve_by_im2col(plan_.filters, window_, operands, pixel + i * line_step, count,
+                         lines + temporary_size_);
+    }
+    if (leaks[tile]) continue;
+    transform_output(method.outer_points,
+                     {.source = source + skipped * results_,
+                      .point_stride = stride,
+                      .outputs = plan_.band_lines,
+                      .kept = segment.lines,
+                      .target = operands.y + pixel * operands.y_stride,
+                      .output_stride = line_step * operands.y_stride,
+                      .length = dense ? count * results_ : results_,
+                      .repeats = dense ? 1 : count,
+                      .source_step = results_,
+                      .target_step = operands.y_stride,
+                      .addend = operands.addend ? operands.addend + pixel * results_ : nullptr,
+                      .addend_stride = line_step * results_,
+                      .clamp = operands.clamp});
+  }
+  for (size_t i = 0; operands.finish && i < segment.lines; ++i) {
+    operands.finish({line * width + x + i * line_step, pixels, 0, results_}, thread);
   }
 }
 
@@ -373,7 +425,7 @@ void ConvPipeline::run_block(const Job& job, size_t thread, ThreadPool* pool) co
     if (pool) return pool->for_each(count, body);
     for (size_t index = 0; index < count; ++index) body(index, thread);
   };
-  each(job.chunks, [&](size_t index, size_t on) { stage(job, index, on); });
+  each(job.segments, [&](size_t index, size_t on) { stage(job, index, on); });
   const size_t products = plan_.points() * plan_.filters.groups;
   if (filter_points_) {
     each(ceil_div(results_, panel_width()),
@@ -384,7 +436,7 @@ void ConvPipeline::run_block(const Job& job, size_t thread, ThreadPool* pool) co
     each(products, [&](size_t index, size_t on) { multiply_point(job, index, on, nullptr); });
   }
   if (plan_.method.is_direct()) return;
-  each(job.chunks, [&](size_t index, size_t on) { emit(job, index, on); });
+  each(job.segments, [&](size_t index, size_t on) { emit(job, index, on); });
 }
 
 void ConvPipeline::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
@@ -400,16 +452,17 @@ void ConvPipeline::run(const ConvOperands& operands, std::byte* scratch, ThreadP
     bias = widened_bias;
   }
 
-  const size_t chunks = plan_.strips * chunks_per_strip_;
+  const size_t segments = plan_.bands * segments_per_band_;
   const auto run_one = [&](size_t block, size_t thread) {
-    const size_t first = chunks * block / blocks_;
-    const size_t last = chunks * (block + 1) / blocks_;
-    const size_t row = chunk_at(first).row;
+    const size_t first = segments * block / blocks_;
+    const size_t last = segments * (block + 1) / blocks_;
+    const size_t row = segment_at(first).row;
     auto* staged = reinterpret_cast<float*>(block_memory + thread * block_bytes_);
     float* products = staged + plan_.staged_lines * plan_.method.inner_points * staged_stride_;
     auto* offsets = reinterpret_cast<size_t*>(products + plan_.points() * product_stride_);
     run_block({operands, bias, reinterpret_cast<const float*>(scratch), thread_memory, first,
-               last - first, row, chunk_at(last).row - row, staged, products, offsets},
+               last - first, row, segment_at(last).row - row, staged, products, offsets,
+               reinterpret_cast<bool*>(offsets) + offsets_bytes_},
               thread, shared_ ? &pool : nullptr);
   };
   if (threads_ > 1 && !shared_) return pool.for_each(blocks_, run_one);

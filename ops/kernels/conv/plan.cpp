@@ -19,6 +19,17 @@ bool allows_winograd(const Window& window, size_t axis, size_t points) {
                          window.kernel[axis] < static_cast<int64_t>(points));
 }
 
+bool every_window_holds_a_pixel(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.taps_inside(axis, 0).size() == 0 ||
+        window.taps_inside(axis, window.output[axis] - 1).size() == 0 ||
+        window.dilations[axis] > window.input[axis]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool allows(const Filters& filters, const Window& window, ConvMethod method) {
   const size_t inner = window.rank() - 1;
   if (method.outer_points > 1 && window.rank() != 2) return false;
@@ -40,30 +51,30 @@ ConvPlan::ConvPlan(const Filters& filters, size_t batch, const Window& window, C
     : filters(filters), method(method) {
   const size_t inner = window.rank() - 1;
   if (method.outer_points > 1) {
-    strip_lines = method.outer_points - window.kernel[0] + 1;
+    band_lines = method.outer_points - window.kernel[0] + 1;
     const size_t dilation = window.dilations[0];
-    strips = batch * ceil_div<size_t>(window.output[0], strip_lines * dilation) * dilation;
+    bands = batch * ceil_div<size_t>(window.output[0], band_lines * dilation) * dilation;
     staged_lines = method.outer_points;
     outer_taps = 1;
   } else {
-    strip_lines = 1;
-    strips = batch * window.output.elements(0, inner);
+    band_lines = 1;
+    bands = batch * window.output.elements(0, inner);
     staged_lines = outer_taps = window.kernel.elements(0, inner);
   }
   if (method.inner_points > 1) {
     // A dilated filter is an ordinary one on every so many pixels.
-    unit_rows = window.dilations[inner];
-    advance = unit_outputs = (method.inner_points - window.kernel[inner] + 1) * unit_rows;
-    span = method.inner_points * unit_rows;
+    tile_rows = window.dilations[inner];
+    advance = tile_outputs = (method.inner_points - window.kernel[inner] + 1) * tile_rows;
+    span = method.inner_points * tile_rows;
     inner_taps = 1;
   } else {
-    unit_rows = 1;
-    unit_outputs = method.widening;
+    tile_rows = 1;
+    tile_outputs = method.widening;
     advance = method.widening * window.strides[inner];
     span = advance - window.strides[inner] + window.extent(inner);
     inner_taps = method.widening > 1 ? span : window.kernel[inner];
   }
-  units = ceil_div<size_t>(window.output[inner], unit_outputs);
+  tiles = ceil_div<size_t>(window.output[inner], tile_outputs);
   depth = outer_taps * inner_taps * filters.inputs;
   columns = method.widening * filters.outputs;
 }
@@ -92,8 +103,8 @@ double ConvPlan::cost(bool constant) const {
 
   const double lanes = float_lanes();
   const double vectors = ceil_div(columns, float_lanes());
-  const double all_units = static_cast<double>(strips) * units;
-  const double all_rows = std::max(all_units * unit_rows, 3.0);
+  const double all_tiles = static_cast<double>(bands) * tiles;
+  const double all_rows = std::max(all_tiles * tile_rows, 3.0);
   const double products = static_cast<double>(points()) * filters.groups;
   const double weights = products * depth * vectors * lanes;
   const double arithmetic =
@@ -106,34 +117,40 @@ double ConvPlan::cost(bool constant) const {
   const double channels = static_cast<double>(filters.groups) * filters.inputs;
   const double results = static_cast<double>(filters.groups) * filters.outputs;
   double stored =
-      all_units * staged_lines * advance * channels / lanes + products * all_rows * vectors;
+      all_tiles * staged_lines * advance * channels / lanes + products * all_rows * vectors;
   if (method.inner_points > 1) {
     stored +=
-        all_units * staged_lines * (method.inner_points * std::ceil(unit_rows * channels / lanes));
-    stored += all_units * method.outer_points * unit_outputs / unit_rows *
-              std::ceil(unit_rows * results / lanes);
+        all_tiles * staged_lines * (method.inner_points * std::ceil(tile_rows * channels / lanes));
+    stored += all_tiles * method.outer_points * tile_outputs / tile_rows *
+              std::ceil(tile_rows * results / lanes);
   }
   double deriving = 0;
   if (!method.is_direct()) {
-    stored += all_units * strip_lines * unit_outputs * results / lanes;
+    stored += all_tiles * band_lines * tile_outputs * results / lanes;
     deriving = weights * (transforms_in_cache() ? kTransformedVector / lanes
                           : constant            ? kDerivedFloat
                                                 : kDerivingFloat);
   }
+  // Looking for leaks takes as long as storing a vector, for each pixel and group of a line or two.
+  if (points() > 1) stored += all_tiles * span * filters.groups;
   const double calls =
-      static_cast<double>(strips) * staged_lines * (method.inner_points > 1 ? 3 : 1);
+      static_cast<double>(bands) * staged_lines * (method.inner_points > 1 ? 3 : 1);
   return std::max(arithmetic, streaming) + std::min(arithmetic, streaming) / 3 +
          stored * kStoredVector + calls * kCall / 2 + deriving;
 }
 
 ConvPlan ConvPlan::fastest(const Filters& filters, size_t batch, const Window& window,
-                           bool constant) {
+                           WeightTraits traits) {
+  const bool constant = traits.constant;
+  // find_leaks() needs the latter.
+  const bool winograd = traits.allow_winograd && every_window_holds_a_pixel(window);
   ConvPlan best(filters, batch, window, {});
   // Ties go to the direct method, which rounds least.
   double least = 0.9 * best.cost(constant);
   if (least < kLeastTransformedCost || filters.taps == 1) return best;
   const auto consider = [&](ConvMethod method) {
     if (!allows(filters, window, method)) return;
+    if (!winograd && method.outer_points * method.inner_points > 1) return;
     const ConvPlan plan(filters, batch, window, method);
     const double cost = plan.cost(constant);
     if (cost >= least) return;

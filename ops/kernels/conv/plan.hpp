@@ -33,17 +33,25 @@ struct ConvMethod {
   bool is_direct() const { return outer_points * inner_points * widening == 1; }
 };
 
+/// What the choice of a method may rely on.
+struct WeightTraits {
+  /// Otherwise they are transformed on every run.
+  bool constant = false;
+  /// They are finite, and nothing depends on how exactly their sums come out.
+  bool allow_winograd = false;
+};
+
 /// The sizes that follow from a method.
 struct ConvPlan {
   ConvPlan(const Filters& filters, size_t batch, const Window& window, ConvMethod method);
 
   /// The plan with the least estimated time. It does not depend on the number of threads, and so
-  /// neither do the results. Unless `constant`, the weights are transformed on every run.
+  /// neither do the results.
   static ConvPlan fastest(const Filters& filters, size_t batch, const Window& window,
-                          bool constant);
+                          WeightTraits traits);
 
   size_t points() const { return method.outer_points * method.inner_points; }
-  size_t rows() const { return strips * units * unit_rows; }
+  size_t rows() const { return bands * tiles * tile_rows; }
   /// The floats in the packed matrix of one point and group, and in them all.
   size_t matrix_size() const;
   size_t weights_size() const { return points() * filters.groups * matrix_size(); }
@@ -56,16 +64,16 @@ struct ConvPlan {
   Filters filters;
   ConvMethod method;
 
-  // A strip is the output lines that come from one set of staged lines.
-  size_t strips;
-  size_t strip_lines;
+  // A band is the output lines that come from one set of staged lines.
+  size_t bands;
+  size_t band_lines;
   size_t staged_lines;
 
-  // A unit is the part of a strip that makes `unit_rows` rows of each product. It yields
-  // `unit_outputs` pixels from `span` input pixels, and the next unit starts `advance` further on.
-  size_t units;
-  size_t unit_rows;
-  size_t unit_outputs;
+  // A tile is the part of a band that makes `tile_rows` rows of each product. It yields
+  // `tile_outputs` pixels from `span` input pixels, and the next tile starts `advance` further on.
+  size_t tiles;
+  size_t tile_rows;
+  size_t tile_outputs;
   size_t span;
   size_t advance;
 

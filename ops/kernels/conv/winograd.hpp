@@ -16,7 +16,7 @@ namespace onnxrun {
 inline constexpr std::array<float, 4> kWinogradPairs = {1, 2, 0.5, 0.75};
 inline constexpr size_t kMaxPoints = 2 * kWinogradPairs.size() + 2;
 /// The point +1 goes into every output with a factor of one, so a bias can be added to it.
-inline constexpr size_t kUnitPoint = 1;
+inline constexpr size_t kBiasPoint = 1;
 
 /// The factor of one of a filter's `taps` in its transform at a point.
 float filter_factor(size_t points, size_t point, size_t taps, size_t tap);
