@@ -6,7 +6,7 @@ set_property(TARGET PkgConfig::extras_libraries PROPERTY INTERFACE_COMPILE_OPTIO
 
 # Opened on first use; libraries.hpp says why. It goes beside the binary that links
 # onnxrun_extras, or into the library folder.
-add_library(onnxrun_extras_module MODULE module.cpp)
+add_library(onnxrun_extras_module MODULE module.cpp images.cpp)
 target_link_libraries(onnxrun_extras_module PRIVATE PkgConfig::extras_libraries)
 set_target_properties(onnxrun_extras_module PROPERTIES OUTPUT_NAME onnxrun_extras)
 

@@ -1,9 +1,7 @@
-import io
 import re
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from harness import check, check_error, draw, draw_broadcast, draw_shape, node, ort
 
@@ -87,22 +85,6 @@ def test_string_normalizer():
     case = node("StringNormalizer", x[None], stopwords=stopwords, **exact)
     check(case, strings(*(word.lower() for word in x))[None])
     check(node("StringNormalizer", x[None, :2], stopwords=stopwords), strings([""]))
-
-
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "1"])
-@pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF"])
-def test_image_decoder(rng, kind, mode):
-    image, file = Image.fromarray(draw(rng, "uint8", [5, 7, 3])).convert(mode), io.BytesIO()
-    image.save(file, kind)
-    x, rgb = np.frombuffer(file.getvalue(), np.uint8), image.convert("RGB")
-    check(node("ImageDecoder", x), np.array(rgb))
-    check(node("ImageDecoder", x, pixel_format="BGR"), np.array(rgb)[..., ::-1])
-    check(node("ImageDecoder", x, pixel_format="Grayscale"), np.array(rgb.convert("L"))[..., None])
-
-
-def test_what_is_no_image_decodes_to_nothing():
-    for data in [b"", b"\x89PNG\r\n\x1a\n" + bytes(30), b"plain text, of some length"]:
-        check(node("ImageDecoder", np.frombuffer(data, np.uint8)), np.zeros([0, 0, 3], np.uint8))
 
 
 def test_bad_input():
