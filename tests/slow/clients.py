@@ -4,6 +4,7 @@ Usage: clients.py MODULE SPEECH.f32
 """
 
 import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -48,6 +49,7 @@ def speech_spans():
 
 
 if __name__ == "__main__":
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     sys.modules["onnxruntime"] = importlib.import_module(sys.argv[1])
     for client in (file_types, text_lines, speech_spans):
         for answer in client():
