@@ -131,22 +131,27 @@ Complex<T>* Fft<T>::forward(Complex<T>* room) const {
 template class Fft<float>;
 template class Fft<double>;
 
-RealFft::RealFft(size_t length) : half_(length / 2), roots_(length / 2 + 1) {
-  for (size_t k = 0; k < roots_.size(); ++k) roots_[k] = root_of_unity<double>(k, length);
+template <class T>
+RealFft<T>::RealFft(size_t length) : half_(length / 2), roots_(length / 2 + 1) {
+  for (size_t k = 0; k < roots_.size(); ++k) roots_[k] = root_of_unity<T>(k, length);
 }
 
-Complex<double>* RealFft::forward(Complex<double>* room) const {
+template <class T>
+Complex<T>* RealFft<T>::forward(Complex<T>* room) const {
   const size_t half = roots_.size() - 1;
-  const Complex<double>* z = half_.forward(room);
-  Complex<double>* bins = room + half_.room();
+  const Complex<T>* z = half_.forward(room);
+  Complex<T>* bins = room + half_.room();
   for (size_t k = 0; 2 * k <= half; ++k) {
-    const Complex<double> mirrored = z[k == 0 ? 0 : half - k].conjugate();
-    const Complex<double> evens = (z[k] + mirrored) * 0.5;
-    const Complex<double> odds = (z[k] - mirrored).times_minus_i() * roots_[k] * 0.5;
+    const Complex<T> mirrored = z[k == 0 ? 0 : half - k].conjugate();
+    const Complex<T> evens = (z[k] + mirrored) * 0.5;
+    const Complex<T> odds = (z[k] - mirrored).times_minus_i() * roots_[k] * 0.5;
     bins[k] = evens + odds;
     bins[half - k] = (evens - odds).conjugate();
   }
   return bins;
 }
+
+template class RealFft<float>;
+template class RealFft<double>;
 
 }  // namespace onnxrun

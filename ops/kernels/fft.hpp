@@ -47,17 +47,21 @@ extern template class Fft<float>;
 extern template class Fft<double>;
 
 /// The transform of an even number of reals, through a complex one of half the length.
+template <class T>
 class RealFft {
  public:
   explicit RealFft(size_t length);
 
   size_t room() const { return half_.room() + roots_.size(); }
   /// `room` starts with the reals, two to an element. Returns the first length / 2 + 1 bins.
-  Complex<double>* forward(Complex<double>* room) const;
+  Complex<T>* forward(Complex<T>* room) const;
 
  private:
-  Fft<double> half_;
-  std::vector<Complex<double>> roots_;
+  Fft<T> half_;
+  std::vector<Complex<T>> roots_;
 };
+
+extern template class RealFft<float>;
+extern template class RealFft<double>;
 
 }  // namespace onnxrun

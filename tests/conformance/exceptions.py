@@ -4,7 +4,6 @@ Run as a script, this prints them as a pattern for `onnx-run test --exclude`.
 """
 
 _RANDOM = "the expected values come from a random stream that no runtime is asked to reproduce"
-_FRACTION = "it drops the fraction of a scaled length; onnx 1.22 keeps it for the same model"
 _GRADIENT = "Gradient is out of scope"
 
 EXCEPTIONS = {
@@ -20,8 +19,6 @@ EXCEPTIONS = {
         "it counts a window's overhang as padding; onnx 1.22 expects the opposite of the same"
         " model, and ONNX Runtime agrees with that"
     ),
-    "test_resize_downsample_scales_cubic_align_corners": _FRACTION,
-    "test_resize_downsample_scales_linear_align_corners": _FRACTION,
     "test_attention_4d_causal_fp16_expanded": (
         "2 of 192 values are 2 units in the last place from a Softmax that rounds every step to"
         " float16; ours rounds once, and is closer to the exact result"

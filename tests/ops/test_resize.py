@@ -41,9 +41,9 @@ def draw_resize(rng, mode, dtype):
     # Exact ties are for the nearest mode's own test: the oracle rounds on the way to them.
     if rng.random() < 0.5 or mode == "nearest":
         scales = f32(*rng.choice([0.5, 1, 1, 2, 4] + [0.75, 1.25] * (mode != "nearest"), len(axes)))
-        # The reference evaluator drops the fraction of a length; see test_aligned_corners.
-        if coordinates == "align_corners" and np.any(scales * np.take(shape, axes) % 1):
-            scales = np.ceil(scales)
+        # The reference evaluator resamples an axis that keeps its length; see the test below.
+        if mode == "linear":
+            scales[np.floor(scales * np.take(shape, axes)) == np.take(shape, axes)] = 1
     else:
         sizes = rng.integers(1, 12, len(axes))
         policy = str(rng.choice(["stretch", "stretch", "not_larger", "not_smaller"]))
@@ -72,12 +72,20 @@ def test_drawn_attributes(rng, mode, dtype):
         check(draw_resize(rng, mode, dtype), oracles=[reference], rtol=1e-4, atol=1e-5)
 
 
-def test_aligned_corners_keep_the_fraction_of_a_length():
+def test_aligned_corners_drop_the_fraction_of_a_length():
     x = f32(0, 10, 20, 30, 40)
     case = node(
         "Resize", x, None, f32(0.75), mode="linear", coordinate_transformation_mode="align_corners"
     )
-    check(case, f32(0, 40, 80) / np.float32(5 * 0.75 - 1))
+    check(case, f32(0, 20, 40))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_an_axis_that_keeps_its_length_is_copied_as_in_pytorch(rng, mode):
+    x = draw(rng, "float32", [1, 2, 4, 5])
+    check(node("Resize", x, None, f32(1, 1, 1.2, 1.1), mode=mode), x)
+    wider = ort(node("Resize", x, None, f32(1, 1, 1, 2), mode=mode))
+    check(node("Resize", x, None, f32(1, 1, 1.2, 2), mode=mode), wider)
 
 
 def image_cases(rng):

@@ -34,37 +34,37 @@ struct Transforms {
   bool halves() const { return !complex && !inverse && length % 2 == 0; }
 };
 
-template <class Plan, class T, class Real>
+template <class Plan, class T>
 void transform_line(const Transforms& t, const Plan& plan, const T* x, const T* window, T* y,
-                    Complex<Real>* room) {
-  constexpr bool kHalved = std::is_same_v<Plan, RealFft>;
+                    Complex<T>* room) {
+  constexpr bool kHalved = std::is_same_v<Plan, RealFft<T>>;
   const int64_t n = t.length;
   const int64_t step = t.stride * (t.complex ? 2 : 1);
   const int64_t samples = std::min(t.samples, t.real_result() ? n / 2 + 1 : n);
-  const auto weight = [&](int64_t i) -> Real { return window == nullptr ? 1 : window[i]; };
+  const auto weight = [&](int64_t i) -> T { return window == nullptr ? 1 : window[i]; };
   // The inverse transform is the forward one between conjugations.
-  const Real sign = t.inverse ? -1 : 1;
+  const T sign = t.inverse ? -1 : 1;
   if constexpr (kHalved) {
     const auto sample = [&](int64_t i) { return i < samples ? x[i * step] * weight(i) : 0; };
     for (int64_t i = 0; i < n; i += 2) room[i / 2] = {sample(i), sample(i + 1)};
   } else {
     for (int64_t i = 0; i < samples; ++i) {
-      room[i] = Complex<Real>{x[i * step], t.complex ? sign * x[i * step + 1] : 0} * weight(i);
+      room[i] = Complex<T>{x[i * step], t.complex ? sign * x[i * step + 1] : 0} * weight(i);
     }
-    std::fill(room + samples, room + n, Complex<Real>{});
+    std::fill(room + samples, room + n, Complex<T>{});
     if (t.real_result()) {
       for (int64_t i = 1; 2 * i < n; ++i) room[n - i] = room[i].conjugate();
     }
   }
-  const Complex<Real>* bins = plan.forward(room);
+  const Complex<T>* bins = plan.forward(room);
 
-  const Real scale = t.inverse ? 1.0 / n : 1;
+  const T scale = t.inverse ? 1.0 / n : 1;
   if (t.real_result()) {
     for (int64_t k = 0; k < n; ++k) y[k * t.stride] = bins[k].re * scale;
     return;
   }
   for (int64_t k = 0, count = t.bins(); k < count; ++k, y += 2 * t.stride) {
-    const Complex<Real> bin = kHalved && 2 * k > n ? bins[n - k].conjugate() : bins[k];
+    const Complex<T> bin = kHalved && 2 * k > n ? bins[n - k].conjugate() : bins[k];
     y[0] = bin.re * scale;
     y[1] = bin.im * scale * sign;
   }
@@ -73,19 +73,19 @@ void transform_line(const Transforms& t, const Plan& plan, const T* x, const T* 
 /// A node's tables, which it keeps while only the other axes change.
 struct KeptPlan {
   int64_t length = 0;
-  std::variant<std::monostate, Fft<float>, Fft<double>, RealFft> plan;
+  std::variant<std::monostate, Fft<float>, Fft<double>, RealFft<float>, RealFft<double>> plan;
 };
 
-template <class T, class Plan, class Real = double>
+template <class T, class Plan>
 Kernel transform_with(Prepare& op, const Transforms& t) {
   KeptPlan* kept = op.state([] { return KeptPlan(); });
   if (kept->length != t.length || !std::holds_alternative<Plan>(kept->plan)) {
-    require_room_for<Complex<Real>>(4 * t.length);
+    require_room_for<Complex<T>>(4 * t.length);
     *kept = {t.length, Plan(t.length)};
   }
   return [t, plan = std::get_if<Plan>(&kept->plan)](Run& run) {
     const size_t room = plan->room();
-    auto* scratch = run.scratch<Complex<Real>>(room * run.pool().threads());
+    auto* scratch = run.scratch<Complex<T>>(room * run.pool().threads());
     const auto lines = [&](size_t first, size_t last, size_t thread) {
       for (size_t line = first; line < last; ++line) {
         const int64_t i = line / t.inner;
@@ -101,15 +101,10 @@ Kernel transform_with(Prepare& op, const Transforms& t) {
   };
 }
 
-// The official cases allow an error of 1e-7 where a bin is zero, and so decide the precision. Most
-// hold exact values, which takes float64. The two-sided inverse holds float32's rounding errors.
 Kernel transform_all(Prepare& op, const Transforms& t) {
   if (t.outer == 0 || t.inner == 0) return {};
-  if (t.inverse && !t.onesided && op.dtype(0) == DType::float32) {
-    return transform_with<float, Fft<float>, float>(op, t);
-  }
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) {
-    return t.halves() ? transform_with<T, RealFft>(op, t) : transform_with<T, Fft<double>>(op, t);
+    return t.halves() ? transform_with<T, RealFft<T>>(op, t) : transform_with<T, Fft<T>>(op, t);
   });
 }
 

@@ -86,10 +86,12 @@ void ResizeGeometry::apply_scales(std::span<const float> scales, const Shape& ax
   for (size_t i = 0; i < axes.size(); ++i) {
     require(scales[i] > 0, "a scale must be positive, not {}", scales[i]);
     if (scales[i] == 1) continue;
-    axes_[axes[i]].numerator = scales[i];
     // Exporters count on float32 here: 10 times 0.7F is 7, not a little less.
     const double length = 1.0 * input_[axes[i]] * scales[i];
     shape_[axes[i]] = checked_length(length < 0x1p23 ? static_cast<float>(length) : length);
+    // PyTorch copies an axis that keeps its length, whatever the scale, unless it is cubic.
+    const bool copied = shape_[axes[i]] == input_[axes[i]] && mode_ != Interpolation::cubic;
+    if (!copied) axes_[axes[i]].numerator = scales[i];
   }
 }
 
@@ -140,12 +142,7 @@ double ResizeGeometry::source_of(size_t axis, int64_t position) const {
     case Coordinates::pytorch_half_pixel:
       if (steps == 0) return 0;
       break;
-    case Coordinates::align_corners: {
-      // A scale may give a length with a fraction, which counts here although the shape drops it.
-      const double scaled = input_[axis] * a.numerator / a.denominator;
-      const bool has_fraction = has_scales_ && static_cast<float>(scaled) != shape_[axis];
-      return steps == 0 ? 0 : position * last / (has_fraction ? scaled - 1 : steps);
-    }
+    case Coordinates::align_corners: return steps == 0 ? 0 : position * last / steps;
     case Coordinates::asymmetric: return unscaled(position);
     case Coordinates::tf_half_pixel_for_nn: return unscaled(position + 0.5);
     case Coordinates::tf_crop_and_resize:
