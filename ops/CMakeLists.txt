@@ -7,7 +7,7 @@ target_link_libraries(onnxrun_ops PUBLIC onnxrun_runtime onnxrun_simd)
 target_compile_options(onnxrun_ops PRIVATE $<$<CONFIG:Release>:-fno-rtti>)
 set(small_families
   attention contrib control/scan control/sequence convolution elementwise/cast elementwise/cast_text
-  elementwise/special linear ml/categories ml/maps ml/svm ml/trees movement/move movement/pad
+  elementwise/special legacy linear ml/categories ml/maps ml/svm ml/trees movement/move movement/pad
   movement/rearrange movement/reshape normalization pooling/global pooling/lrn pooling/unpool
   quantization reduction/reduce sorting/unique training vision/interpolation vision/resize_geometry)
 list(TRANSFORM small_families PREPEND families/)

@@ -64,8 +64,10 @@ ExternalData::Found ExternalData::find(const pb::TensorProto& tensor, size_t siz
   for (const pb::StringStringEntryProto& entry : tensor.external_data()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = parse_count(entry);
-    if (entry.key() == "length") length = parse_count(entry);
+    // Some writers give 0 for a length that they have not worked out.
+    if (entry.key() == "length" && parse_count(entry) > 0) length = parse_count(entry);
   }
+  if (length == 0) return {};
   const auto [file, bytes] = open(location);
   require(offset <= bytes.size() && length <= bytes.size() - offset,
           "its external data \"{}\" is too short: it has {} bytes, but {} are needed at offset {}",

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "proto/attribute_decoder.hpp"
 #include "proto/overrides.hpp"
 #include "proto/scope.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/graph/order.hpp"
+#include "runtime/values/identical.hpp"
 
 namespace onnxrun {
 namespace {
@@ -55,8 +57,9 @@ struct Context {
 
 class GraphReader {
  public:
-  GraphReader(const pb::ModelProto& model, TensorDecoder& tensors, const Overrides& overrides)
-      : tensors_(tensors), overrides_(overrides) {
+  GraphReader(const pb::ModelProto& model, TensorDecoder& tensors, const Overrides& overrides,
+              std::vector<std::string>& tolerated)
+      : tensors_(tensors), overrides_(overrides), tolerated_(tolerated) {
     for (const pb::FunctionProto& function : model.functions()) {
       functions_[{plain_domain(function.domain()), function.name(), function.overload()}] =
           &function;
@@ -75,15 +78,23 @@ class GraphReader {
     if (is_main) scope.first_constant = proto.input_size();
     for (const pb::TensorProto& tensor : proto.initializer()) {
       const std::optional<Tensor> given = is_main ? overrides_.replacement(tensor) : std::nullopt;
-      initialize(scope, tensor.name(), given ? *given : tensors_.view(tensor));
+      initialize(scope, tensor.name(), given ? *given : view(tensor));
     }
     for (const pb::SparseTensorProto& sparse : proto.sparse_initializer()) {
       initialize(scope, sparse.values().name(), tensors_.densify(sparse));
     }
+    for (const pb::NodeProto& node : proto.node()) {
+      // Tools that turn Constant nodes into initializers, or the reverse, may leave both.
+      const pb::TensorProto* value = constant_value(node);
+      if (value != nullptr) {
+        initialize(scope, node.output(0), view(*value));
+      } else {
+        define_outputs(node, scope, {});
+      }
+    }
     // Nothing can override a body's initializer, though IR version 3 lists it as an input.
     if (!is_main) std::erase_if(graph.inputs, [&](ValueId input) { return graph.peek(input); });
 
-    for (const pb::NodeProto& node : proto.node()) define_outputs(node, scope, {});
     read_nodes(proto.node(), scope, context);
     for (const pb::ValueInfoProto& output : proto.output()) {
       graph.outputs.push_back(scope.resolve(output.name()));
@@ -101,10 +112,26 @@ class GraphReader {
     graph.values[value].constant = std::make_shared<Tensor>(std::move(tensor));
   }
 
-  static void initialize(Scope& scope, const std::string& name, Tensor tensor) {
-    const ValueId* input = scope.find(name);
-    const bool is_default = input != nullptr && scope.graph.peek(*input) == nullptr;
-    set_constant(scope.graph, is_default ? *input : scope.define(name), std::move(tensor));
+  Tensor view(const pb::TensorProto& proto) {
+    Tensor tensor = tensors_.view(proto);
+    for (const pb::StringStringEntryProto& entry : proto.external_data()) {
+      if (entry.key() == "length" && entry.value() == "0" && tensor.size() > 0) {
+        tolerated_.emplace_back("external data has the length 0; its shape gives the length");
+      }
+    }
+    return tensor;
+  }
+
+  void initialize(Scope& scope, const std::string& name, Tensor tensor) {
+    const ValueId* known = scope.find(name);
+    const Tensor* earlier = known != nullptr ? scope.graph.peek(*known) : nullptr;
+    if (earlier != nullptr && identical(*earlier, tensor)) {
+      tolerated_.push_back("the constant \"" + name + "\" is defined twice, identically");
+      return;
+    }
+    const bool is_default =
+        known != nullptr && earlier == nullptr && *known < std::ssize(scope.graph.inputs);
+    set_constant(scope.graph, is_default ? *known : scope.define(name), std::move(tensor));
   }
 
   // All outputs get their values before any node is read, since the nodes may be unsorted.
@@ -137,25 +164,55 @@ class GraphReader {
         expand(*function->second, proto, node, scope, context);
         continue;
       }
-      const auto opset = context.opsets.find(domain);
-      require(opset != context.opsets.end(), "it uses {}, but imports no opset of the domain {}",
-              proto.op_type(), domain.empty() ? "ai.onnx" : domain);
       require(!proto.op_type().empty() && domain_of(node.op) == domain && domain != kOwnDomain,
               "\"{}\" is not the name of an operator that a model may use", node.op);
-      node.opset = opset->second;
-      if (is_plain_constant(node, proto)) {
-        set_constant(scope.graph, node.outputs[0], tensors_.view(proto.attribute(0).t()));
+      node.opset = opset_of(proto, context);
+      if (const pb::TensorProto* value = constant_value(proto)) {
+        // Outside a function it has been read already, as an initializer.
+        if (node.outputs[0] != kNoValue && scope.graph.peek(node.outputs[0]) == nullptr) {
+          set_constant(scope.graph, node.outputs[0], view(*value));
+        }
+        if (proto.attribute_size() > 1) {
+          tolerated_.emplace_back("Constant has attributes besides its value, which are ignored");
+        }
         continue;
       }
       read_attributes(proto, node, scope, context);
+      // Exporters use the attributes of Constant-12, such as value_ints, in any opset.
+      if (node.op == "Constant" && node.opset < 12 && proto.attribute_size() == 1 &&
+          proto.attribute(0).name().starts_with("value_")) {
+        tolerated_.push_back("Constant has " + proto.attribute(0).name() + " before opset 12");
+        node.opset = 12;
+      }
       scope.graph.nodes.push_back(std::move(node));
     }
   }
 
-  static bool is_plain_constant(const Node& node, const pb::NodeProto& proto) {
-    return node.op == "Constant" && node.inputs.empty() && node.outputs.size() == 1 &&
-           node.outputs[0] != kNoValue && proto.attribute_size() == 1 &&
-           proto.attribute(0).name() == "value" && proto.attribute(0).has_t();
+  int opset_of(const pb::NodeProto& node, const Context& context) {
+    const std::string_view domain = plain_domain(node.domain());
+    if (const auto opset = context.opsets.find(domain); opset != context.opsets.end()) {
+      return opset->second;
+    }
+    require(!context.opsets.empty(), "it uses {}, but imports no opset", node.op_type());
+    tolerated_.push_back("the domain " + std::string(domain.empty() ? "ai.onnx" : domain) +
+                         " is not imported; its newest opset is used");
+    return kNewestOpset;
+  }
+
+  // The tensor of a Constant node that holds one, otherwise null.
+  const pb::TensorProto* constant_value(const pb::NodeProto& node) const {
+    if (node.op_type() != "Constant" || !plain_domain(node.domain()).empty() ||
+        node.input_size() > 0 || node.output_size() != 1 || node.output(0).empty() ||
+        functions_.contains({"", "Constant", node.overload()})) {
+      return nullptr;
+    }
+    const pb::TensorProto* value = nullptr;
+    for (const pb::AttributeProto& attribute : node.attribute()) {
+      if (attribute.name().find("value") == std::string::npos) continue;
+      if (value != nullptr || attribute.name() != "value" || !attribute.has_t()) return nullptr;
+      value = &attribute.t();
+    }
+    return value;
   }
 
   void read_attributes(const pb::NodeProto& proto, Node& node, Scope& scope,
@@ -178,6 +235,7 @@ class GraphReader {
       Scope inner(*body.graph, sees_outside ? argument.scope : nullptr);
       read(argument.attribute->g(), inner, *argument.context, false);
       --depth_;
+      if (node.op == "Loop") widen_loop_inputs(argument.attribute->g(), *body.graph);
       for (const auto& capture : inner.captured) captures.insert(capture.first);
       bodies.emplace_back(body.graph.get(), std::move(inner.captured));
       node.attributes.set(std::move(body));
@@ -189,6 +247,22 @@ class GraphReader {
       for (auto& [body, captured] : bodies) {
         body->inputs.push_back(captured.contains(outside) ? captured[outside] : body->add_value());
       }
+    }
+  }
+
+  // A Loop gives its body the trip's number and the condition as scalars. A body that declares one
+  // as [1] was written for that shape.
+  void widen_loop_inputs(const pb::GraphProto& proto, Graph& body) {
+    for (size_t input = 0; input < std::min<size_t>(body.inputs.size(), 2); ++input) {
+      if (proto.input(input).type().tensor_type().shape().dim_size() != 1) continue;
+      const ValueId declared = std::exchange(body.inputs[input], body.add_value());
+      const Attributes first_axis{{"axes", Shape{0}}};
+      body.nodes.insert(body.nodes.begin(), {.op = "Unsqueeze",
+                                             .opset = 1,
+                                             .inputs = {body.inputs[input]},
+                                             .outputs = {declared},
+                                             .attributes = first_axis});
+      tolerated_.emplace_back("a Loop's body declares its counter or condition as [1]");
     }
   }
 
@@ -248,6 +322,7 @@ class GraphReader {
 
   TensorDecoder& tensors_;
   const Overrides& overrides_;
+  std::vector<std::string>& tolerated_;
   std::map<FunctionKey, const pb::FunctionProto*> functions_;
   std::vector<const pb::FunctionProto*> calls_;
   size_t expanded_nodes_ = 0;
@@ -295,7 +370,8 @@ ParsedModel read_graph(const pb::ModelProto& model, TensorDecoder& tensors,
   const Opsets implied = model.ir_version() < 3 ? Opsets{{"", 1}} : Opsets{};
   const Context context{read_opsets(model.opset_import(), implied)};
   Scope scope(parsed.graph, nullptr);
-  GraphReader(model, tensors, overrides).read(model.graph(), scope, context, true);
+  GraphReader(model, tensors, overrides, parsed.tolerated)
+      .read(model.graph(), scope, context, true);
   describe_inputs(model.graph(), overrides, parsed);
   for (const pb::ValueInfoProto& output : model.graph().output()) {
     parsed.outputs.push_back(read_info(output, overrides));

@@ -28,6 +28,9 @@ const char* diagnose(Bytes bytes, bool parsed) {
            "with torch.onnx.export";
   }
   if (start.starts_with("\x1F\x8B")) return "is compressed with gzip; unpack it first";
+  if (start.size() >= 8 && start.substr(4, 4) == "ORTM") {
+    return "is in ONNX Runtime's internal .ort format; use the original .onnx file";
+  }
   if (parsed) return "is not an ONNX model: it has no graph";
   // Every writer begins with the IR version, which is field 1.
   if (start.starts_with('\x08')) {

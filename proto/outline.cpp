@@ -56,6 +56,7 @@ void add_operators(const Registry& registry, std::set<std::string>& needed) {
 void find_problems(ParsedModel& parsed, const Registry& registry, std::vector<std::string>& found) {
   for (std::string& line : find_unsupported(parsed.graph, registry))
     found.push_back(std::move(line));
+  find_tolerated(parsed.graph, registry, parsed.tolerated);
   try {
     check_opsets(parsed, registry);
     if (found.empty()) check_graph(parsed.graph, registry);
@@ -71,6 +72,8 @@ ModelOutline read_outline(const Source& source, const LoadOptions& options) {
     const Operators operators(options.custom_operators);
     const Registry& registry = operators.registry();
     find_problems(parsed, registry, outline.problems);
+    const std::set<std::string> tolerated(parsed.tolerated.begin(), parsed.tolerated.end());
+    outline.tolerated.assign(tolerated.begin(), tolerated.end());
     outline.metadata = parsed.metadata;
     outline.inputs = parsed.inputs;
     outline.outputs = parsed.outputs;

@@ -13,12 +13,16 @@ size_t resolve_axis(int64_t axis, size_t rank) {
 }
 
 Shape resolve_axes(std::span<const int64_t> axes, size_t rank) {
+  const Shape resolved = resolve_axis_set(axes, rank);
+  require(resolved.size() == axes.size(), "the axes {} name an axis twice", axes);
+  return resolved;
+}
+
+Shape resolve_axis_set(std::span<const int64_t> axes, size_t rank) {
   Shape resolved;
   for (const int64_t axis : axes) {
     const auto index = static_cast<int64_t>(resolve_axis(axis, rank));
-    require(std::ranges::count(resolved, index) == 0, "the axes {} name axis {} twice", axes,
-            index);
-    resolved.push_back(index);
+    if (std::ranges::count(resolved, index) == 0) resolved.push_back(index);
   }
   return resolved;
 }

@@ -12,6 +12,8 @@ namespace onnxrun {
 size_t resolve_axis(int64_t axis, size_t rank);
 /// The same for a list, which must not name an axis twice.
 Shape resolve_axes(std::span<const int64_t> axes, size_t rank);
+/// The same where naming an axis again changes nothing, as in a reduction. Repeats are dropped.
+Shape resolve_axis_set(std::span<const int64_t> axes, size_t rank);
 
 /// The shape that two shapes broadcast to by NumPy's rule; throws if there is none.
 Shape broadcast(const Shape& a, const Shape& b);

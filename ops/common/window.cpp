@@ -45,6 +45,34 @@ void split_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
 
 bool is_same(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
 
+// How (padded input - extent) / stride is rounded. ONNX's shape inference truncates it, so a
+// pooling window that is less than a stride larger than its input still has one position.
+enum class Count : uint8_t { floor, truncate, ceil };
+
+Window slide(Window window, AutoPad mode, Count count) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t input = window.input[axis];
+    const int64_t stride = window.strides[axis];
+    int64_t& output = window.output[axis];
+    if (is_same(mode)) {
+      output = ceil_div(input, stride);
+      const int64_t needed = (output - 1) * stride + window.extent(axis) - input;
+      split_padding(window, axis, std::max<int64_t>(needed, 0), mode);
+      continue;
+    }
+    const int64_t padded = input + window.pads_begin[axis] + window.pads_end[axis];
+    const int64_t slack = padded - window.extent(axis);
+    const bool rounds_up = count == Count::ceil || (count == Count::truncate && slack < 0);
+    const int64_t room = slack + stride + (rounds_up ? stride - 1 : 0);
+    require(room >= 0, "the window spans {} on spatial axis {}, where the padded input has only {}",
+            window.extent(axis), axis, padded);
+    output = room / stride;
+    // Rounding up never adds a window that starts beyond the input.
+    if (rounds_up && output > 0 && window.source(axis, output - 1) >= input) --output;
+  }
+  return window;
+}
+
 }  // namespace
 
 Window unsized_window(const Attributes& attributes, const Shape& input, const Shape& kernel) {
@@ -70,27 +98,13 @@ Window unsized_window(const Attributes& attributes, const Shape& input, const Sh
 }
 
 Window sliding_window(const Attributes& attributes, const Shape& input, const Shape& kernel) {
-  Window window = unsized_window(attributes, input, kernel);
-  const AutoPad mode = auto_pad_of(attributes);
-  const bool ceil_mode = mode == AutoPad::none && attributes.integer_or("ceil_mode", 0) != 0;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    const int64_t stride = window.strides[axis];
-    int64_t& output = window.output[axis];
-    if (is_same(mode)) {
-      output = ceil_div(input[axis], stride);
-      const int64_t needed = (output - 1) * stride + window.extent(axis) - input[axis];
-      split_padding(window, axis, std::max<int64_t>(needed, 0), mode);
-      continue;
-    }
-    const int64_t padded = input[axis] + window.pads_begin[axis] + window.pads_end[axis];
-    const int64_t room = padded - window.extent(axis) + stride + (ceil_mode ? stride - 1 : 0);
-    require(room >= 0, "the window spans {} on spatial axis {}, where the padded input has only {}",
-            window.extent(axis), axis, padded);
-    output = room / stride;
-    // Rounding up never adds a window that starts beyond the input.
-    if (ceil_mode && output > 0 && window.source(axis, output - 1) >= input[axis]) --output;
-  }
-  return window;
+  return slide(unsized_window(attributes, input, kernel), auto_pad_of(attributes), Count::floor);
+}
+
+Window pooling_window(const Attributes& attributes, const Shape& input) {
+  const Shape kernel(attributes.integers("kernel_shape"));
+  const Count count = attributes.integer_or("ceil_mode", 0) != 0 ? Count::ceil : Count::truncate;
+  return slide(unsized_window(attributes, input, kernel), auto_pad_of(attributes), count);
 }
 
 Window transposed_window(const Attributes& attributes, const Shape& input, const Shape& kernel) {

@@ -18,6 +18,8 @@ struct ParsedModel {
   /// These line up with the graph's. The values of the inputs with a default are constants.
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  /// Where the file breaks ONNX's rules, though its meaning is plain.
+  std::vector<std::string> tolerated;
 };
 
 /// Throws if the model uses an opset from after this library was made.
@@ -25,6 +27,8 @@ void check_opsets(const ParsedModel& model, const Registry& registry);
 
 // Defined in ops/.
 void register_operators(Registry& registry);
+/// Adds to ParsedModel::tolerated what the nodes, resolved but not yet bound, get away with.
+void find_tolerated(const Graph& graph, const Registry& registry, std::vector<std::string>& lines);
 void optimize(Graph& graph, const Registry& registry);
 
 /// The built-in operators and a program's own.

@@ -47,12 +47,21 @@ std::string describe(TypeTag type) {
   fail("input {} is {}, but must be one of {}", input, describe(type), allowed);
 }
 
+std::string describe_unsupported(const Node& node, const std::string& problem) {
+  const std::string_view domain = domain_of(node.op);
+  if (domain == "com.microsoft.nchwc" || domain == "com.ms.internal.nhwc" ||
+      node.op == "com.microsoft:EPContext") {
+    return "ONNX Runtime saved this file in a form for one machine (" + std::string(domain) +
+           "); use the original model";
+  }
+  if (node.opset == kNewestOpset) return node.op + " " + problem;
+  return node.op + " (opset " + std::to_string(node.opset) + ") " + problem;
+}
+
 void collect_unsupported(Graph& graph, const Registry& registry, std::set<std::string>& lines) {
   for (Node& node : graph.nodes) {
     const std::string problem = registry.resolve(node, Author::model);
-    if (!problem.empty()) {
-      lines.insert(node.op + " (opset " + std::to_string(node.opset) + ") " + problem);
-    }
+    if (!problem.empty()) lines.insert(describe_unsupported(node, problem));
     for (Attribute& attribute : node.attributes) {
       if (attribute.graph) collect_unsupported(attribute.edit_body(), registry, lines);
     }

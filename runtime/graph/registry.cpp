@@ -41,6 +41,7 @@ void check_arity(const char* what, std::span<const ValueId> values,
 }
 
 void check_attributes(Attributes& attributes, const Schema& schema) {
+  for (const std::string& name : ignored_attributes(attributes, schema)) attributes.erase(name);
   for (const Attribute& given : attributes) {
     const Attribute* declared = schema.attributes.find(given.name);
     require(declared != nullptr, "has no attribute \"{}\" in this version", given.name);
@@ -87,6 +88,15 @@ std::string_view domain_of(std::string_view op) {
   return colon == std::string_view::npos ? "" : op.substr(0, colon);
 }
 
+std::vector<std::string> ignored_attributes(const Attributes& attributes, const Schema& schema) {
+  std::vector<std::string> names;
+  for (const Attribute& given : attributes) {
+    const bool is_free = given.name.starts_with("__") || schema.attributes.has("*");
+    if (is_free && !schema.attributes.has(given.name)) names.push_back(given.name);
+  }
+  return names;
+}
+
 void Registry::add(std::span<const OpRow> rows) {
   for (const OpRow& row : rows) rows_.emplace(row.name, &row);
 }
@@ -120,6 +130,11 @@ std::span<const Schema> Registry::schemas(std::string_view op) const {
     found = parsed_.emplace(op, std::vector<Schema>()).first;
     for_lines(tables_, std::string(op) + ' ',
               [&](std::string_view line) { found->second.push_back(parse_schema(line)); });
+    // The version of an operator from before ONNX took it in comes from a later table.
+    std::vector<Schema>& list = found->second;
+    if (list.size() > 1 && list.back().version < list[0].version) {
+      std::ranges::rotate(list, list.end() - 1);
+    }
   }
   return found->second;
 }
@@ -141,13 +156,12 @@ std::string Registry::resolve(Node& node, Author author) const {
   node.row = nullptr;
   node.version = 0;
   for (const Schema& schema : known) {
-    if (schema.version <= node.opset) node.schema = &schema;
+    // Deprecating an operator does not change its meaning, so the version before stays in force.
+    const bool replaces = node.schema == nullptr || !schema.deprecated;
+    if (schema.version <= node.opset && replaces) node.schema = &schema;
   }
   if (node.schema == nullptr && !known.empty()) {
     return "exists from opset " + std::to_string(known[0].version) + " on";
-  }
-  if (node.schema != nullptr && node.schema->deprecated) {
-    return "is deprecated from opset " + std::to_string(node.schema->version) + " on";
   }
 
   bool is_custom = false;

@@ -24,6 +24,10 @@ std::string qualified_name(std::string_view domain, std::string_view name);
 /// The domain part of a Node::op.
 std::string_view domain_of(std::string_view op);
 
+/// The attributes that binding drops: tools' own notes, whose names start with "__", and any
+/// unknown one if the schema has the attribute "*".
+std::vector<std::string> ignored_attributes(const Attributes& attributes, const Schema& schema);
+
 /// Who wrote a node. Those that passes and operators make always mean the built-in operators.
 enum class Author : uint8_t { library, model };
 

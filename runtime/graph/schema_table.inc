@@ -272,7 +272,7 @@
 "LSTM 7|A A A A? B? A? A? A?|A? A? A?|c02 40|activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward hidden_size:i input_forget:i=0\n"
 "LSTM 14|A A A A? B? A? A? A?|A? A? A?|c02 40|activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward hidden_size:i input_forget:i=0 layout:i=0\n"
 "LSTM 22|A A A A? B? A? A? A?|A? A? A?|10c02 40|activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward hidden_size:i input_forget:i=0 layout:i=0\n"
-"LayerNormalization 17|A A A?|A B? B?|10c02 10002|axis:i=-1 epsilon:f=1e-05 stash_type:i=1\n"
+"LayerNormalization 17|A A A?|A B? B?|10c02 10002|axis:i=-1 epsilon:f=1e-05 stash_type:i=1 *:x\n"
 "LeakyRelu 1|A|A|c02|alpha:f=0.01 consumed_inputs:I\n"
 "LeakyRelu 6|A|A|c02|alpha:f=0.01\n"
 "LeakyRelu 16|A|A|10c02|alpha:f=0.01\n"

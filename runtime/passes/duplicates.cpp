@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/values/identical.hpp"
+
 namespace onnxrun {
 namespace {
 
@@ -20,17 +22,11 @@ size_t hash_of(const Tensor& tensor) {
   return mix(kind, std::hash<std::string_view>()(bytes_of(tensor)));
 }
 
-bool same(const Tensor& a, const Tensor& b) {
-  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
-  if (a.dtype() != DType::string) return bytes_of(a) == bytes_of(b);
-  return std::ranges::equal(a.data<std::string>(), b.data<std::string>());
-}
-
 bool same(const Node& a, const Node& b) {
   const auto in_b = [&](const Attribute& attribute) {
     const Attribute* other = b.attributes.find(attribute.name);
     return other != nullptr && attribute.value.dtype() != DType::undefined &&
-           same(attribute.value, other->value);
+           identical(attribute.value, other->value);
   };
   const auto both_or_neither = [](ValueId x, ValueId y) {
     return (x == kNoValue) == (y == kNoValue);
@@ -47,7 +43,7 @@ void Duplicates::merge_constant(Editor& editor, ValueId value) {
   if (tensor == nullptr || tensor->byte_size() > kMaxMergedBytes) return;
   ValueId& first = constants_.try_emplace(hash_of(*tensor), value).first->second;
   const Tensor* earlier = editor.graph().peek(first);
-  if (earlier != nullptr && same(*earlier, *tensor)) {
+  if (earlier != nullptr && identical(*earlier, *tensor)) {
     editor.redirect(value, first);
   } else {
     first = value;

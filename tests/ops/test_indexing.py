@@ -150,7 +150,6 @@ X = np.zeros((2, 3), np.float32)
         (node("ScatterND", X, np.array([[2]]), X[:1]), "index 2 is outside"),
         (node("ScatterND", X, np.array([[0]]), X), "updates must have shape"),
         (node("ScatterElements", X, np.array([[5]]), X[:1, :1], reduction="add"), "is outside"),
-        (node("Compress", X, np.array([False, False, True]), axis=0), "selects position 2"),
     ],
     ids=lambda value: value if isinstance(value, str) else value.model.graph.node[0].op_type,
 )

@@ -57,7 +57,7 @@ def test_reshaping(rng):
     x = draw(rng, "float32", [2, 1, 6])
     check(node("Reshape", x, ints(0, -1, 3)), x.reshape(2, 2, 3))
     check(node("Reshape", x, shape=[3, -1], opset=1), x.reshape(3, 4))
-    check(node("Squeeze", x, ints()), x)
+    check(node("Squeeze", x, ints()), x.squeeze())
 
 
 def test_transpose_moves_every_type(rng):

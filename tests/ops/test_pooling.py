@@ -159,10 +159,31 @@ def test_max_unpool(dtype, rng):
 
 def test_max_unpool_puts_back_what_max_pool_took(rng):
     x, window = draw(rng, "float32", [2, 2, 5, 7]), {"kernel_shape": [2, 2], "strides": [2, 2]}
-    for pooled_part in (x, x[:, :, :4, :6]):
-        values, indices = ort(node("MaxPool", pooled_part.copy(), outputs=2, **window))
-        case = node("MaxUnpool", values, indices, np.array(x.shape), **window)
-        check(case, np.where(np.isin(x, values), x, 0))
+    values, indices = ort(node("MaxPool", x, outputs=2, **window))
+    case = node("MaxUnpool", values, indices, np.array(x.shape), **window)
+    check(case, np.where(np.isin(x, values), x, 0))
+
+
+def test_max_unpool_counts_indices_in_the_output_wherever_they_lie():
+    x, indices = np.float32([[[[1, 2], [3, 4]]]]), np.array([[[[5, 7], [13, 15]]]])
+    shape = np.array([1, 1, 5, 5])
+    check(node("MaxUnpool", x, indices, shape, kernel_shape=[2, 2], strides=[2, 2]), oracles=[ort])
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize(("kernel", "stride"), [(5, 2), (6, 2), (7, 2), (6, 3), (7, 3), (3, 2)])
+def test_a_window_that_overhangs_the_input(rng, op, kernel, stride):
+    x = draw(rng, "float32", [2, 3, 4, 4])
+    choices = [{}, {"ceil_mode": 1}, {"auto_pad": "VALID"}, {"auto_pad": "VALID", "ceil_mode": 1}]
+    choices += [{"count_include_pad": 1}] * (op == "AveragePool")
+    for more, opset, step in itertools.product(choices, (11, 19), (1, -1)):
+        # Before opset 19 ONNX Runtime counts the overhang as padding, but only without ceil_mode.
+        if opset == 11 and (
+            "count_include_pad" in more or (op == "LpPool" and "ceil_mode" in more)
+        ):
+            continue
+        window = {"kernel_shape": [kernel, 2][::step], "strides": [stride, 2][::step]}
+        check(node(op, x, opset=opset, **window, **more), oracles=[ort])
 
 
 def test_bad_input():

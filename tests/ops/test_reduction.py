@@ -222,7 +222,6 @@ X = np.zeros((2, 3), np.float32)
     ("case", "message"),
     [
         (node("ReduceSum", X, np.array([2])), "axis"),
-        (node("ReduceMax", X, np.array([1, -1])), "twice|repeat"),
         (node("ArgMax", X[:0]), "empty"),
         (node("CumSum", X, np.array([0, 1])), "one element|single|scalar"),
         (node("TopK", X, np.array([4]), outputs=2), "cannot take 4"),

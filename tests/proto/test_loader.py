@@ -177,7 +177,7 @@ def test_bodies_read_outer_values_at_any_depth_up_to_the_limit():
         ("y = Neg(z) z = Neg(y)", "cycle"),
         ("y = Neg(x) y = Abs(x)", '"y" is defined twice'),
         ("y = Neg(nowhere)", '"nowhere" is undefined'),
-        ("y = other.Neg(x)", "no opset of the domain other"),
+        ("y = other.Neg(x)", "other:Neg is an unknown operator"),
         ("y = onnxrun.Elementwise(x)", "onnxrun"),
     ],
 )

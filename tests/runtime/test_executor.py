@@ -114,7 +114,6 @@ def test_a_node_binds_to_the_newest_version_within_its_opset(rng):
     check_error(node("Neg", x, opset=12), r"\(Neg, opset 12\): bfloat16 is allowed from opset 13")
     check_error(node("Neg", np.uint8([1])), "input 0 is uint8, but must be one of")
     check_error(node("BitwiseNot", np.uint8([1]), opset=17), "exists from opset 18")
-    check_error(node("Upsample", x, x, opset=10), "deprecated from opset 10")
     check_error(node("Neg", x, opset=999), "opset 999")
 
 

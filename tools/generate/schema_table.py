@@ -12,7 +12,7 @@ A line holds one version of one operator, in five fields separated by "|":
 4. The type sets of A, B and so on, each as "tensors.sequences.flags". The first two are
    hexadecimal masks with a bit per element type. The flags are "m" for maps and "o" for optionals.
 5. The attributes as "name:kind", with Attribute::Kind's letters, and then "!" if one is required
-   or "=" and its default.
+   or "=" and its default. "*:x" means that any other attribute is ignored.
 """
 
 import re
@@ -37,6 +37,10 @@ KINDS = {
     OpSchema.AttrType.GRAPH: "g",
     OpSchema.AttrType.TYPE_PROTO: "p",
 }
+
+
+# ONNX lets these have any attribute, though its Python schemas do not say so.
+UNCHECKED = {"LayerNormalization"}
 
 
 def type_set(types: set[str]) -> str:
@@ -84,6 +88,8 @@ def line(schema: OpSchema) -> str:
         [type_set(types) for types in variables.values()],
         [attribute(declared) for _, declared in sorted(schema.attributes.items())],
     ]
+    if name in UNCHECKED:
+        fields[-1].append("*:x")
     return "|".join(" ".join(words) for words in fields)
 
 

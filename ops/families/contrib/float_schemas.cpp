@@ -6,7 +6,7 @@ namespace onnxrun {
 // and bfloat16, 10c02 with float64 too, 2 for float32, 40 for int32 and 80 for int64.
 std::string_view contrib_float_schemas() {
   return "SimplifiedLayerNormalization 1|A B|B C?|10c02 10c02 c02|"
-         "axis:i=-1 epsilon:f=1e-05 stash_type:i=1\n"
+         "axis:i=-1 epsilon:f=1e-05 stash_type:i=1 *:x\n"
 
          "com.microsoft:SkipLayerNormalization 1|A A A A? A?|A B? B? A?|10c02 2|epsilon:f=1e-12\n"
 

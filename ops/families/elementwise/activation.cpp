@@ -153,7 +153,7 @@ constexpr OpRow kRows[] = {
     {"Relu", {1, 6, 13, 14}, unary<Relu>},
     {"LeakyRelu", {1, 6, 16}, unary<LeakyRelu>},
     {"PRelu", {1, 6, 7, 9, 16}, elementwise<emit_prelu, align_slope>},
-    {"ThresholdedRelu", {10, 22}, unary<ThresholdedRelu>},
+    {"ThresholdedRelu", {1, 10, 22}, unary<ThresholdedRelu>},
     {"Shrink", {9}, unary<Shrink>},
     {"Elu", {1, 6, 22}, unary<Elu>},
     {"Selu", {1, 6, 22}, unary<Selu>},

@@ -48,11 +48,9 @@ void compress(Run& run) {
   Shape shape = flat ? Shape{run.shape(0).elements()} : run.shape(0);
   const size_t axis = resolve_axis(run.attributes().integer_or("axis", 0), shape.size());
   const AroundAxis x(shape, axis);
-  const std::span<const int64_t> positions = nonzero_positions(run, 1);
-  if (!positions.empty()) {
-    require(positions.back() < x.length, "the condition selects position {} of an axis of size {}",
-            positions.back(), x.length);
-  }
+  // A condition that is longer than the axis selects nothing beyond it.
+  const std::span<const int64_t> chosen = nonzero_positions(run, 1);
+  const std::span positions(chosen.begin(), std::ranges::lower_bound(chosen, x.length));
   shape[axis] = std::ssize(positions);
   take(run, x, positions, run.allocate(0, run.dtype(0), shape));
 }

@@ -12,14 +12,22 @@ namespace {
 // The shape that `count` tensors join to. Stores their lengths along the axis.
 Shape joined_shape(size_t count, FunctionRef<Shape(size_t)> shape_of, size_t axis,
                    std::vector<int64_t>& lengths) {
-  const Shape first = shape_of(0);
+  // A part that adds nothing along the axis may have any other sizes, as when a loop made no trip.
+  Shape first = shape_of(0);
+  for (size_t index = 1; index < count && first[axis] == 0; ++index) {
+    if (const Shape next = shape_of(index); next.size() == first.size() && next[axis] > 0) {
+      first = next;
+    }
+  }
   Shape whole = first;
   int64_t total = 0;
   lengths.resize(count);
   for (size_t index = 0; index < count; ++index) {
     const Shape shape = shape_of(index);
-    if (shape.size() == whole.size()) whole[axis] = lengths[index] = shape[axis];
-    require(shape == whole, "cannot join shapes {} and {} along axis {}", first, shape, axis);
+    const bool same_rank = shape.size() == whole.size();
+    if (same_rank) whole[axis] = lengths[index] = shape[axis];
+    require(same_rank && (shape[axis] == 0 || shape == whole),
+            "cannot join shapes {} and {} along axis {}", first, shape, axis);
     require(!__builtin_add_overflow(total, shape[axis], &total), "the joined axis is too long");
   }
   whole[axis] = total;

@@ -43,11 +43,10 @@ Move flatten(const Operands& op) {
 
 Move squeeze(const Operands& op) {
   const Shape& from = op.shape;
-  const bool listed = op.has_input(1) || !op.attributes().integers("axes").empty();
-  const uint32_t mask = axis_mask(resolve_axes(op.list(1, "axes"), from.size()));
+  const uint32_t mask = axis_mask(resolve_axis_set(op.list(1, "axes"), from.size()));
   Shape shape;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (listed ? (mask >> axis & 1) == 0 : from[axis] != 1) {
+    if (mask != 0 ? (mask >> axis & 1) == 0 : from[axis] != 1) {
       shape.push_back(from[axis]);
     } else {
       require(from[axis] == 1, "cannot squeeze axis {} of {}, whose size is not 1", axis, from);

@@ -27,9 +27,18 @@ Moments moments(Composite& graph, ValueId x, const Shape& axes) {
 
 Kernel mean_variance_normalization(Prepare& op) {
   Composite graph(op);
-  const Shape axes = resolve_axes(op.attributes().integers("axes"), op.rank(0));
-  const Moments x = moments(graph, graph.input(0), axes);
-  const ValueId epsilon = graph.scalar(op.attributes().real_or("epsilon", 1e-9F), op.dtype(0));
+  const Attributes& attributes = op.attributes();
+  Shape listed(attributes.integers("axes"));
+  if (op.version() == 1) {
+    listed = attributes.integer("across_channels") != 0 ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+  }
+  // The default is written for images. An input of lower rank has only some of those axes.
+  if (op.version() == 1 || listed == Shape{0, 2, 3}) {
+    while (listed.size() > 1 && listed.back() >= op.rank(0)) listed.erase(listed.size() - 1);
+  }
+  const Moments x = moments(graph, graph.input(0), resolve_axis_set(listed, op.rank(0)));
+  if (attributes.integer_or("normalize_variance", 1) == 0) return graph.finish({x.deviations});
+  const ValueId epsilon = graph.scalar(attributes.real_or("epsilon", 1e-9F), op.dtype(0));
   const ValueId divisor = graph.add("Add", {graph.add("Sqrt", {x.variance}), epsilon});
   return graph.finish({graph.add("Div", {x.deviations, divisor})});
 }
@@ -117,7 +126,7 @@ constexpr OpRow kRows[] = {
      Purity::pure,
      "Reshape ReduceMean Sub Mul Add"},
     {"MeanVarianceNormalization",
-     {9, 13, 29},
+     {1, 9, 13, 29},
      widened<mean_variance_normalization>,
      Purity::pure,
      "ReduceMean Sub Mul Add Sqrt Div"},

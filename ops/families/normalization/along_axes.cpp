@@ -99,7 +99,15 @@ Kernel group_normalization(Prepare& op) {
   const int64_t groups = op.attributes().integer("num_groups");
   require(groups > 0 && op.shape(0)[1] % groups == 0, "{} channels do not make {} equal groups",
           op.shape(0)[1], groups);
-  return normalize_groups(op, groups);
+  if (op.version() >= 21) return normalize_groups(op, groups);
+
+  // Version 18 has a scale and a bias for each group, which is then like one channel.
+  Composite graph(op);
+  const Shape& shape = op.shape(0);
+  const ValueId x = graph.reshape(graph.input(0), {shape[0], groups, shape.elements(1) / groups});
+  const ValueId y = graph.add("InstanceNormalization", {x, graph.input(1), graph.input(2)},
+                              {{"epsilon", op.attributes().real("epsilon")}});
+  return graph.finish({graph.reshape(y, shape)});
 }
 
 /// Whether the scale and the bias have one entry for each position along the axes [first, last).
@@ -147,8 +155,9 @@ Kernel standardize_axes(Prepare& op, Kind kind, size_t first, size_t last) {
 template <Kind kKind>
 Kernel layer_normalization(Prepare& op) {
   const size_t axis = axis_of(op);
-  const DType stash = op.attributes().has("stash_type") ? op.attributes().element_type("stash_type")
-                                                        : DType::float32;
+  // The arithmetic is in float32 at least, so stash_type matters only as the statistics' type.
+  const bool typed = (op.has_output(1) || op.has_output(2)) && op.attributes().has("stash_type");
+  const DType stash = typed ? op.attributes().element_type("stash_type") : DType::float32;
   require(is_float(stash), "stash_type must be a floating-point type, not {}", stash);
   const bool statistics_fit = (!op.has_output(1) && !op.has_output(2)) || stash == op.dtype(0);
   if (size_of(op.dtype(0)) < 4 || !statistics_fit || !parameters_follow(op, axis, op.rank(0))) {
@@ -181,9 +190,13 @@ constexpr OpRow kRows[] = {
     {"LogSoftmax", {1, 11, 13}, widened<softmax<Kind::log_softmax>>},
     {"LpNormalization", {1, 22}, widened<lp_normalization>},
     {"InstanceNormalization", {1, 6, 22}, widened<instance_normalization>},
-    {"GroupNormalization", {21}, widened<group_normalization>},
+    {"GroupNormalization",
+     {18, 21},
+     widened<group_normalization>,
+     Purity::pure,
+     "Reshape InstanceNormalization"},
     {"LayerNormalization",
-     {17},
+     {1, 17},
      layer_normalization<Kind::standard>,
      Purity::pure,
      "onnxrun:Standardize Mul Add"},

@@ -16,10 +16,6 @@
 namespace onnxrun {
 namespace {
 
-Window pool_window(const Prepare& op, const Shape& spatial) {
-  return sliding_window(op.attributes(), spatial, Shape(op.attributes().integers("kernel_shape")));
-}
-
 bool counts_pads(const Prepare& op) {
   return op.attributes().integer_or("count_include_pad", 0) != 0;
 }
@@ -106,7 +102,7 @@ Kernel pool_plainly(Prepare& op, const PlainPool& pool) {
 }
 
 Kernel max_pool(Prepare& op) {
-  const Window window = pool_window(op, op.shape(0).slice(2));
+  const Window window = pooling_window(op.attributes(), op.shape(0).slice(2));
   const DType dtype = op.dtype(0);
   if (dtype != DType::float64 && !op.has_output(1)) {
     return run_channels_last(op, kFusedMaxPool, op.attributes());
@@ -118,7 +114,7 @@ Kernel max_pool(Prepare& op) {
 }
 
 Kernel average_pool(Prepare& op) {
-  const Window window = pool_window(op, op.shape(0).slice(2));
+  const Window window = pooling_window(op.attributes(), op.shape(0).slice(2));
   if (op.dtype(0) != DType::float64)
     return run_channels_last(op, kFusedAveragePool, op.attributes());
   return pool_plainly(
@@ -126,13 +122,13 @@ Kernel average_pool(Prepare& op) {
 }
 
 Kernel lp_pool(Prepare& op) {
-  return pool_plainly(
-      op, {PlainPool::Kind::norm, pool_window(op, op.shape(0).slice(2)), norm_order(op)});
+  return pool_plainly(op, {PlainPool::Kind::norm,
+                           pooling_window(op.attributes(), op.shape(0).slice(2)), norm_order(op)});
 }
 
 Kernel pool_channels_last(Prepare& op, Stencil::Kind kind) {
   const Shape& x = op.shape(0);
-  const Window window = pool_window(op, x.slice(1, x.size() - 1));
+  const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
   op.output(0, DType::float32, image_shape(x[0], window.output, x.back()));
   const Stencil stencil(kind, x[0], x.back(), squeezed(window));
   return [stencil, bytes = stencil.scratch_bytes(op.threads())](Run& run) {

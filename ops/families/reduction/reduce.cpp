@@ -15,7 +15,7 @@ namespace {
 
 // What a node folds, and the shape that this leaves.
 struct Reduced {
-  explicit Reduced(Prepare& op) : axes(resolve_axes(read_list(op, 1, "axes"), op.rank(0))) {
+  explicit Reduced(Prepare& op) : axes(resolve_axis_set(read_list(op, 1, "axes"), op.rank(0))) {
     const Shape& from = op.shape(0);
     if (axes.empty() && op.attributes().integer_or("noop_with_empty_axes", 0) == 0) {
       axes = all_axes(from.size());

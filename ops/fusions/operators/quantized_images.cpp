@@ -187,7 +187,7 @@ Kernel integer_conv(Prepare& op) {
 }
 
 Kernel code_max_pool(Prepare& op) {
-  const Window window = window_over(op, Shape(op.attributes().integers("kernel_shape")));
+  const Window window = pooling_window(op.attributes(), op.shape(0).slice(1, op.rank(0) - 1));
   const size_t channels = op.shape(0).back();
   const bool is_signed = op.dtype(0) == DType::int8;
   op.output(0, op.dtype(0), image_shape(op.shape(0)[0], window.output, channels));

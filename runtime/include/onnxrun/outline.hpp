@@ -73,6 +73,8 @@ struct ONNXRUN_API ModelOutline {
   std::vector<std::string> problems;
   /// What ONNXRUN_OPS must list for a selective build to make and run `graph`, sorted.
   std::vector<std::string> needed_operators;
+  /// Where the file breaks ONNX's rules in a way that loading accepts, sorted.
+  std::vector<std::string> tolerated;
 };
 
 }  // namespace onnxrun

@@ -49,6 +49,12 @@ void print_section(std::string_view title, std::string_view alignment, Rows rows
   if (count > rows.size()) fmt::print("  and {} more; --json lists all\n", count - rows.size());
 }
 
+void print_lines(std::string_view title, std::span<const std::string> lines) {
+  Rows rows;
+  for (const std::string& line : lines) rows.push_back({line});
+  print_section(title, "<", std::move(rows));
+}
+
 Rows rows_of(std::span<const ValueInfo> values, bool with_default) {
   Rows rows;
   for (const ValueInfo& value : values) {
@@ -89,9 +95,8 @@ void print_text(const ModelOutline& model) {
   for (const auto& [count, op] : by_count) operators.push_back({grouped(count), op});
   print_section("operators", "><", operators);
 
-  Rows problems;
-  for (const std::string& problem : model.problems) problems.push_back({problem});
-  print_section("cannot run, because", "<", problems);
+  print_lines("tolerated", model.tolerated);
+  print_lines("cannot run, because", model.problems);
 }
 
 // A JSON object from pairs of a name and anything that to_json takes.
@@ -154,6 +159,7 @@ void print_json(const ModelOutline& model) {
   "parameter_bytes": {},
   "operators": {},
   "needed_operators": {},
+  "tolerated": {},
   "problems": {},
   "nodes": {}
 }}
@@ -163,7 +169,8 @@ void print_json(const ModelOutline& model) {
              json_object(opsets, number_json), json_object(metadata.properties, json_string),
              json_list(model.inputs, value_json), json_list(model.outputs, value_json),
              census.parameters, census.bytes, json_object(census.operators, number_json),
-             json_list(model.needed_operators, json_string), json_list(model.problems, json_string),
+             json_list(model.needed_operators, json_string),
+             json_list(model.tolerated, json_string), json_list(model.problems, json_string),
              nodes_json(model.graph));
 }
 
