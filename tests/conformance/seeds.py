@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +21,8 @@ class Seed:
     outputs: list = field(default_factory=lambda: [True])
     #: The inputs that are declared as optionals.
     optional: tuple = ()
+    #: For a call that no oracle runs: its output by the specification, given its first input.
+    formula: Callable | None = None
 
 
 def formal(parameters, index):
@@ -73,10 +76,19 @@ def _passing_seeds():
     attributes = {"body": _body("x", "x"), "num_scan_inputs": 1}
     yield "Scan", Seed({"initial_state_and_scan_inputs": [X]}, attributes)
     lengths = {"sequence_lens": [np.array([2, 2])]}
-    yield "Scan", Seed({**lengths, "initial_state_and_scan_inputs": [X]}, attributes)
+    yield (
+        "Scan",
+        Seed({**lengths, "initial_state_and_scan_inputs": [X]}, attributes, formula=lambda _: X),
+    )
 
 
 def _core_seeds():
+    def normalized(x):
+        return (x - 2) / np.sqrt(2 + 1e-5) * 2 + 2
+
+    def doubled(x):
+        return x.repeat(2, 2).repeat(2, 3)
+
     sequence, position = {"input_sequence": [[X, X]]}, {"position": [np.array(1)]}
     yield "SequenceAt", Seed(sequence | position)
     yield "SequenceErase", Seed(sequence | position)
@@ -92,9 +104,14 @@ def _core_seeds():
     yield "MaxRoiPool", Seed({"X": [IMAGE], "rois": [regions]}, {"pooled_shape": [2, 2]})
     statistics = {name: [np.float32([2])] for name in ("scale", "B", "mean", "var")}
     for attributes in ({}, {"is_test": 1}, {"is_test": 1, "consumed_inputs": [0] * 5}):
-        yield "BatchNormalization", Seed({"X": [IMAGE], **statistics}, attributes)
-    for attributes in ({"is_test": 1}, {}):
-        yield "Dropout", Seed({"data": [X]}, attributes, [True, True])
+        yield (
+            "BatchNormalization",
+            Seed({"X": [IMAGE], **statistics}, attributes, formula=normalized),
+        )
+    yield "Dropout", Seed({"data": [X]}, {"is_test": 1}, formula=lambda x: x)
+    yield "Dropout", Seed({"data": [X]}, {}, [True, True])
+    for op in ("ReduceLogSum", "ReduceLogSumExp"):
+        yield op, Seed({"data": [X]})
     yield "DepthToSpace", Seed({"input": [IMAGE.reshape(1, 4, 2, 2)]}, {"blocksize": 2})
     yield "DFT", Seed({"input": [X.reshape(1, 4, 1)], "dft_length": [np.array(3)]})
     inputs = {"X": [IMAGE], "rois": [regions[:, 1:]], "batch_indices": [np.array([0])]}
@@ -114,13 +131,24 @@ def _core_seeds():
     yield "QLinearConv", Seed({**inputs, "B": [np.int32([1])]})
     inputs = {"x": [X.astype(np.int8)], "x_scale": [np.float32(2)]}
     yield "DequantizeLinear", Seed(inputs, {"output_dtype": 1})
+    # The oracles take the zero point of a float8 to be 0.
+    scale, zero = [np.array(2, np.float32)], [np.array(0, np.int8)]
+    codes = [X.astype(np.int8)]
+    yield "DequantizeLinear", Seed({"x": codes, "x_scale": scale, "x_zero_point": zero})
+    yield "QuantizeLinear", Seed({"x": [X], "y_scale": scale, "y_zero_point": zero})
+    inputs = {"a": codes, "b": [np.int8([[1, 0], [0, 2]])]}
+    for name in "aby":
+        inputs |= {f"{name}_scale": scale, f"{name}_zero_point": zero}
+    yield "QLinearMatMul", Seed(inputs)
     yield "Pad", Seed({"data": [X]}, {"paddings": [1, 0, 0, 1]})
-    yield "Tile", Seed({"input": [X], "tiles": [np.float32(2)], "axis": [np.float32(1)]})
-    yield "Upsample", Seed({"X": [IMAGE]}, {"height_scale": 2.0, "width_scale": 2.0})
+    inputs = {"input": [X], "tiles": [np.float32(2)], "axis": [np.float32(1)]}
+    yield "Tile", Seed(inputs, formula=lambda x: np.tile(x, 2))
+    for attributes in ({"height_scale": 2.0, "width_scale": 2.0}, {"scales": [1.0, 1.0, 2.0, 2.0]}):
+        yield "Upsample", Seed({"X": [IMAGE]}, attributes, formula=doubled)
     scales = {"scales": [np.float32([1, 1, 2, 2])]}
     yield "Resize", Seed({"X": [IMAGE], "roi": [np.float32([])], **scales})
     yield "Cast", Seed({"input": [X]}, {"to": 1})
-    yield "Cast", Seed({"input": [X]}, {"to": "FLOAT"})
+    yield "Cast", Seed({"input": [X]}, {"to": "FLOAT"}, formula=lambda x: x)
     yield "CastLike", Seed({"input": [X], "target_type": [X]})
     yield "BitCast", Seed({"input": [X]}, {"to": 1})
 
@@ -135,8 +163,8 @@ def _tree(prefix):
 
 
 def _ml_seeds():
-    def on_x(outputs=1, value=X, **attributes):
-        return Seed({"X": [value]}, attributes, [True] * outputs)
+    def on_x(outputs=1, value=X, formula=None, **attributes):
+        return Seed({"X": [value]}, attributes, [True] * outputs, formula=formula)
 
     weights = [1.0, 2.0, -3.0, 4.0]
     yield "Scaler", on_x(scale=[2.0], offset=[1.0])
@@ -153,6 +181,7 @@ def _ml_seeds():
         short, long = {f"classlabels_{kind}": labels}, kind.replace("ints", "int64s")
         yield "LinearClassifier", on_x(2, coefficients=weights, intercepts=[0.0, 1.0], **short)
         support = {"support_vectors": weights, "vectors_per_class": [1, 1], "rho": [0.5]}
+        support["kernel_params"] = [0.0] * 3
         yield "SVMClassifier", on_x(2, coefficients=[1.0, -1.0], **support, **short)
         yield "TreeEnsembleClassifier", on_x(2, **_tree("class"), **{f"classlabels_{long}": labels})
         yield "ZipMap", on_x(**{f"classlabels_{long}": labels})
@@ -162,10 +191,10 @@ def _ml_seeds():
         yield "LabelEncoder", on_x(1, keys, classes_strings=["no", "yes"], **default)
         for item in (np.float32(1), np.float64(1), np.int64(1), "1"):
             vocabulary = {f"{long[:-1]}_vocabulary": labels}
-            yield "DictVectorizer", on_x(1, {labels[0]: item}, **vocabulary)
+            yield "DictVectorizer", on_x(1, {labels[0]: item}, lambda _: [[1, 0]], **vocabulary)
     for item in (np.float32(1), "1"):
         for to in ("TO_FLOAT", "TO_STRING", "TO_INT64"):
-            yield "CastMap", on_x(1, {0: item}, cast_to=to)
+            yield "CastMap", on_x(1, {0: item}, lambda _: [[1]], cast_to=to)
     for kind, dtype in (("floats", np.float32), ("int64s", np.int64), ("strings", object)):
         row = np.array(["a"] if dtype is object else [1], dtype)
         listed = {f"keys_{kind}": row.tolist(), f"values_{kind}": row.tolist()}

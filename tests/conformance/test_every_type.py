@@ -1,9 +1,12 @@
 """Runs every version of every operator in onnx.defs with every type that its schema allows.
 
 Each call is a seed with some of its values converted. Its outputs must have the schema's types,
-and, where the new type can hold them, the values that the seed's own types give.
+and the values of ONNX's reference evaluator or of ONNX Runtime. Neither has every type and version,
+so they are also asked about the same numbers in the seed's own types, and about other versions.
+A call for which no oracle vouches fails.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,17 +16,14 @@ from onnx import helper
 
 import onnxrun
 from conformance.seeds import formal, seeds_by_operator
-from harness import FLOATS, INTEGERS, TOLERANCES, Graph, dtype_of, onnx_type, run, type_of
+from harness import FLOATS, TOLERANCES, Graph, dtype_of, onnx_type, ort, reference, run, type_of
 
 # The only exception.
 UNSUPPORTED = {"ai.onnx.preview.training:Gradient"}
 
-# Another type rightly gives these other values.
-UNCOMPARABLE = {
-    *("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"),
-    *("RandomUniformLike", "BitCast", "BitShift", "BitwiseNot", "QuantizeLinear"),
-    *("QLinearConv", "QLinearMatMul", "Pack"),
-}
+# The oracles draw other numbers, so only the shapes are compared.
+RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}
+RANDOM |= {"RandomUniformLike"}
 
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type")
 
@@ -52,7 +52,8 @@ def element_type(value):
 def convert(value, dtype):
     if isinstance(value, list):
         return [convert(item, dtype) for item in value]
-    if element_type(value) in (None, dtype):
+    # NumPy takes None for float64, so == will not do.
+    if element_type(value) is None or dtype is None or element_type(value) == dtype:
         return value
     if dtype.kind == "O":
         return np.array(value.astype(float).astype(str), object)
@@ -104,7 +105,7 @@ def variants(seed, schema, variable, dtype):
     yield with_converted(alike, **arrays, **named)
 
 
-def run_seed(op, schema, seed):
+def case_of(op, schema, seed):
     g = Graph(opsets={schema.domain: schema.since_version})
 
     def declare(name, value):
@@ -120,7 +121,7 @@ def run_seed(op, schema, seed):
     for value in seed.inputs.get("captured", []):
         g.feeds["captured"] = g.feeds.pop(declare("captured", value))
         g.graph.input[-1].name = "captured"
-    return run(g.case(*g.op(op, *names, outputs=seed.outputs, **seed.attributes)))
+    return g.case(*g.op(op, *names, outputs=seed.outputs, **seed.attributes))
 
 
 def types_seen(schema, seed, outputs):
@@ -148,23 +149,44 @@ def types_seen(schema, seed, outputs):
     return seen
 
 
-def assert_alike(got, want, dtype):
-    if isinstance(want, list):
+def numbers_of(array):
+    """Complex numbers, with "" as the 0 of strings, or else the words themselves."""
+    try:
+        if array.dtype.kind in "OU":
+            return np.where(array == "", 0, array.astype(object)).astype(complex)
+        return array.astype(complex)
+    except ValueError:
+        return array.astype(object)
+
+
+def assert_alike(got, want, dtype, values=True):
+    """`want` may be in other types. Floats are as close as the narrowest type in play allows."""
+    if isinstance(want, list | tuple):
         for pair in zip(got, want, strict=True):
-            assert_alike(*pair, dtype)
+            assert_alike(*pair, dtype, values)
         return
-    assert got.shape == want.shape
-    if "O" in (got.dtype.kind, want.dtype.kind):
+    if isinstance(want, dict):
+        assert list(got) == list(want)
+        got, want = (np.float32(list(x.values())) for x in (got, want))
+    got, want = np.asarray(got), np.asarray(want)
+    assert got.shape == want.shape, f"shape {got.shape}, not {want.shape}"
+    if not values:
         return
-    exact = want.astype(complex).real
-    if got.dtype.name in FLOATS:
+    ours, theirs = numbers_of(got), numbers_of(want)
+    assert ours.dtype == theirs.dtype, f"{got} is not {want}"
+    if "float" in got.dtype.name or got.dtype == bool:
+        theirs = theirs.real.astype(got.dtype).astype(complex)
+    # Cast prints a float with the digits that tell it from its neighbours, and no more.
+    printed = got.dtype.kind == "O" and ours.dtype.kind == "c" and dtype.kind == "O"
+    if got.dtype.name in FLOATS or printed:
         rtol = max(TOLERANCES.get(x.name, [1e-4])[0] for x in (got.dtype, want.dtype, dtype))
         rtol = 4 * max(rtol, 1e-4)
-        rounded = exact.astype(got.dtype).astype(float)
-        scale = np.abs(rounded[np.isfinite(rounded)]).max(initial=0)
-        np.testing.assert_allclose(got.astype(float), rounded, rtol, rtol * scale)
-    elif np.array_equal(exact.astype(got.dtype).astype(complex), exact):
-        np.testing.assert_array_equal(got.astype(complex), exact)
+        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+        np.testing.assert_allclose(ours.real, theirs.real, rtol, rtol * scale)
+    elif "int" in got.dtype.name and want.dtype.kind == "f":
+        assert np.all(np.abs(ours - theirs) < 1), f"{got} is not {want}, rounded either way"
+    else:
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def same_numbers(a, b):
@@ -173,52 +195,95 @@ def same_numbers(a, b):
     return a is b or np.allclose(a.astype(complex), b.astype(complex), 1e-3, 0, equal_nan=True)
 
 
-def compare_with_seed(op, schema, seed, variant, outputs, dtype):
-    """Runs the variant's values in the seed's types, where those hold them."""
-    old = {name: element_type(values) for name, values in seed.inputs.items()}
-    inputs = {name: convert(values, old[name]) for name, values in variant.inputs.items()}
-    # Integers cannot vouch for floats, which do not round a quotient.
-    floats_from_integers = dtype.name in FLOATS and str(next(iter(old.values()), "")) in INTEGERS
-    held = same_numbers(list(inputs.values()), list(variant.inputs.values()))
-    if op in UNCOMPARABLE or floats_from_integers or not held or not inputs:
-        return
+def in_types_of(seed, call):
+    """The call with its numbers in the seed's types, or None if those cannot hold them."""
+    inputs = {k: convert(v, element_type(seed.inputs[k])) for k, v in call.inputs.items()}
+    arrays = {k: v for k, v in call.attributes.items() if isinstance(v, np.ndarray)}
+    back = {k: convert(v, seed.attributes[k].dtype) for k, v in arrays.items()}
+    new, old = [*inputs.values(), *back.values()], [*call.inputs.values(), *arrays.values()]
+    if not same_numbers(new, old):
+        return None
+    return replace(seed, inputs=inputs, attributes=seed.attributes | back)
+
+
+def answers(op, schema, seed, call):
+    """What the oracles give for models that mean what the call does, the closest first."""
+    plain = in_types_of(seed, call)
+    calls = [call, plain] if plain else [call]
+    others = [other for (name, _), other in SCHEMAS.items() if name == op and other is not schema]
+    for version in [schema, *others]:
+        for each in filter(None, (adapt(each, version) for each in calls)):
+            case = case_of(op, version, each)
+            for oracle in (reference, ort):
+                with suppress(Exception):
+                    yield f"{oracle.__name__} at version {version.since_version}", oracle(case)
+    if plain and seed.formula:
+        yield "the formula", [seed.formula(next(iter(plain.inputs.values()))[0])]
+
+
+def check_values(op, schema, seed, call, outputs, dtype):
+    """Each oracle has faults of its own in rare types, so the first to agree settles it."""
+    complaints = []
+    for source, wanted in answers(op, schema, seed, call):
+        try:
+            return assert_alike(outputs, wanted, dtype, values=op not in RANDOM)
+        except AssertionError as error:
+            complaints.append(f"against {source}: {' '.join(str(error).split())}")
+    raise AssertionError(
+        "; ".join(dict.fromkeys(complaints)) if complaints else "no oracle runs it"
+    )
+
+
+def is_invalid(op, schema, call):
+    """Calls that ONNX Runtime runs all the same: a later version's mode, and words for numbers."""
+    if op == "ai.onnx.ml:OneHotEncoder":
+        return call.inputs["X"][0].dtype == object and "cats_strings" not in call.attributes
+    return (
+        call.attributes.get("reduction") == b"mean"
+        and op.startswith("Scatter")
+        and schema.since_version < 29
+    )
+
+
+def runs(oracle, case):
     try:
-        wanted = run_seed(op, schema, replace(seed, inputs=inputs))
-    except onnxrun.Error:
-        return  # This version does not allow the seed's own types.
-    arrays = [name for name, value in seed.attributes.items() if isinstance(value, np.ndarray)]
-    if all(same_numbers(seed.attributes[name], variant.attributes[name]) for name in arrays):
-        assert_alike(outputs, wanted, dtype)
+        oracle(case)
+    except Exception:
+        return False
+    return True
 
 
 def cover(op, schema, seeds, variable, name):
-    """Runs calls until one shows the pair. Returns the last error if none does."""
+    """Checks the first call that shows the pair. Returns what is wrong, or None."""
     why = "no seed fits"
-    dtype = None if "map" in name else dtype_of(name[name.index("tensor(") :].rstrip(")") + ")")
+    element = "tensor(float)" if "map" in name else name[name.index("tensor(") :].rstrip(")") + ")"
+    dtype = dtype_of(element)
     for seed in seeds:
         try:
-            calls = [seed] if dtype is None else list(variants(seed, schema, variable, dtype))
+            calls = [seed] if "map" in name else list(variants(seed, schema, variable, dtype))
         except ValueError:
             continue  # Words do not convert to numbers.
         for call in calls:
+            case = case_of(op, schema, call)
             try:
-                outputs = run_seed(op, schema, call)
+                outputs = run(case)
             except onnxrun.Error as error:
+                # Converting a seed can make it invalid, and then another must serve.
                 why = str(error)
+                if not is_invalid(op, schema, call) and runs(ort, case):
+                    return f"ONNX Runtime runs what we refuse: {why}"
                 continue
             try:
                 if (variable, name) in types_seen(schema, call, outputs):
-                    if dtype is not None and not name.startswith("tensor(string"):
-                        compare_with_seed(op, schema, seed, call, outputs, dtype)
-                    return None
+                    return check_values(op, schema, seed, call, outputs, dtype)
             except AssertionError as error:
-                return f"{error}"
+                return str(error)
     return why
 
 
 SCHEMAS = {
     (f"{schema.domain}:{schema.name}".lstrip(":"), schema.since_version): schema
-    for schema in onnx.defs.get_all_schemas_with_history()
+    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda x: x.since_version)
     if not schema.deprecated
 }
 
@@ -229,7 +294,9 @@ def test_every_type(op, version):
     schema = SCHEMAS[op, version]
     seeds = [adapted for seed in seeds_by_operator()[op] if (adapted := adapt(seed, schema))]
     if not schema.type_constraints:
-        types_seen(schema, seeds[0], run_seed(op, schema, seeds[0]))
+        outputs = run(case_of(op, schema, seeds[0]))
+        types_seen(schema, seeds[0], outputs)
+        check_values(op, schema, seeds[0], seeds[0], outputs, np.dtype(np.float32))
     used = {parameter.type_str for parameter in (*schema.inputs, *schema.outputs)}
     failures = []
     for constraint in schema.type_constraints:

@@ -26,7 +26,8 @@ void cosine_window(Run& run, double a, double b, double c) {
   for (int64_t i = 0; i < size && 2 * i <= period; ++i) {
     // A symmetric window of one sample is its own peak, as in NumPy.
     const double cosine = period == 0 ? -1 : std::cos(2 * std::numbers::pi * i / period);
-    y[i] = a - b * cosine + c * (2 * cosine * cosine - 1);
+    // In this order the peak is exactly 1, which matters to an integer type.
+    y[i] = a + c * (2 * cosine * cosine - 1) - b * cosine;
     if (period - i < size) y[period - i] = y[i];
   }
   set_output(run, window);
