@@ -4,6 +4,7 @@
 
 #include "proto/tensor_codec.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/fork.hpp"
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {
@@ -12,7 +13,7 @@ namespace {
 using Kind = ValueType::Kind;
 
 const ValueType& element_of(const ValueType& type) {
-  static const ValueType unknown;
+  const ValueType& unknown = computed_once([] { return ValueType(); });
   return type.element.empty() ? unknown : type.element[0];
 }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <atomic>
 #include <filesystem>
 
 #include "onnxrun/error.hpp"
@@ -42,8 +43,10 @@ const Libraries* open_module() {
 }  // namespace
 
 const Libraries& libraries() {
-  static const Libraries* const kLibraries = open_module();
-  return *kLibraries;
+  // Opening it twice does no harm, while a lock could be left held in a forked child.
+  static constinit std::atomic<const Libraries*> opened = nullptr;
+  if (opened == nullptr) opened = open_module();
+  return *opened;
 }
 
 }  // namespace onnxrun

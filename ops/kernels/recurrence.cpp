@@ -1,6 +1,7 @@
 #include "ops/kernels/recurrence.hpp"
 
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "runtime/base/interruption.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/recurrence.cpp"
@@ -224,7 +225,11 @@ class Recurrence {
                        });
     };
     const bool two_phases = has_two_phases(layer_);
+    const auto step_cost =
+        static_cast<size_t>(layout_.blocks * cost(layer_.batch, layer_.hidden_size));
+    InterruptionMeter meter;
     for (int64_t step = 0; step < layer_.steps; ++step) {
+      meter.spend(step_cost);
       for (int64_t direction = first_direction; direction < last_direction; ++direction) {
         if (two_phases) advance(direction, step, Phase::gates);
         advance(direction, step, two_phases ? Phase::candidate : Phase::whole);

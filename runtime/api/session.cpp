@@ -141,6 +141,7 @@ struct Session::State {
             "the model takes {} inputs, but got {}", model->inputs.size(), inputs.size());
     require(outputs.size() == model->outputs.size(), ErrorCode::invalid_argument,
             "the model has {} outputs, but got room for {}", model->outputs.size(), outputs.size());
+    vacant_outputs.clear();
     inputs = carried.complete(inputs);
     Frame& chosen = frame_for(inputs);
     output_memory.assign(outputs);
@@ -165,13 +166,20 @@ struct Session::State {
       chosen.bind(position, kept_apart(position, given));
     }
     for (size_t position = 0; position < outputs.size(); ++position) {
+      if (!outputs[position].has_value()) vacant_outputs.push_back(position);
       if (carried.claim(chosen, position)) {
         outputs[position] = nothing;
       } else if (wanted[position]) {
         chosen.direct(position, outputs[position]);
       }
     }
-    chosen.run();
+    try {
+      chosen.run();
+    } catch (...) {
+      // Half-made results would count against max_memory while a Runner's caller waits for it.
+      for (const size_t position : vacant_outputs) outputs[position] = nothing;
+      throw;
+    }
     carried.advance(chosen);
     environment.free_idle_memory();
   }
@@ -187,6 +195,7 @@ struct Session::State {
   /// The last run's RunOptions::outputs, and for each output whether that has it computed.
   std::vector<size_t> selection;
   std::vector<bool> wanted;
+  std::vector<size_t> vacant_outputs;
   const Value nothing;
 };
 

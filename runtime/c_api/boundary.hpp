@@ -16,7 +16,7 @@ onnxrun_status guarded(FunctionRef<void()> work) noexcept;
 
 template <class T>
 T* non_null(T* pointer, const char* argument) {
-  require(pointer != nullptr, "{} is NULL", argument);
+  require(pointer != nullptr, ErrorCode::invalid_argument, "{} is NULL", argument);
   return pointer;
 }
 

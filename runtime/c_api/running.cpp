@@ -2,7 +2,8 @@
 
 #include <list>
 
-#include "onnxrun/session.hpp"
+#include "onnxrun/runner.hpp"
+#include "runtime/base/fork.hpp"
 #include "runtime/c_api/boundary.hpp"
 
 using namespace onnxrun;
@@ -42,24 +43,30 @@ struct onnxrun_model {
 };
 
 struct onnxrun_session {
-  Session session;
+  Runner runner;
   std::unique_ptr<std::atomic<bool>> cancelled;
-  // Kept between runs, so that a steady run does not allocate.
-  std::vector<Value> inputs;
-  std::vector<Value> outputs;
+};
+
+struct onnxrun_run_options {
+  std::vector<size_t> outputs;
+  std::atomic<bool> cancelled = false;
 };
 
 namespace {
 
 const onnxrun_options& or_defaults(const onnxrun_options* options) {
-  static const onnxrun_options kDefaults;
-  return options != nullptr ? *options : kDefaults;
+  return options != nullptr ? *options : computed_once([] { return onnxrun_options(); });
 }
 
-void load_values(onnxrun_value* const* handles, size_t count, std::vector<Value>& values) {
-  values.resize(count);
-  for (size_t i = 0; i < count; ++i) {
-    if (handles[i] != nullptr) values[i] = handles[i]->value;
+void append_values(onnxrun_value* const* handles, size_t count, const char* argument,
+                   std::vector<Value>& values) {
+  if (count > 0) non_null(handles, argument);
+  for (const onnxrun_value* handle : std::span(handles, count)) {
+    if (handle != nullptr) {
+      values.push_back(handle->value);
+    } else {
+      values.emplace_back();
+    }
   }
 }
 
@@ -88,6 +95,30 @@ onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options
       [&] { non_null(options, "options")->load.external_data_folder = non_null(path, "path"); });
 }
 
+onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
+                                                 const void* bytes, size_t size) {
+  return guarded([&] {
+    const std::span view(static_cast<const std::byte*>(non_null(bytes, "bytes")), size);
+    non_null(options, "options")
+        ->load.external_files.push_back({non_null(location, "location"), view});
+  });
+}
+
+onnxrun_status onnxrun_options_add_initializer(onnxrun_options* options, const char* name,
+                                               const onnxrun_value* tensor) {
+  return guarded([&] {
+    NamedValue copy{non_null(name, "name"), non_null(tensor, "tensor")->value.clone()};
+    non_null(options, "options")->load.initializers.push_back(std::move(copy));
+  });
+}
+
+onnxrun_status onnxrun_options_add_dimension(onnxrun_options* options, const char* name,
+                                             int64_t size) {
+  return guarded([&] {
+    non_null(options, "options")->load.dimensions.push_back({non_null(name, "name"), size});
+  });
+}
+
 onnxrun_status onnxrun_options_set_log(onnxrun_options* options, onnxrun_log_callback callback,
                                        void* context) {
   return guarded([&] {
@@ -109,7 +140,13 @@ void onnxrun_options_set_timeout(onnxrun_options* options, double seconds) {
 }
 
 void onnxrun_options_set_threads(onnxrun_options* options, int threads) {
-  if (options != nullptr) options->session.threads = threads;
+  if (options == nullptr) return;
+  options->session.threads = threads;
+  options->session.pool = nullptr;
+}
+
+onnxrun_status onnxrun_options_share_threads(onnxrun_options* options, int threads) {
+  return guarded([&] { non_null(options, "options")->session.pool = make_thread_pool(threads); });
 }
 
 onnxrun_status onnxrun_options_add_state(onnxrun_options* options, const char* output,
@@ -166,7 +203,7 @@ onnxrun_status onnxrun_session_create(const onnxrun_model* model, const onnxrun_
     auto cancelled = std::make_unique<std::atomic<bool>>(false);
     SessionOptions chosen = or_defaults(options).session;
     chosen.cancel = cancelled.get();
-    return onnxrun_session{Session(non_null(model, "model")->model, chosen), std::move(cancelled)};
+    return onnxrun_session{Runner(non_null(model, "model")->model, chosen), std::move(cancelled)};
   });
 }
 
@@ -175,22 +212,31 @@ void onnxrun_session_free(onnxrun_session* session) { delete session; }
 onnxrun_status onnxrun_session_run(onnxrun_session* session, onnxrun_value* const* inputs,
                                    size_t input_count, onnxrun_value** outputs,
                                    size_t output_count) {
+  return onnxrun_session_run_with(session, nullptr, inputs, input_count, outputs, output_count);
+}
+
+onnxrun_status onnxrun_session_run_with(onnxrun_session* session,
+                                        const onnxrun_run_options* options,
+                                        onnxrun_value* const* inputs, size_t input_count,
+                                        onnxrun_value** outputs, size_t output_count) {
+  // Kept between runs, so that a steady run does not allocate. A run calls no code of the host's.
+  thread_local std::vector<Value> thread_values;
+  std::vector<Value>& values = thread_values;
   const onnxrun_status status = guarded([&] {
-    non_null(session, "session");
-    require(inputs != nullptr || input_count == 0, "inputs is NULL");
-    require(outputs != nullptr || output_count == 0, "outputs is NULL");
-    load_values(inputs, input_count, session->inputs);
-    load_values(outputs, output_count, session->outputs);
-    session->session.run(session->inputs, session->outputs);
+    Runner& runner = non_null(session, "session")->runner;
+    append_values(inputs, input_count, "inputs", values);
+    append_values(outputs, output_count, "outputs", values);
+    const std::span<Value> results = std::span(values).subspan(input_count);
+    RunOptions chosen;
+    if (options != nullptr) chosen = {options->outputs, &options->cancelled};
+    runner.run(std::span(values).first(input_count), results, chosen);
     for (size_t i = 0; i < output_count; ++i) {
+      if (!chosen.outputs.empty() && std::ranges::count(chosen.outputs, i) == 0) continue;
       if (outputs[i] == nullptr) outputs[i] = new onnxrun_value;
-      outputs[i]->value = std::move(session->outputs[i]);
+      outputs[i]->value = std::move(results[i]);
     }
   });
-  if (session != nullptr) {
-    session->inputs.clear();
-    session->outputs.clear();
-  }
+  values.clear();
   return status;
 }
 
@@ -199,5 +245,19 @@ void onnxrun_session_set_cancelled(onnxrun_session* session, bool cancelled) {
 }
 
 onnxrun_status onnxrun_session_reset_state(onnxrun_session* session) {
-  return guarded([&] { non_null(session, "session")->session.reset_state(); });
+  return guarded([&] { non_null(session, "session")->runner.reset_state(); });
+}
+
+onnxrun_status onnxrun_run_options_create(onnxrun_run_options** options) {
+  return hand_out(options, [] { return std::vector<size_t>(); });
+}
+
+void onnxrun_run_options_free(onnxrun_run_options* options) { delete options; }
+
+onnxrun_status onnxrun_run_options_select_output(onnxrun_run_options* options, size_t index) {
+  return guarded([&] { non_null(options, "options")->outputs.push_back(index); });
+}
+
+void onnxrun_run_options_set_cancelled(onnxrun_run_options* options, bool cancelled) {
+  if (options != nullptr) options->cancelled = cancelled;
 }

@@ -5,7 +5,8 @@ using namespace onnxrun;
 namespace {
 
 DType checked_dtype(onnxrun_dtype dtype) {
-  require(dtype > 0 && dtype < kDTypeCount, "{} is not an element type", dtype);
+  require(dtype > 0 && dtype < kDTypeCount, ErrorCode::invalid_argument,
+          "{} is not an element type", dtype);
   return static_cast<DType>(dtype);
 }
 
@@ -24,12 +25,13 @@ const Tensor& tensor_in(const onnxrun_value* handle) {
 onnxrun_status onnxrun_tensor_view(onnxrun_dtype dtype, const int64_t* shape, size_t rank,
                                    const void* data, size_t byte_size, onnxrun_value** tensor) {
   return hand_out(tensor, [&] {
-    require(dtype != ONNXRUN_STRING, "strings cannot be viewed; use onnxrun_tensor_create");
+    require(dtype != ONNXRUN_STRING, ErrorCode::invalid_argument,
+            "strings cannot be viewed; use onnxrun_tensor_create");
     if (byte_size > 0) non_null(data, "data");
     Tensor view = Tensor::view(checked_dtype(dtype), checked_shape(shape, rank), data);
     const size_t width = size_of(view.dtype());
-    require(byte_size % width == 0 && byte_size / width == view.size(), "{} bytes do not make a {}",
-            byte_size, describe(view));
+    require(byte_size % width == 0 && byte_size / width == view.size(), ErrorCode::invalid_argument,
+            "{} bytes do not make a {}", byte_size, describe(view));
     return view;
   });
 }
@@ -44,7 +46,8 @@ onnxrun_status onnxrun_tensor_set_string(onnxrun_value* tensor, size_t index, co
                                          size_t length) {
   return guarded([&] {
     const auto strings = non_null(tensor, "tensor")->value.tensor().data<std::string>();
-    require(index < strings.size(), "index {} is beyond {} strings", index, strings.size());
+    require(index < strings.size(), ErrorCode::invalid_argument, "index {} is beyond {} strings",
+            index, strings.size());
     strings[index].assign(non_null(text, "text"), length);
   });
 }
@@ -56,8 +59,8 @@ onnxrun_status onnxrun_sequence_create(onnxrun_dtype dtype, onnxrun_value* const
     std::vector<Value> values(count);
     for (size_t i = 0; i < count; ++i) {
       values[i] = non_null(non_null(items, "items")[i], "an item")->value;
-      require(!values[i].is_tensor() || values[i].dtype() == element, "item {} is {}, not {}", i,
-              values[i].dtype(), element);
+      require(!values[i].is_tensor() || values[i].dtype() == element, ErrorCode::invalid_argument,
+              "item {} is {}, not {}", i, values[i].dtype(), element);
     }
     return Value::sequence(std::move(values), element);
   });
@@ -112,7 +115,8 @@ onnxrun_status onnxrun_sequence_item(const onnxrun_value* sequence, size_t index
                                      onnxrun_value** item) {
   return hand_out(item, [&] {
     const std::span<const Value> items = non_null(sequence, "sequence")->value.items();
-    require(index < items.size(), "index {} is beyond {} items", index, items.size());
+    require(index < items.size(), ErrorCode::invalid_argument, "index {} is beyond {} items", index,
+            items.size());
     return items[index].clone();
   });
 }

@@ -95,6 +95,16 @@ TEST(Session, ASteadyRunDoesNotAllocate) {
   EXPECT_EQ(y, std::vector<float>(y.size(), -2));
 }
 
+TEST(Runner, ASteadyRunDoesNotAllocate) {
+  Runner runner(example("bitwise_not.onnx"));
+  const Value x = Tensor::zeros(DType::uint8, {300});
+  const size_t first = 0;
+  Value y;
+  expect_steady_runs_do_not_allocate([&] {
+    runner.run({&x, 1}, {&y, 1}, {.outputs = {&first, 1}});
+  });
+}
+
 TEST(Session, ASteadyRunOfANetworkDoesNotAllocate) {
   TestGraph graph;
   const ValueId image = graph.input(DType::float32);

@@ -1,6 +1,7 @@
 """The C interface, through ctypes."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, byref, c_char_p, c_int64, c_size_t, c_void_p
 
 import numpy as np
@@ -206,3 +207,51 @@ def test_sequences_and_maps(c):
 def test_mistakes_give_a_status_and_a_message(c, message, mistake):
     with pytest.raises(Failure, match=message):
         mistake(c)
+
+
+def test_running_out_of_memory_has_a_status_of_its_own(c):
+    out_of_memory, code = 2, 6
+    options = c.make("options_create")
+    c.get(None, "options_set_max_memory", options, 10**6)
+    for limits, size in ((options, 10**6), (None, 10**15)):
+        session = c.session(node("ConstantOfShape", np.array([1])), limits)
+        inputs = handles(c.view(shape := np.array([size]), INT64))
+        assert (
+            c.get(ctypes.c_int, "session_run", session, inputs, 1, handles(None), 1)
+            == out_of_memory
+        )
+        assert c.get(ctypes.c_int, "last_error_code") == code
+    result = byref(c_void_p())
+    assert c.get(ctypes.c_int, "tensor_create", FLOAT32, shape.ctypes, 1, result) == out_of_memory
+
+
+def test_options_for_one_run(c):
+    g = Graph()
+    x = g.input(X)
+    session = c.session(g.case(g.op("Neg", x), g.op("Abs", x)))
+    options, outputs = c.make("run_options_create"), handles(None, None)
+    c.do("run_options_select_output", options, 1)
+    c.do("session_run_with", session, options, handles(c.view(X)), 1, outputs, 2)
+    assert outputs[0] is None and c.floats(outputs[1]) == [1, 2]
+    c.get(None, "run_options_set_cancelled", options, 1)
+    with pytest.raises(Failure, match="cancelled"):
+        c.do("session_run_with", session, options, handles(c.view(X)), 1, outputs, 2)
+    c.do("session_run", session, handles(c.view(X)), 1, outputs, 2)
+    assert c.floats(outputs[0]) == [-1, 2]
+
+
+def test_threads_share_a_session_with_replaced_parts(c):
+    options = c.make("options_create")
+    c.do("options_share_threads", options, 2)
+    c.do("options_add_initializer", options, b"bias", c.view(X[:1]))
+    c.do("options_add_dimension", options, b"n", 100_000)
+    session = c.session(BIASED, options)
+
+    def last(value):
+        x = np.full(100_000, value, np.float32)
+        return c.floats(c.run(session, c.view(x)))[-1]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(last, range(40))) == [1 - value for value in range(40)]
+    with pytest.raises(Failure, match="100000"):
+        c.run(session, c.view(X))

@@ -6,3 +6,10 @@ need_packages qemu-user
 for cpu in core2duo Haswell; do
   official_suite default qemu-x86_64 -cpu "$cpu" "$root/build/bin/onnx-run"
 done
+
+# The AVX2 kernels may use any of these, so a CPU that lacks one must do without them.
+bench=("$root/build/bin/onnx-run" bench examples/classifier.onnx --seconds 0.01)
+expect "on AVX2" qemu-x86_64 -cpu Haswell "${bench[@]}" 2>/dev/null
+for feature in aes bmi1 bmi2 f16c fma pclmulqdq popcnt; do
+  expect "on SSSE3" qemu-x86_64 -cpu "Haswell,-$feature" "${bench[@]}" 2> >(grep -v TCG >&2)
+done

@@ -4,6 +4,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/resample.hpp"
+#include "runtime/base/interruption.hpp"
 
 namespace onnxrun {
 namespace {
@@ -31,7 +32,9 @@ double determinant(double* a, size_t n) {
   // The exponent is kept apart when it grows, so that only the result can overflow.
   double product = 1;
   int64_t exponent = 0;
+  InterruptionMeter meter;
   for (size_t k = 0; k < n; ++k) {
+    meter.spend((n - k) * (n - k) / kPanel);
     const size_t first = k / kPanel * kPanel;
     const size_t last = std::min(first + kPanel, n);
     double* top = a + k * n;

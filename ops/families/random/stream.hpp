@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <random>
+
+#include "runtime/base/seed.hpp"
 
 namespace onnxrun {
 
@@ -35,10 +37,5 @@ class Stream {
 
   uint64_t state_;
 };
-
-inline uint64_t fresh_seed() {
-  std::random_device device;
-  return uint64_t{device()} << 32 | device();
-}
 
 }  // namespace onnxrun

@@ -8,6 +8,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/sorting/order_key.hpp"
+#include "runtime/base/interruption.hpp"
 
 namespace onnxrun {
 namespace {
@@ -33,12 +34,14 @@ Entry insert(Entry entry, std::span<Entry> list) {
 template <class Entry>
 void radix_sort(Entry* entries, Entry* spare, int64_t count) {
   constexpr int64_t kTooFew = 32;
+  constexpr int64_t kLongPass = 1 << 16;
   if (count <= kTooFew) {
     for (int64_t i = 1; i < count; ++i) entries[i] = insert(entries[i], std::span(entries, i));
     return;
   }
   Entry* from = entries;
   for (int bit = kHalf<Entry>; bit < 2 * kHalf<Entry>; bit += 8) {
+    if (count > kLongPass) check_interruption();
     const auto digit = [bit](Entry entry) { return static_cast<uint8_t>(entry >> bit); };
     std::array<int64_t, 256> next{};
     for (int64_t i = 0; i < count; ++i) ++next[digit(from[i])];
@@ -112,7 +115,9 @@ const Entry* select(const T* x, int64_t length, int64_t stride, OrderKey<T> flip
                     Best<Entry> best) {
   using Key = OrderKey<T>;
 
+  InterruptionMeter meter;
   for (int64_t first = 0; first < length; first += kBlock) {
+    meter.spend(kBlock);
     const int64_t count = std::min(kBlock, length - first);
     if (stride == 1 && count == kBlock && best.bar() != ~Entry{0}) {
       const T bar = x[static_cast<Key>(best.bar())];

@@ -11,6 +11,7 @@
 #include "ops/families/indexing/take.hpp"
 #include "ops/families/sorting/order_key.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "runtime/base/interruption.hpp"
 
 namespace onnxrun {
 namespace {
@@ -37,7 +38,9 @@ Groups find_groups(std::span<const Key> keys, int64_t slices, bool sorted) {
   Groups groups;
   groups.members.resize(slices);
   std::vector<int64_t> table(64, kFree);
+  InterruptionMeter meter;
   const auto slot_for = [&](int64_t position) -> int64_t& {
+    meter.spend(10 + length);
     uint64_t hash = 0;
     for (const Key& key : slice(position)) {
       hash = (hash ^ std::hash<Key>()(key)) * 0x9e3779b97f4a7c15;
@@ -67,6 +70,7 @@ Groups find_groups(std::span<const Key> keys, int64_t slices, bool sorted) {
   std::iota(groups.order.begin(), groups.order.end(), 0);
   if (sorted) {
     sort_by(groups.order, [&](int64_t a, int64_t b) {
+      meter.spend(10);
       return std::ranges::lexicographical_compare(slice(groups.firsts[a]), slice(groups.firsts[b]));
     });
   }

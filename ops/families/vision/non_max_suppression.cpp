@@ -3,6 +3,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/sorting/order_key.hpp"
+#include "runtime/base/interruption.hpp"
 
 namespace onnxrun {
 namespace {
@@ -74,10 +75,12 @@ void suppress(Run& run, Lists& lists, bool centred) {
   std::vector<uint64_t>& heap = lists.candidates;
 
   lists.selected.clear();
+  InterruptionMeter meter;
   const int64_t rows = limit > 0 && shape[2] > 0 ? shape[0] * shape[1] : 0;
   for (int64_t row = 0; row < rows; ++row) {
     const float* scores = run.in<float>(1) + row * shape[2];
     const float* boxes = run.in<float>(0) + row / shape[1] * shape[2] * 4;
+    meter.spend(shape[2]);
     heap.clear();
     for (uint32_t i = 0, count = shape[2]; i < count; ++i) {
       if (filters ? scores[i] > lowest : !std::isnan(scores[i])) {
@@ -87,6 +90,7 @@ void suppress(Run& run, Lists& lists, bool centred) {
     std::make_heap(heap.begin(), heap.end());
     lists.kept.clear();
     for (int64_t count = 0; count < limit && !heap.empty(); heap.pop_back()) {
+      meter.spend(50 + 10 * lists.kept.size());
       std::pop_heap(heap.begin(), heap.end());
       const int64_t best = ~static_cast<uint32_t>(heap.back());
       const Box box(boxes + 4 * best, centred);

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "runtime/base/fork.hpp"
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #elif defined(__linux__)
@@ -37,8 +39,7 @@ DotInstructions detect() {
 }  // namespace
 
 const DotInstructions& dot_instructions() {
-  static const DotInstructions kFound = detect();
-  return kFound;
+  return computed_once([] { return detect(); });
 }
 
 }  // namespace onnxrun

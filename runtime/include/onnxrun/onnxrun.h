@@ -20,12 +20,26 @@ extern "C" {
 typedef struct onnxrun_options onnxrun_options;
 /* Immutable; any thread may use it. */
 typedef struct onnxrun_model onnxrun_model;
-/* Working memory and threads; one caller at a time. */
+/* Working memory and threads. Any number of threads may run it at once, unless it has state. */
 typedef struct onnxrun_session onnxrun_session;
+/* What may differ from one run to the next. */
+typedef struct onnxrun_run_options onnxrun_run_options;
 /* A tensor, a sequence, a map, or an empty optional. */
 typedef struct onnxrun_value onnxrun_value;
 
 typedef enum { ONNXRUN_OK, ONNXRUN_ERROR, ONNXRUN_OUT_OF_MEMORY } onnxrun_status;
+/* The kind of a failure, as onnxrun::ErrorCode in error.hpp describes it. */
+typedef enum {
+  ONNXRUN_CODE_FAILED,
+  ONNXRUN_CODE_INVALID_ARGUMENT,
+  ONNXRUN_CODE_NO_SUCH_FILE,
+  ONNXRUN_CODE_INVALID_PROTOBUF,
+  ONNXRUN_CODE_INVALID_MODEL,
+  ONNXRUN_CODE_NOT_IMPLEMENTED,
+  ONNXRUN_CODE_OUT_OF_MEMORY,
+  ONNXRUN_CODE_CANCELLED,
+  ONNXRUN_CODE_TIMED_OUT
+} onnxrun_error_code;
 typedef enum { ONNXRUN_NONE, ONNXRUN_TENSOR, ONNXRUN_SEQUENCE, ONNXRUN_MAP } onnxrun_kind;
 typedef enum { ONNXRUN_LOG_DEBUG, ONNXRUN_LOG_INFO, ONNXRUN_LOG_WARNING } onnxrun_log_level;
 
@@ -54,6 +68,7 @@ enum {
 const char* onnxrun_version(void);
 /* The message of this thread's latest failure, valid until its next one. */
 const char* onnxrun_last_error(void);
+onnxrun_error_code onnxrun_last_error_code(void);
 
 /* Options. Wherever a function takes them, NULL means the defaults. */
 
@@ -66,11 +81,21 @@ void onnxrun_options_set_optimize(onnxrun_options* options, bool optimize);
 onnxrun_status onnxrun_options_add_output(onnxrun_options* options, const char* name);
 /* For a model loaded from memory. */
 onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options, const char* path);
+/* The contents of a file of external data. They must last as long as the options are in use. */
+onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
+                                                 const void* bytes, size_t size);
+/* Replaces an initializer by a copy of a tensor of the same type and shape. */
+onnxrun_status onnxrun_options_add_initializer(onnxrun_options* options, const char* name,
+                                               const onnxrun_value* tensor);
+/* Fixes the size of the free axes that have this name. */
+onnxrun_status onnxrun_options_add_dimension(onnxrun_options* options, const char* name,
+                                             int64_t size);
 typedef void (*onnxrun_log_callback)(void* context, onnxrun_log_level level, const char* message);
 onnxrun_status onnxrun_options_set_log(onnxrun_options* options, onnxrun_log_callback callback,
                                        void* context);
 
-/* The most bytes that tensors may take, in loading and in a session. 0 means all the machine's. */
+/* The most bytes that tensors may take, in loading, and for all the callers of a session together.
+ * Beyond it the status is ONNXRUN_OUT_OF_MEMORY. 0 means all the machine's. */
 void onnxrun_options_set_max_memory(onnxrun_options* options, size_t bytes);
 
 /* These bear on creating a session. */
@@ -78,6 +103,8 @@ void onnxrun_options_set_max_memory(onnxrun_options* options, size_t bytes);
 void onnxrun_options_set_timeout(onnxrun_options* options, double seconds);
 /* 0, the default, means as many as the CPUs that this process may use. */
 void onnxrun_options_set_threads(onnxrun_options* options, int threads);
+/* The same, but all the sessions created with these options from now on share the threads. */
+onnxrun_status onnxrun_options_share_threads(onnxrun_options* options, int threads);
 /* Keeps an output in the session and feeds it to an input on the next run. That input starts as
  * its default or as zeros, and the output's entry among the results is of the kind ONNXRUN_NONE. */
 onnxrun_status onnxrun_options_add_state(onnxrun_options* options, const char* output,
@@ -126,10 +153,24 @@ void onnxrun_session_free(onnxrun_session* session);
 onnxrun_status onnxrun_session_run(onnxrun_session* session, onnxrun_value* const* inputs,
                                    size_t input_count, onnxrun_value** outputs,
                                    size_t output_count);
+/* The same with options, which may be NULL. */
+onnxrun_status onnxrun_session_run_with(onnxrun_session* session,
+                                        const onnxrun_run_options* options,
+                                        onnxrun_value* const* inputs, size_t input_count,
+                                        onnxrun_value** outputs, size_t output_count);
 /* While a session is cancelled, its runs fail. Any thread may call this, also during a run. */
 void onnxrun_session_set_cancelled(onnxrun_session* session, bool cancelled);
 /* Forgets the state, so that the next run begins a new stream. */
 onnxrun_status onnxrun_session_reset_state(onnxrun_session* session);
+
+/* Options for a run. Several runs may use the same at once. */
+
+onnxrun_status onnxrun_run_options_create(onnxrun_run_options** options);
+void onnxrun_run_options_free(onnxrun_run_options* options);
+/* Once any is selected, only the selected outputs are computed. The others' entries stay as is. */
+onnxrun_status onnxrun_run_options_select_output(onnxrun_run_options* options, size_t index);
+/* As onnxrun_session_set_cancelled, for the runs that have these options. */
+void onnxrun_run_options_set_cancelled(onnxrun_run_options* options, bool cancelled);
 
 /* Values. */
 
