@@ -5,16 +5,19 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(onnxrun_python NB_SUPPRESS_WARNINGS module.cpp runner.cpp values.cpp)
 target_link_libraries(onnxrun_python PRIVATE onnxrun::extras onnxrun::onnxrun Python::NumPy)
+target_include_directories(onnxrun_python PRIVATE ../common)
 
 # The build tree holds an importable package: the module beside links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/onnxrun)
 set_target_properties(onnxrun_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS onnxrun/*.py onnxrun/*.pyi onnxrun/py.typed)
+set(folder ${CMAKE_CURRENT_SOURCE_DIR}/onnxrun)
+file(GLOB_RECURSE sources RELATIVE ${folder} CONFIGURE_DEPENDS
+  onnxrun/*.py onnxrun/*.pyi onnxrun/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  cmake_path(GET source PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${package}/${parent})
+  file(CREATE_LINK ${folder}/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
 # The wheel holds all the binaries in the package's folder.

@@ -1,5 +1,6 @@
 #include "runner.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "values.hpp"
@@ -16,115 +17,131 @@ nb::dict positions_of(std::span<const ValueInfo> values) {
 size_t position_of(nb::handle name, const nb::dict& positions, const std::string& kind) {
   PyObject* found = PyDict_GetItem(positions.ptr(), name.ptr());
   if (found != nullptr) return PyLong_AsSize_t(found);
-  throw Error("the model has no " + kind + " \"" + text_from_python(name) + "\"; its " + kind +
-              "s are " + text_from_python(positions.keys()));
+  throw Error(ErrorCode::invalid_argument, "the model has no " + kind + " \"" +
+                                               text_from_python(name) + "\"; its " + kind +
+                                               "s are " + text_from_python(positions.keys()));
 }
 
-SessionOptions with_cancel(SessionOptions options, const std::atomic<bool>& flag) {
-  options.cancel = &flag;
+SessionOptions traced(SessionOptions options, Trace* trace) {
+  if (trace != nullptr) options.observer = trace->observer();
   return options;
+}
+
+unsigned long main_thread = 0;
+
+// A handler's exception, KeyboardInterrupt above all, stays set until the run has ended.
+bool signal_handler_raised() {
+  const nb::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals() != 0;
 }
 
 }  // namespace
 
-class Runner::Lease {
- public:
-  Lease(Lane& lane, Terminator* terminator) : lane_(lane), terminator_(terminator) {
-    if (terminator != nullptr) terminator->running.push_back(&lane.cancel);
-    lane.cancel.store(terminator != nullptr && terminator->is_set, std::memory_order_relaxed);
-    lane.busy = true;
-  }
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-  ~Lease() {
-    if (terminator_ != nullptr) std::erase(terminator_->running, &lane_.cancel);
-    for (Value& input : lane_.inputs) input = {};
-    lane_.keep_alive.clear();
-    lane_.busy = false;
-  }
-
- private:
-  Lane& lane_;
-  Terminator* terminator_;
-};
-
-Runner::Lane::Lane(const Model& model, SessionOptions options)
-    : session(model, with_cancel(std::move(options), cancel)),
-      inputs(model.inputs().size()),
-      outputs(model.outputs().size()) {}
-
-Runner::Runner(Model model, const SessionOptions& options)
-    : model_(std::move(model)),
-      options_(options),
-      input_positions_(positions_of(model_.inputs())),
-      output_positions_(positions_of(model_.outputs())) {
-  lanes_.push_back(std::make_unique<Lane>(model_, options_));
+void find_main_thread() {
+  const nb::object thread = nb::module_::import_("threading").attr("main_thread")();
+  main_thread = nb::cast<unsigned long>(thread.attr("ident"));
+  const nb::object on_fork =
+      nb::getattr(nb::module_::import_("os"), "register_at_fork", nb::none());
+  if (on_fork.is_none()) return;
+  on_fork(nb::arg("after_in_child") =
+              nb::cpp_function([] { main_thread = PyThread_get_thread_ident(); }));
 }
 
-Runner::Lane& Runner::idle_lane() {
-  for (const auto& lane : lanes_) {
-    if (!lane->busy) return *lane;
+ObjectRunner::ObjectRunner(const Model& model, SessionOptions options, std::shared_ptr<Trace> trace)
+    : trace_(std::move(trace)),
+      runner_(model, traced(std::move(options), trace_.get())),
+      input_positions_(positions_of(model.inputs())),
+      output_positions_(positions_of(model.outputs())) {}
+
+std::unique_ptr<ObjectRunner::Call> ObjectRunner::idle_call() {
+  if (idle_calls_.empty()) {
+    return std::make_unique<Call>(Call{std::vector<Value>(runner_.model().inputs().size()),
+                                       std::vector<Value>(runner_.model().outputs().size())});
   }
-  if (!options_.state.empty()) throw Error("a session with state takes one caller at a time");
-  // Concurrent callers fill the cores already; more workers would only contend with them.
-  SessionOptions options = options_;
-  options.threads = 1;
-  return *lanes_.emplace_back(std::make_unique<Lane>(model_, options));
+  std::unique_ptr<Call> call = std::move(idle_calls_.back());
+  idle_calls_.pop_back();
+  return call;
 }
 
-void Runner::read_inputs(nb::handle input_feed, Lane& lane) const {
+void ObjectRunner::read_inputs(nb::handle input_feed, Call& call) const {
   const auto feed = nb::isinstance<nb::dict>(input_feed)
                         ? nb::borrow<nb::dict>(input_feed)
                         : nb::borrow<nb::dict>(nb::handle(&PyDict_Type)(input_feed));
+  const std::span<const ValueInfo> inputs = runner_.model().inputs();
   for (const auto& [name, object] : feed) {
     const size_t position = position_of(name, input_positions_, "input");
-    const ValueInfo& input = model_.inputs()[position];
+    const auto refuse = [&](ErrorCode code, const std::string& reason) {
+      throw Error(code, "input \"" + inputs[position].name + "\": " + reason);
+    };
     try {
-      lane.inputs[position] = from_python(object, input.type, lane.keep_alive);
+      call.inputs[position] = from_python(object, inputs[position].type, call.keep_alive);
     } catch (const Error& error) {
-      throw Error("input \"" + input.name + "\": " + error.what());
+      refuse(error.code_or(ErrorCode::invalid_argument), error.what());
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
-      throw Error("input \"" + input.name + "\": " + text_from_python(error.value()));
+      refuse(ErrorCode::invalid_argument, text_from_python(error.value()));
     }
   }
 }
 
-nb::list Runner::collect(nb::handle output_names, Lane& lane) const {
+void ObjectRunner::compute(Call& call, Terminator* terminator) {
+  RunOptions options{.outputs = call.wanted,
+                     .cancel = terminator != nullptr ? &terminator->is_set : nullptr};
+  if (PyThread_get_thread_ident() == main_thread) options.should_stop = signal_handler_raised;
+  const auto start = trace_ ? Trace::Clock::now() : Trace::Clock::time_point();
+  try {
+    const nb::gil_scoped_release release;
+    runner_.run(call.inputs, call.outputs, options);
+  } catch (const Error&) {
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    throw;
+  }
+  if (trace_) trace_->add_session_event("model_run", start);
+}
+
+nb::list ObjectRunner::collect(Call& call) {
   nb::list results;
-  if (output_names.is_none() || nb::len(output_names) == 0) {
-    for (Value& output : lane.outputs) results.append(to_python(output));
+  if (call.wanted.empty()) {
+    for (Value& output : call.outputs) results.append(to_python(output));
     return results;
   }
-  // A name may repeat, and to_python() may take its value.
-  std::vector<nb::object> converted(lane.outputs.size());
-  for (const nb::handle name : output_names) {
-    const size_t position = position_of(name, output_positions_, "output");
-    if (!converted[position]) converted[position] = to_python(lane.outputs[position]);
-    results.append(converted[position]);
+  for (auto position = call.wanted.begin(); position != call.wanted.end(); ++position) {
+    // A name may repeat, and to_python() may have taken its value.
+    Value& output = call.outputs[*position];
+    const auto first =
+        output.has_value() ? position : std::find(call.wanted.begin(), position, *position);
+    results.append(first == position ? to_python(output) : results[first - call.wanted.begin()]);
   }
   return results;
 }
 
-nb::list Runner::run(nb::handle output_names, nb::handle input_feed, Terminator* terminator) {
-  Lane& lane = idle_lane();
-  const Lease lease(lane, terminator);
-  read_inputs(input_feed, lane);
-  {
-    const nb::gil_scoped_release release;
-    lane.session.run(lane.inputs, lane.outputs);
+// A call that fails is dropped, and with it all that it holds.
+nb::list ObjectRunner::run_into(nb::handle output_names, nb::handle input_feed, nb::handle targets,
+                                Terminator* terminator) {
+  std::unique_ptr<Call> call = idle_call();
+  if (!output_names.is_none()) {
+    for (const nb::handle name : output_names) {
+      call->wanted.push_back(position_of(name, output_positions_, "output"));
+    }
   }
-  return collect(output_names, lane);
-}
-
-void Runner::reset_state() { idle_lane().session.reset_state(); }
-
-std::vector<NodeProfile> Runner::profile() {
-  std::vector<NodeProfile> nodes;
-  for (const auto& lane : lanes_) {
-    if (!lane->busy) std::ranges::move(lane->session.profile(), std::back_inserter(nodes));
+  read_inputs(input_feed, *call);
+  std::vector<size_t> directed;
+  if (!targets.is_none()) {
+    for (const auto& [name, array] : nb::cast<nb::dict>(targets)) {
+      directed.push_back(position_of(name, output_positions_, "output"));
+      call->outputs[directed.back()] = writable_view(array);
+      call->keep_alive.push_back(nb::borrow(array));
+    }
   }
-  return nodes;
+
+  compute(*call, terminator);
+  for (const size_t position : directed) call->outputs[position] = {};
+  nb::list results = collect(*call);
+  for (Value& input : call->inputs) input = {};
+  call->wanted.clear();
+  call->keep_alive.clear();
+  idle_calls_.push_back(std::move(call));
+  return results;
 }
 
 }  // namespace onnxrun::python

@@ -6,58 +6,56 @@
 #include <memory>
 #include <vector>
 
-#include "onnxrun/session.hpp"
+#include "onnxrun/runner.hpp"
+#include "trace.hpp"
 
 namespace onnxrun::python {
 
 namespace nb = nanobind;
 
-/// Stops the runs that it is passed to. The GIL guards it.
+/// Stops the runs that it is passed to.
 struct Terminator {
-  void set(bool value) {
-    is_set = value;
-    for (std::atomic<bool>* flag : running) *flag = value;
-  }
-
-  bool is_set = false;
-  /// The cancellation flags of the runs in progress.
-  std::vector<std::atomic<bool>*> running;
+  std::atomic<bool> is_set = false;
 };
 
-/// Runs a model for any number of Python threads. A Session takes one caller at a time, so each
-/// call borrows an idle one, or makes another. The GIL guards this object.
-class Runner {
- public:
-  Runner(Model model, const SessionOptions& options);
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
+/// Notes which thread Python runs signal handlers on, now and after every fork.
+void find_main_thread();
 
-  nb::list run(nb::handle output_names, nb::handle input_feed, Terminator* terminator);
-  void reset_state();
-  std::vector<NodeProfile> profile();
+/// A Runner that takes and gives Python objects. The GIL guards it, and is released during a run.
+class ObjectRunner {
+ public:
+  /// `trace` may be null.
+  ObjectRunner(const Model& model, SessionOptions options, std::shared_ptr<Trace> trace);
+
+  nb::list run(nb::handle output_names, nb::handle input_feed, Terminator* terminator) {
+    return run_into(output_names, input_feed, nb::none(), terminator);
+  }
+  /// `targets` is None, or maps some output names to the arrays that must receive them. The entries
+  /// of these among the results are None.
+  nb::list run_into(nb::handle output_names, nb::handle input_feed, nb::handle targets,
+                    Terminator* terminator);
+  void reset_state() { runner_.reset_state(); }
+  std::vector<NodeProfile> profile() { return runner_.profile(); }
 
  private:
-  struct Lane {
-    Lane(const Model& model, SessionOptions options);
-
-    std::atomic<bool> cancel = false;
-    Session session;
-    bool busy = false;
+  /// The lists of one call, kept for the next so that a steady run need not allocate them.
+  struct Call {
     std::vector<Value> inputs;
     std::vector<Value> outputs;
+    std::vector<size_t> wanted;
     std::vector<nb::object> keep_alive;
   };
-  class Lease;
 
-  Lane& idle_lane();
-  void read_inputs(nb::handle input_feed, Lane& lane) const;
-  nb::list collect(nb::handle output_names, Lane& lane) const;
+  std::unique_ptr<Call> idle_call();
+  void read_inputs(nb::handle input_feed, Call& call) const;
+  void compute(Call& call, Terminator* terminator);
+  static nb::list collect(Call& call);
 
-  Model model_;
-  SessionOptions options_;
+  std::shared_ptr<Trace> trace_;
+  Runner runner_;
   nb::dict input_positions_;
   nb::dict output_positions_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<std::unique_ptr<Call>> idle_calls_;
 };
 
 }  // namespace onnxrun::python

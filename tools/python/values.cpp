@@ -79,8 +79,15 @@ DType element_type(PyArrayObject* array, DType likely) {
   const nb::object name = nb::handle(reinterpret_cast<PyObject*>(type)).attr("name");
   const std::string text = text_from_python(name);
   const auto* found = std::ranges::find(kNumpyNames, text);
-  if (found == kNumpyNames.end()) throw Error("ONNX has no type for NumPy's " + text);
+  if (found == kNumpyNames.end())
+    throw Error(ErrorCode::invalid_argument, "ONNX has no type for NumPy's " + text);
   return static_cast<DType>(found - kNumpyNames.begin());
+}
+
+Shape shape_of(PyArrayObject* array) {
+  Shape shape;
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) shape.push_back(PyArray_DIM(array, axis));
+  return shape;
 }
 
 nb::object contiguous_array(nb::handle object, DType dtype) {
@@ -109,10 +116,7 @@ Tensor tensor_from_python(nb::handle object, DType declared, std::vector<nb::obj
       !PyArray_ISCARRAY_RO(as_array(array))) {
     array = contiguous_array(array, dtype);
   }
-  Shape shape;
-  for (int axis = 0; axis < PyArray_NDIM(as_array(array)); ++axis) {
-    shape.push_back(PyArray_DIM(as_array(array), axis));
-  }
+  const Shape shape = shape_of(as_array(array));
   void* data = PyArray_DATA(as_array(array));
   if (dtype != DType::string) {
     keep_alive.push_back(std::move(array));
@@ -194,6 +198,10 @@ Value from_python(nb::handle object, const ValueType& type, std::vector<nb::obje
   using Kind = ValueType::Kind;
   static const ValueType kUnknown;
   if (object.is_none()) return {};
+  if (!PyArray_Check(object.ptr()) && nb::hasattr(object, "_onnxrun_value")) {
+    return from_python(keep_alive.emplace_back(object.attr("_onnxrun_value")).ptr(), type,
+                       keep_alive);
+  }
   const ValueType& element = type.element.empty() ? kUnknown : type.element.front();
   if (type.kind == Kind::optional) return from_python(object, element, keep_alive);
   if (nb::isinstance<nb::dict>(object)) {
@@ -212,6 +220,30 @@ Value from_python(nb::handle object, const ValueType& type, std::vector<nb::obje
   return tensor_from_python(object, type.dtype, keep_alive);
 }
 
+Tensor writable_view(nb::handle array) {
+  const DType dtype = dtype_of(array);
+  if (dtype == DType::string || !PyArray_ISCARRAY(as_array(array))) {
+    throw Error(ErrorCode::invalid_argument,
+                "the buffer for an output must hold numbers, and be writable and contiguous");
+  }
+  return Tensor::view(dtype, shape_of(as_array(array)), PyArray_DATA(as_array(array)));
+}
+
+nb::object array_over(Tensor view, nb::handle owner) {
+  nb::object array = new_array(view, view.bytes());
+  if (PyArray_SetBaseObject(as_array(array), owner.inc_ref().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+nb::object numpy_dtype(DType dtype) {
+  return nb::borrow(reinterpret_cast<PyObject*>(numpy_type(dtype)));
+}
+
+DType dtype_of(nb::handle array) {
+  if (!PyArray_Check(array.ptr())) throw Error(ErrorCode::invalid_argument, "it is not a tensor");
+  return element_type(as_array(array), DType::float32);
+}
+
 nb::object to_python(Value& value) {
   if (!value.has_value()) return nb::none();
   if (value.kind() == Value::Kind::map) return map_to_python(value);
@@ -227,9 +259,7 @@ nb::object to_python(Value& value) {
   auto* tensor = new Tensor(value.tensor().to_owned());
   nb::capsule owner(tensor, [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   value = {};
-  nb::object array = new_array(*tensor, tensor->bytes());
-  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
-  return array;
+  return array_over(*tensor, owner);
 }
 
 }  // namespace onnxrun::python

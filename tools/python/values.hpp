@@ -23,6 +23,14 @@ std::string text_from_python(nb::handle object);
 /// `object` and from what is appended to `keep_alive`. Python lists take the declared type.
 Value from_python(nb::handle object, const ValueType& type, std::vector<nb::object>& keep_alive);
 
+/// An array's own memory, for a run to write into. Throws if it is read-only or not contiguous.
+Tensor writable_view(nb::handle array);
+
+/// An array over the memory of a view, which `owner` keeps alive.
+nb::object array_over(Tensor view, nb::handle owner);
+nb::object numpy_dtype(DType dtype);
+DType dtype_of(nb::handle array);
+
 /// Takes the memory of a large tensor or a sequence, and leaves `value` empty. Anything else is
 /// copied, so that the next run may write into it again.
 nb::object to_python(Value& value);

@@ -6,6 +6,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -203,15 +204,23 @@ def test_run_async(path):
     assert "no output" in done.get()[2]
 
 
-def test_profiling(tmp_path):
-    case = node("Neg", X)
-    options = onnxrun.SessionOptions(enable_profiling=True, profile_file_prefix=f"{tmp_path}/p")
-    loaded = onnxrun.InferenceSession(case.model.SerializeToString(), options)
+def test_profiling(ort, tmp_path):
+    case, options = node("Neg", X), ort.SessionOptions()
+    case.model.graph.node[0].name = 'a "nœud"\\\n' if ort is onnxrun else "a"
+    options.enable_profiling, options.profile_file_prefix = True, f"{tmp_path}/p"
+    loaded = ort.InferenceSession(case.model.SerializeToString(), options)
     for _ in range(3):
         loaded.run(None, case.feeds)
     with open(loaded.end_profiling()) as trace:
-        (event,) = json.load(trace)
-    assert (event["args"]["op_name"], event["args"]["calls"]) == ("Neg", 3)
+        events = json.load(trace)
+    nodes = [(e["name"], e["args"]["op_name"]) for e in events if e["cat"] == "Node"]
+    assert nodes == [(f"{case.model.graph.node[0].name}_kernel_time", "Neg")] * 3
+    assert [event["name"] for event in events].count("model_run") == 3
+    assert abs(loaded.get_profiling_start_time_ns() / 1e9 - time.time()) < 3600
+    assert loaded.end_profiling() == ""
+
+    ort.InferenceSession(case.model.SerializeToString(), options).run(None, case.feeds)
+    assert len(list(tmp_path.glob("p*.json"))) == 2, "a session writes its profile as it ends"
 
 
 def test_logging_is_silent_unless_asked(path, capfd):

@@ -1,8 +1,33 @@
 """A tiny ONNX runtime with ONNX Runtime's interface: `import onnxrun as ort`."""
 
-from . import _core
-from ._binding import IOBinding, OrtValue
-from ._core import Error, NodeProfile, simd_target, simd_targets, supported_operators
+import importlib
+import sys
+from typing import Any
+
+from . import _core, _process
+from ._binding import IOBinding, SessionIOBinding
+from ._core import NodeProfile, simd_target, simd_targets, supported_operators
+from ._devices import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtDeviceVendorId,
+    OrtEpDevice,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_ep_devices,
+)
+from ._errors import Error
 from ._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -10,15 +35,22 @@ from ._options import (
     RunOptions,
     SessionOptions,
 )
-from ._session import (
-    CPU_PROVIDER,
-    InferenceSession,
-    ModelMetadata,
-    NodeArg,
+from ._process import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_build_info,
+    has_collective_ops,
+    preload_dlls,
+    print_debug_info,
+    set_default_logger_callback,
     set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
 )
+from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._value import OrtValue, SparseTensor, copy_tensors
 
-__version__ = _core.version()
 __all__ = [
     "Error",
     "ExecutionMode",
@@ -29,40 +61,57 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "NodeProfile",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
     "OrtValue",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
+    "SparseTensor",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_version_string",
+    "has_collective_ops",
+    "preload_dlls",
+    "print_debug_info",
+    "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
     "simd_target",
     "simd_targets",
     "supported_operators",
 ]
 
 
-def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
-
-
-get_all_providers = get_available_providers
-
-
-def get_device() -> str:
-    return "CPU"
-
-
 def get_version_string() -> str:
-    return __version__
+    """Under the name onnxruntime it is that of the interface, which is what clients test for."""
+    stands_in = sys.modules.get("onnxruntime") is sys.modules[__name__]
+    return _process.ORT_VERSION if stands_in else _core.version()
 
 
-def set_default_logger_verbosity(verbosity: int) -> None:
-    """There is one level of debug messages."""
-
-
-def disable_telemetry_events() -> None:
-    """There is no telemetry."""
+def __getattr__(name: str) -> Any:
+    if name in ("__version__", "version"):
+        return get_version_string()
+    if name == "capi":
+        return importlib.import_module(f"{__name__}.capi")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

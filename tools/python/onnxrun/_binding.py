@@ -1,91 +1,94 @@
-"""ONNX Runtime's OrtValue and IOBinding, over NumPy arrays: there is no other device."""
+"""ONNX Runtime's IOBinding. A run reads and writes the memory that is bound, without a copy."""
 
+import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._core import Error
+from . import _core, _errors
+from ._devices import require_cpu
+from ._options import RunOptions
+from ._value import OrtValue, OrtValueVector, element_type_of
+
+if TYPE_CHECKING:
+    from ._session import InferenceSession
 
 
-def _require_cpu(device_type: str) -> None:
-    if device_type != "cpu":
-        raise Error(f'there is no device "{device_type}", only "cpu"')
-
-
-class OrtValue:
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    @classmethod
-    def ortvalue_from_numpy(
-        cls, array: NDArray[Any], device_type: str = "cpu", device_id: int = 0
-    ) -> "OrtValue":
-        _require_cpu(device_type)
-        return cls(array)
-
-    @classmethod
-    def ortvalue_from_shape_and_type(
-        cls,
-        shape: Sequence[int],
-        element_type: DTypeLike,
-        device_type: str = "cpu",
-        device_id: int = 0,
-    ) -> "OrtValue":
-        return cls.ortvalue_from_numpy(np.zeros(shape, element_type), device_type)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._value, dtype) if copy else np.asarray(self._value, dtype)
-
-    def numpy(self) -> Any:
-        return self._value
-
-    def shape(self) -> list[int]:
-        return list(self._value.shape)
-
-    def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray)
-
-    def device_name(self) -> str:
-        return "cpu"
-
-    def update_inplace(self, array: NDArray[Any]) -> None:
-        if (array.dtype, array.shape) != (self._value.dtype, self._value.shape):
-            given, held = (f"{x.dtype}{list(x.shape)}" for x in (array, self._value))
-            raise Error(f"{given} does not fit an OrtValue of {held}")
-        self._value[...] = array
+def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> NDArray[Any]:
+    code = element_type_of(element_type)
+    if _core.element_bits(code) < 8:
+        raise _errors.NotImplemented(f"packed {_core.type_name(code)} cannot be bound by address")
+    return _core.array_at(address, code, [int(size) for size in shape])
 
 
 class IOBinding:
-    def __init__(self) -> None:
+    def __init__(self, session: "InferenceSession") -> None:
+        self._session = session
         self._inputs: dict[str, Any] = {}
-        self._targets: dict[str, OrtValue | None] = {}
-        self._results: list[OrtValue] = []
+        #: What each output was bound to, or else its last result.
+        self._outputs: dict[str, OrtValue] = {}
+        #: The arrays that outputs must be written into.
+        self._targets: dict[str, NDArray[Any]] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+        if name not in self._session._input_names:
+            raise _errors.InvalidArgument(f'the model has no input "{name}"')
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue.numpy()
+        self.bind_cpu_input(name, ortvalue.numpy())
 
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
-        _require_cpu(device_type)
-        self._targets[name] = None
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: int | DTypeLike,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        """The memory at `buffer_ptr` is the caller's to keep alive."""
+        require_cpu(device_type)
+        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: int | DTypeLike | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without `buffer_ptr`, each run makes a new value."""
+        require_cpu(device_type)
+        if buffer_ptr is None:
+            return self.bind_ortvalue_output(name, OrtValue(None))
+        if element_type is None or shape is None:
+            raise _errors.InvalidArgument(f'the buffer for "{name}" needs a type and a shape')
+        self.bind_ortvalue_output(name, OrtValue(_array_at(buffer_ptr, element_type, shape)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._targets[name] = ortvalue
+        self._outputs[name] = ortvalue
+        self._targets.pop(name, None)
+        if ortvalue.is_tensor():
+            self._targets[name] = ortvalue.numpy()
 
     def get_outputs(self) -> list[OrtValue]:
-        return self._results
+        return list(self._outputs.values())
+
+    def get_outputs_as_ortvaluevector(self) -> OrtValueVector:
+        return OrtValueVector(self._outputs.values())
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [result.numpy().copy() for result in self._results]
+        return [copy.deepcopy(value.numpy()) for value in self._outputs.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
+        self._outputs.clear()
         self._targets.clear()
 
     def synchronize_inputs(self) -> None:
@@ -94,9 +97,19 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """There is nothing to wait for."""
 
-    def _store(self, values: Sequence[Any]) -> None:
-        self._results = []
-        for target, value in zip(self._targets.values(), values, strict=True):
-            if target is not None:
-                target.update_inplace(value)
-            self._results.append(target or OrtValue(value))
+    @property
+    def _iobinding(self) -> "IOBinding":
+        """Where ONNX Runtime has its SessionIOBinding."""
+        return self
+
+    def _run(self, session: "InferenceSession", run_options: RunOptions | None) -> None:
+        if not self._outputs:
+            raise _errors.InvalidArgument("no output is bound")
+        names = list(self._outputs)
+        results = session._run_into(names, self._inputs, self._targets, run_options)
+        for name, result in zip(names, results, strict=True):
+            if name not in self._targets:
+                self._outputs[name] = OrtValue(result)
+
+
+SessionIOBinding = IOBinding

@@ -1,30 +1,28 @@
-import copy
-import json
+import copyreg
 import os
 import threading
-import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from . import _core
-from ._binding import IOBinding, OrtValue
-from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
-
-CPU_PROVIDER = "CPUExecutionProvider"
-_EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
-
-Providers = Sequence[str | tuple[str, dict[Any, Any]]]
-
-_default_severity = 3
-
-
-def set_default_logger_severity(severity: int) -> None:
-    """For the sessions made from now on; see SessionOptions.log_severity_level."""
-    global _default_severity
-    _default_severity = severity
+from ._binding import IOBinding
+from ._devices import (
+    CPU_PROVIDER,
+    OrtDevice,
+    OrtEpDevice,
+    OrtMemoryInfo,
+    Providers,
+    warn_of_other_providers,
+)
+from ._errors import ModelLoadCanceled
+from ._files import ProfileFile, save_model
+from ._options import RunOptions, SessionOptions
+from ._value import OrtValue, OrtValueVector
 
 
 @dataclass(frozen=True)
@@ -60,32 +58,41 @@ class InferenceSession(_core.Runner):
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
-        **ignored: Any,
+        **kwargs: Any,
     ) -> None:
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        given = sess_options or SessionOptions()
+        self._sess_options = options = given._copy()
         self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
-        self._options = options = copy.deepcopy(sess_options or SessionOptions())
-        self.set_providers(providers)
-        severity = options.log_severity_level
-        self._model = _core.Model.load(
-            source,
-            options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            options.outputs,
-            options._entries.get(_EXTERNAL_DATA_KEY, ""),
-            _default_severity if severity < 0 else severity,
-            options.max_memory,
-        )
-        running = _core.RunnerOptions()
-        running.threads = max(options.intra_op_num_threads, 0)
-        running.profile = options.enable_profiling
-        running.max_memory = options.max_memory
-        running.timeout = float(options.timeout)
-        for output, fed in options.state.items():
-            running.add_state(output, fed)
-        super().__init__(self._model, running)
+        # ONNX Runtime has these private names too, and its clients read them.
+        self._model_path = None if isinstance(source, bytes) else source
+        self._model_bytes = source if isinstance(source, bytes) else None
+        self._providers = [CPU_PROVIDER]
+        self._provider_options: dict[str, dict[str, str]] = {CPU_PROVIDER: {}}
+        self._fallback_providers = [CPU_PROVIDER]
+        self._enable_fallback = True
+        warn_of_other_providers(providers)
 
+        if not given._load_cancelled:
+            self._model = _core.Model.load(source, options._for_loading())
+        if given._load_cancelled:
+            raise ModelLoadCanceled("loading the model was cancelled")
+        self._profile = ProfileFile(options.profile_file_prefix) if given.enable_profiling else None
+        trace = self._profile.trace if self._profile else None
+        super().__init__(self._model, options._for_running(), trace)
+        save_model(source, options)
+
+    # A subclass may have a state of its own.
     def __reduce__(self) -> tuple[Any, ...]:
-        return InferenceSession, (self._source, self._options)
+        return vars(copyreg)["__newobj__"], (type(self),), self.__getstate__()
+
+    def __getstate__(self) -> Any:
+        options = self._sess_options._copy()
+        options.optimized_model_filepath = ""
+        return self._source, options
+
+    def __setstate__(self, state: Any) -> None:
+        InferenceSession.__init__(self, *state)
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg(*entry[:3]) for entry in self._model.inputs() if not entry[3]]
@@ -100,29 +107,58 @@ class InferenceSession(_core.Runner):
         return ModelMetadata(**self._model.metadata())
 
     def get_session_options(self) -> SessionOptions:
-        return copy.deepcopy(self._options)
+        return self._sess_options._copy()
+
+    _inputs_meta = property(get_inputs)
+    _outputs_meta = property(get_outputs)
+    _overridable_initializers = property(get_overridable_initializers)
+    _model_meta = property(get_modelmeta)
+    _sess = property(lambda self: self)
+
+    @cached_property
+    def _input_names(self) -> frozenset[str]:
+        return frozenset(entry[0] for entry in self._model.inputs())
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        return self._providers
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        return self._provider_options
 
     def set_providers(
         self,
         providers: Providers | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
     ) -> None:
-        for provider in providers or []:
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != CPU_PROVIDER:
-                warnings.warn(f"{name} is not available; running on the CPU", stacklevel=2)
+        warn_of_other_providers(providers)
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo() for _ in self.get_inputs()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo() for _ in self.get_outputs()]
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        return [OrtEpDevice() for _ in self.get_inputs()]
 
     def disable_fallback(self) -> None:
         """There is no other provider to fall back to."""
 
     def enable_fallback(self) -> None:
         """There is no other provider to fall back to."""
+
+    def set_ep_dynamic_options(self, options: dict[str, str]) -> None:
+        """The CPU has none."""
+
+    def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
+        """Only GPUs capture graphs."""
+
+    def get_tuning_results(self) -> list[dict[str, Any]]:
+        """Only GPUs are tuned."""
+        return []
+
+    def set_tuning_results(self, results: Any, *, error_on_invalid: bool = False) -> None:
+        """Only GPUs are tuned."""
 
     def run_async(
         self,
@@ -149,29 +185,54 @@ class InferenceSession(_core.Runner):
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        feed = {name: value.numpy() for name, value in input_dict_ort_values.items()}
-        return [OrtValue(value) for value in self.run(output_names, feed, run_options)]
+        results = self.run(output_names, input_dict_ort_values, run_options)
+        return [OrtValue(result) for result in results]
+
+    def run_with_ortvaluevector(
+        self,
+        run_options: RunOptions | None,
+        feed_names: Sequence[str],
+        feeds: Sequence[OrtValue],
+        fetch_names: Sequence[str],
+        fetches: OrtValueVector,
+        fetch_devices: Sequence[OrtDevice],
+    ) -> None:
+        """A tensor that is in `fetches` already is overwritten in place."""
+        binding = IOBinding(self)
+        for name, value in zip(feed_names, feeds, strict=True):
+            binding.bind_ortvalue_input(name, value)
+        for index, name in enumerate(fetch_names):
+            binding.bind_ortvalue_output(name, fetches[index] if fetches else OrtValue(None))
+        self.run_with_iobinding(binding, run_options)
+        fetches[:] = binding.get_outputs()
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: int | DTypeLike,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type)
 
     def io_binding(self) -> IOBinding:
-        return IOBinding()
+        return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        if not iobinding._targets:
-            raise _core.Error("no output is bound")
-        iobinding._store(self.run(list(iobinding._targets), iobinding._inputs, run_options))
+        iobinding._run(self, run_options)
+
+    def profile(self) -> list[_core.NodeProfile]:
+        """Each node's totals since the last call. A file is then written only on request."""
+        if self._profile:
+            self._profile.only_on_request()
+        return super().profile()
 
     def end_profiling(self) -> str:
-        """Writes each node's total time as a trace for Perfetto, and returns the file's name."""
-        if not self._options.enable_profiling:
-            return ""
-        events, start = [], 0.0
-        for node in self.profile():
-            details = {"op_name": node.op, "shapes": node.shapes, "calls": node.calls}
-            timing = {"ph": "X", "pid": 0, "tid": 0, "ts": start, "dur": node.seconds * 1e6}
-            events.append({"cat": "Node", "name": node.name or node.op, **timing, "args": details})
-            start += node.seconds * 1e6
-        path = Path(f"{self._options.profile_file_prefix}_{time.time_ns()}.json")
-        path.write_text(json.dumps(events))
-        return str(path)
+        """Writes each call of each node as a trace for Perfetto, and returns the file's name."""
+        return self._profile.write() if self._profile else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profile.trace.start_time_ns() if self._profile else 0

@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from . import Error, InferenceSession, SessionOptions
+from onnxrun import Error, InferenceSession, SessionOptions
 
 
 class PreparedModel(base.BackendRep):

@@ -1,0 +1,5 @@
+"""Stands where ONNX Runtime has its converters: any name imports, and using one is an error."""
+
+from onnxrun._absent import absent_package
+
+__getattr__ = absent_package(__name__)
