@@ -1,6 +1,7 @@
 // The register tile of a matrix product, and the loops that feed it.
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "runtime/base/interruption.hpp"
 
 #include <algorithm>
 #include <array>
@@ -373,7 +374,10 @@ void multiply(const Product& product) {
   if (results <= kOneBlock)
     return multiply_block(product, {0, product.rows, 0, product.b.columns}, 0);
   const Blocks blocks(product, 1);
-  for (size_t index = 0; index < blocks.count(); ++index) multiply_block(product, blocks[index], 0);
+  for (size_t index = 0; index < blocks.count(); ++index) {
+    if (index > 0) check_interruption();
+    multiply_block(product, blocks[index], 0);
+  }
 }
 
 void multiply(const Product& product, ThreadPool& pool) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "runtime/base/interruption.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/quantized/integer_gemm.cpp"
@@ -377,7 +378,10 @@ void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratc
   };
   for (size_t thread = 0; thread < threads; ++thread) last_copied(thread) = down;
   if (threads > 1) return pool.for_each(down * across, task);
-  for (size_t index = 0; index < down * across; ++index) task(index, 0);
+  for (size_t index = 0; index < down * across; ++index) {
+    if (index > 0) check_interruption();
+    task(index, 0);
+  }
 }
 
 void convolve(const IntegerDepthwise& filter, const uint8_t* const* sources, size_t pixels,
