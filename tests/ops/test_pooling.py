@@ -97,6 +97,18 @@ def test_max_pool_indices(rng, dtype):
         check(node("MaxPool", x, outputs=2, storage_order=order, **attributes), oracles=[ort])
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [("MaxPool", "float32"), ("MaxPool", "uint8"), ("MaxPool", "int8"), ("AveragePool", "float32")],
+)
+def test_long_lines_are_pooled_in_stretches(rng, op, dtype):
+    x = draw(rng, dtype, [2, 3, 5, 2500])
+    steps = itertools.product((1, 2, 3, 20), (1, 2))
+    window = {"kernel_shape": [2, 5], "pads": [1, 2, 0, 3]}
+    cases = [node(op, x, strides=[1, s], dilations=[1, d], **window) for s, d in steps]
+    check_on_each_simd_target(cases, oracles=[ort])
+
+
 def test_same_padding_uses_the_dilated_extent_and_counts():
     x = np.arange(1, 6, dtype=np.float32).reshape(1, 1, 5)
     dilated = node("MaxPool", -x, kernel_shape=[2], dilations=[3], auto_pad="SAME_UPPER")

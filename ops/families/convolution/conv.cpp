@@ -9,6 +9,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/linear/fused.hpp"
 #include "ops/kernels/conv/lines.hpp"
+#include "runtime/base/interruption.hpp"
 
 namespace onnxrun {
 namespace {
@@ -19,7 +20,9 @@ void add_filtered(const Window& window, bool transposed, const double* x, const 
   const size_t inner = window.rank() - 1;
   const int64_t width = window.output[inner];
   const int64_t line_count = window.output.elements(0, inner);
+  InterruptionMeter meter;
   for (int64_t line = 0; line < line_count; ++line) {
+    meter.spend(width * window.kernel.elements());
     for (const SourceLine& source : std::span(lines, source_lines(window, line, lines))) {
       const double* weights = filter + source.tap * window.kernel[inner];
       for (int64_t position = 0; position < width; ++position) {

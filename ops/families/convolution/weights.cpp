@@ -7,7 +7,6 @@
 #include "ops/common/axes.hpp"
 #include "ops/common/window.hpp"
 #include "ops/kernels/conv/filters.hpp"
-#include "ops/kernels/conv/transposed.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace onnxrun {
@@ -24,12 +23,19 @@ ConvWeights::ConvWeights(const Attributes& attributes, const Shape& shape, bool 
     phases = settings_.strides.elements();
     for (size_t axis = 0; axis < settings_.rank(); ++axis) {
       const int64_t stride = settings_.strides[axis];
-      by_col2im |=
-          stride > 1 && (computed_kernel_[axis] % stride != 0 || settings_.dilations[axis] > 1);
+      if (stride > 1 && (computed_kernel_[axis] % stride != 0 || settings_.dilations[axis] > 1))
+        spreading = Spreading::col2im;
       computed_kernel_[axis] /= stride;
     }
-    if (by_col2im) computed_kernel_ = Shape::filled(settings_.rank(), 1);
-    sets_ = by_col2im ? settings_.kernel.elements() : phases;
+    sets_ = phases;
+    if (phases > 1 && groups > 1 && shape[0] == groups && shape[1] == 1) {
+      spreading = Spreading::depthwise;
+      computed_kernel_ = settings_.kernel;
+      sets_ = 1;
+    } else if (spreading == Spreading::col2im) {
+      computed_kernel_ = Shape::filled(settings_.rank(), 1);
+      sets_ = settings_.kernel.elements();
+    }
   }
   filters = {.groups = static_cast<size_t>(groups),
              .inputs = static_cast<size_t>(transposed ? shape[0] / groups : shape[1]),
@@ -63,7 +69,7 @@ Window ConvWeights::computed_window(const Window& window) const {
   computed.kernel = computed_kernel_;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t stride = std::exchange(computed.strides[axis], 1);
-    if (by_col2im) {
+    if (spreading != Spreading::phases) {
       computed.pads_begin[axis] = 0;
       continue;
     }
@@ -88,9 +94,9 @@ void ConvWeights::rearrange(const std::byte* source, const float* scales, float*
   Shape index = Shape::filled(settings_.rank(), 0);
   for (size_t source_tap = 0; source_tap < source_taps;
        ++source_tap, advance(index, settings_.kernel)) {
-    size_t set = by_col2im ? source_tap : 0;
-    size_t tap = 0;
-    for (size_t axis = 0; !by_col2im && axis < index.size(); ++axis) {
+    size_t set = spreading == Spreading::col2im ? source_tap : 0;
+    size_t tap = spreading == Spreading::depthwise ? source_tap : 0;
+    for (size_t axis = 0; spreading == Spreading::phases && axis < index.size(); ++axis) {
       const int64_t stride = settings_.strides[axis];
       set = set * stride + index[axis] % stride;
       tap = (tap + 1) * computed_kernel_[axis] - 1 - index[axis] / stride;

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "ops/kernels/conv/plan.hpp"
+#include "ops/kernels/conv/transposed.hpp"
 #include "runtime/graph/attributes.hpp"
 
 namespace onnxrun {
@@ -31,8 +31,7 @@ class ConvWeights {
   int64_t results;
   /// The positions of a result within its strides.
   size_t phases = 1;
-  /// Set unless every phase has as many taps as the others, all adjacent.
-  bool by_col2im = false;
+  Spreading spreading = Spreading::phases;
   /// Those of the Conv that is computed. A group's outputs are [sets, channels].
   Filters filters;
 

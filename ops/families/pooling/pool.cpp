@@ -11,6 +11,7 @@
 #include "ops/families/pooling/fused.hpp"
 #include "ops/families/pooling/norm_order.hpp"
 #include "ops/kernels/conv/lines.hpp"
+#include "ops/kernels/conv/narrow_stencil.hpp"
 #include "ops/kernels/conv/stencil.hpp"
 
 namespace onnxrun {
@@ -31,7 +32,10 @@ struct PlainPool {
     const double outer_taps = counted_outer_taps(window, line, kind == Kind::padded_mean);
     for (int64_t position = 0; position < window.output[inner]; ++position) {
       const Interval taps = window.taps_inside(inner, position);
-      double result = kind == Kind::maximum ? -std::numeric_limits<double>::infinity() : 0;
+      using Limits = std::numeric_limits<T>;
+      double result = kind != Kind::maximum  ? 0
+                      : Limits::has_infinity ? -Limits::infinity()
+                                             : Limits::lowest();
       int64_t best = -1;
       for (const SourceLine& source : sources) {
         for (int64_t tap = taps.first; tap < taps.last; ++tap) {
@@ -81,8 +85,8 @@ struct PlainPool {
       SourceLine* list = lists + thread * most;
       for (size_t line = first; line < last; ++line) {
         const std::span sources(list, source_lines(window, line, list));
-        dispatch<float, double>(run.dtype(0),
-                                [&]<class T>(T) { pool_line<T>(run, line, sources); });
+        dispatch<float, double, int8_t, uint8_t>(
+            run.dtype(0), [&]<class T>(T) { pool_line<T>(run, line, sources); });
       }
     });
   }
@@ -93,21 +97,53 @@ struct PlainPool {
   bool column_major = false;
 };
 
-Kernel pool_plainly(Prepare& op, const PlainPool& pool) {
+Shape planar_shape(const Prepare& op, const Window& window) {
   Shape shape = op.shape(0).slice(0, 2);
-  shape.append(pool.window.output);
+  shape.append(window.output);
+  return shape;
+}
+
+Kernel pool_plainly(Prepare& op, const PlainPool& pool) {
+  const Shape shape = planar_shape(op, pool.window);
   op.output(0, op.dtype(0), shape);
   op.output(1, DType::int64, shape);
   return pool;
+}
+
+Kernel pool_by_stencil(Prepare& op, const Stencil& stencil, const Shape& result) {
+  op.output(0, stencil.dtype, result);
+  return [stencil, bytes = stencil.scratch_bytes(op.threads())](Run& run) {
+    stencil.run({.x = run.in<float>(0), .y = run.out<float>(0), .y_stride = stencil.channels},
+                run.scratch(bytes), run.pool());
+  };
+}
+
+// Long lines fill vectors as they lie, each plane being an image of one channel. Otherwise the
+// channels do, at the price of two Transposes.
+Kernel pool_planes(Prepare& op, Stencil::Kind kind, const Window& window, std::string_view nhwc) {
+  // A line's fixed cost is about that of transposing this many elements.
+  constexpr int64_t kLeastWidth = 96;
+  const DType dtype = op.dtype(0);
+  const Stencil planes(kind, op.shape(0).elements(0, 2), 1, squeezed(window), dtype);
+  const bool is_bytes = size_of(dtype) == 1;
+  const bool is_wide = dtype == DType::float32 && planes.window.input.back() >= kLeastWidth;
+  if (is_narrow(planes) && (is_bytes || is_wide))
+    return pool_by_stencil(op, planes, planar_shape(op, window));
+  if (is_bytes) return pool_plainly(op, {PlainPool::Kind::maximum, window});
+  return run_channels_last(op, nhwc, op.attributes());
+}
+
+Stencil::Kind kind_of_mean(const Prepare& op) {
+  return counts_pads(op) ? Stencil::Kind::padded_mean : Stencil::Kind::mean;
 }
 
 Kernel max_pool(Prepare& op) {
   const Window window = pooling_window(op.attributes(), op.shape(0).slice(2));
   const DType dtype = op.dtype(0);
   if (dtype != DType::float64 && !op.has_output(1)) {
-    return run_channels_last(op, kFusedMaxPool, op.attributes());
+    return pool_planes(op, Stencil::Kind::maximum, window, kFusedMaxPool);
   }
-  if (size_of(dtype) < sizeof(float)) return computed_in(op, DType::float32);
+  if (size_of(dtype) == 2) return computed_in(op, DType::float32);
   return pool_plainly(op, {.kind = PlainPool::Kind::maximum,
                            .window = window,
                            .column_major = op.attributes().integer_or("storage_order", 0) != 0});
@@ -116,7 +152,7 @@ Kernel max_pool(Prepare& op) {
 Kernel average_pool(Prepare& op) {
   const Window window = pooling_window(op.attributes(), op.shape(0).slice(2));
   if (op.dtype(0) != DType::float64)
-    return run_channels_last(op, kFusedAveragePool, op.attributes());
+    return pool_planes(op, kind_of_mean(op), window, kFusedAveragePool);
   return pool_plainly(
       op, {counts_pads(op) ? PlainPool::Kind::padded_mean : PlainPool::Kind::mean, window});
 }
@@ -129,18 +165,12 @@ Kernel lp_pool(Prepare& op) {
 Kernel pool_channels_last(Prepare& op, Stencil::Kind kind) {
   const Shape& x = op.shape(0);
   const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
-  op.output(0, DType::float32, image_shape(x[0], window.output, x.back()));
-  const Stencil stencil(kind, x[0], x.back(), squeezed(window));
-  return [stencil, bytes = stencil.scratch_bytes(op.threads())](Run& run) {
-    stencil.run({.x = run.in<float>(0), .y = run.out<float>(0), .y_stride = stencil.channels},
-                run.scratch(bytes), run.pool());
-  };
+  return pool_by_stencil(op, Stencil(kind, x[0], x.back(), squeezed(window)),
+                         image_shape(x[0], window.output, x.back()));
 }
 
 Kernel fused_max_pool(Prepare& op) { return pool_channels_last(op, Stencil::Kind::maximum); }
-Kernel fused_average_pool(Prepare& op) {
-  return pool_channels_last(op, counts_pads(op) ? Stencil::Kind::padded_mean : Stencil::Kind::mean);
-}
+Kernel fused_average_pool(Prepare& op) { return pool_channels_last(op, kind_of_mean(op)); }
 
 constexpr OpRow kRows[] = {
     {"MaxPool", {1, 8, 10, 11, 12, 22}, max_pool, Purity::pure, "Transpose onnxrun:MaxPool"},

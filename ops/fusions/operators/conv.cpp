@@ -23,7 +23,7 @@ std::optional<StridedConvTranspose> plan_strides(const ConvWeights& weights, siz
                                                  const Window& window) {
   if (weights.phases == 1) return std::nullopt;
   return StridedConvTranspose(weights.filters, batch, window, weights.computed_window(window),
-                              weights.by_col2im);
+                              weights.spreading);
 }
 
 class FusedConv {

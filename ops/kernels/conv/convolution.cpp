@@ -49,8 +49,8 @@ int64_t Convolution::weights_format() const {
 }
 
 bool Convolution::needs_finite_filters(Padding padding) const {
-  // The stencil skips padding, and the pipeline stages zeros for it.
-  return padding == Padding::zeros ? depthwise_.has_value() : pipeline_.has_value();
+  // A stencil skips some or all of the padding, and the pipeline stages zeros for it.
+  return depthwise_ || (pipeline_ && padding == Padding::nothing);
 }
 
 void Convolution::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {

@@ -6,6 +6,7 @@
 #include "ops/kernels/conv/leaks.hpp"
 #include "ops/kernels/conv/winograd.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/interruption.hpp"
 
 namespace onnxrun {
 namespace {
@@ -466,7 +467,10 @@ void ConvPipeline::run(const ConvOperands& operands, std::byte* scratch, ThreadP
               thread, shared_ ? &pool : nullptr);
   };
   if (threads_ > 1 && !shared_) return pool.for_each(blocks_, run_one);
-  for (size_t block = 0; block < blocks_; ++block) run_one(block, 0);
+  for (size_t block = 0; block < blocks_; ++block) {
+    if (block > 0) check_interruption();
+    run_one(block, 0);
+  }
 }
 
 }  // namespace onnxrun

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ops/kernels/conv/lines.hpp"
-#include "ops/kernels/conv/narrow_pool.hpp"
+#include "ops/kernels/conv/narrow_stencil.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/stencil.cpp"
@@ -269,34 +269,27 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-Stencil::Stencil(Kind kind, size_t batch, size_t channels, const Window& window)
+Stencil::Stencil(Kind kind, size_t batch, size_t channels, const Window& window, DType dtype)
     : kind(kind),
+      dtype(dtype),
       batch(batch),
       channels(channels),
       taps(kind == Kind::weighted ? window.kernel.elements() : 0),
       window(window) {}
 
 size_t Stencil::scratch_bytes(size_t threads) const {
-  return threads * (narrow_pool_floats(*this) * sizeof(float) +
-                    round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment));
+  if (is_narrow(*this)) return threads * narrow_scratch_bytes(*this);
+  return threads * round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment);
 }
 
 void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
+  if (is_narrow(*this)) return run_narrow(*this, operands, scratch, pool);
   constexpr double kNanosecondsPerTap = 0.012;
   const size_t lines = batch * window.output.elements(0, window.rank() - 1);
   const size_t tiles = lines * ceil_div(window.output.back(), kPixels);
   const double work = static_cast<double>(max_source_lines(window)) * window.kernel.back() *
                       kPixels * std::max<size_t>(channels, 16);
   const size_t share = scratch_bytes(1);
-  if (const size_t floats = narrow_pool_floats(*this)) {
-    const double cost =
-        kNanosecondsPerTap * floats * (max_source_lines(window) + window.kernel.back());
-    return pool.for_ranges(lines, cost, [&](size_t first, size_t last, size_t thread) {
-      auto* memory = reinterpret_cast<float*>(scratch + thread * share);
-      pool_narrow_lines(*this, operands.x, operands.y, first, last,
-                        reinterpret_cast<SourceLine*>(memory + floats), memory);
-    });
-  }
   pool.for_ranges(tiles, work * kNanosecondsPerTap, [&](size_t first, size_t last, size_t thread) {
     auto* list = reinterpret_cast<SourceLine*>(scratch + thread * share);
     ONNXRUN_DISPATCH(compute_tiles)(*this, operands, first, last, list, thread);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/interruption.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/transposed.cpp"
 #include <hwy/foreach_target.h>
@@ -25,9 +27,14 @@ HWY_FLATTEN void sum_taps(const TapSum& given) {
       float* target = t.target + pixel * t.target_step + group * t.channels;
       for_each_vector(t.channels, [&](size_t at, auto lanes) HWY_ATTR {
         FloatVector sum = start ? lanes.load(start + at) : hn::Zero(Floats());
+        const size_t panel = at / kPanelWidth * kPanelWidth;
+        const size_t width = std::min(kPanelWidth, round_up(t.channels - panel, kFloatLanes));
         for (const TapSum::Tap& tap : t.taps) {
-          if (pixel >= tap.pixels.first && pixel < tap.pixels.last)
-            sum = hn::Add(sum, lanes.load(source + tap.offset + at));
+          if (pixel < tap.pixels.first || pixel >= tap.pixels.last) continue;
+          const FloatVector x = lanes.load(source + tap.offset + at);
+          const size_t weights = panel * t.filter_taps + tap.index * width + (at - panel);
+          sum = t.filters ? hn::MulAdd(x, hn::LoadU(Floats(), t.filters + weights), sum)
+                          : hn::Add(x, sum);
         }
         lanes.store(clamped(sum, low, high), target + at);
       });
@@ -44,34 +51,57 @@ namespace onnxrun {
 
 StridedConvTranspose::StridedConvTranspose(const Filters& filters, size_t batch,
                                            const Window& window, const Window& computed,
-                                           bool by_col2im)
+                                           Spreading spreading)
     : filters_(filters),
       window_(window),
       band_(computed),
-      by_col2im_(by_col2im),
-      channels_(filters.outputs / (by_col2im ? window.kernel : window.strides).elements()),
-      band_images_(batch) {
+      spreading_(spreading),
+      batch_(batch),
+      band_images_(batch),
+      band_height_(window.input[0]) {
+  if (spreading == Spreading::depthwise) {
+    // The input is the one set, of one group.
+    filters_.outputs = channels_ = std::exchange(filters_.groups, 1);
+    return;
+  }
+  const bool by_phases = spreading == Spreading::phases;
+  channels_ = filters.outputs / (by_phases ? window.strides : window.kernel).elements();
   // A band's sets should stay in the second-level cache, but each band reads all the weights again.
   constexpr size_t kCachedFloats = 1 << 16;
   const size_t fewest = std::max(kCachedFloats, 4 * packed_size(filters));
   const size_t line = computed.output.elements(1) * filters.groups * filters.outputs;
-  const int64_t lines = computed.output[0];
   const auto least = static_cast<int64_t>(ceil_div(fewest, std::max<size_t>(line, 1)));
-  if (least <= lines) {
-    band_images_ = 1;
-    bands_ = batch;
-  }
-  // Where the filters tile the first axis, a band can be part of an image.
-  if (window.extent(0) <= window.strides[0] && window.pads_begin[0] == 0 &&
-      computed.input[0] == lines && window.input[0] == lines * window.strides[0]) {
-    for (int64_t count = least; count <= std::min(lines / 2, 8 * least); ++count) {
-      if (lines % count != 0) continue;
-      band_.input[0] = band_.output[0] = count;
-      bands_ *= lines / count;
-      break;
-    }
-  }
-  band_pixels_ = batch * window.input.elements() / bands_;
+  if (least <= computed.output[0]) band_images_ = 1;
+  // Neighbouring bands both compute these lines, which are to be few of a band's.
+  const int64_t stride = window.strides[0];
+  const int64_t overlap = ceil_div(window.extent(0), stride) - 1;
+  const int64_t lines = std::max(least, 12 * overlap);
+  const bool tiles =
+      overlap == 0 && window.pads_begin[0] == 0 && window.input[0] == computed.input[0] * stride;
+  if (2 * lines > computed.input[0] || (by_phases && !tiles)) return;
+  // The last band goes back to fit, so even bands waste least.
+  const int64_t count = ceil_div(computed.input[0], computed.input[0] / lines);
+  band_.input[0] = band_.output[0] = count + overlap;
+  band_height_ = count * stride;
+}
+
+StridedConvTranspose::Band StridedConvTranspose::band_at(size_t index) const {
+  const int64_t height = window_.input[0];
+  const int64_t stride = window_.strides[0];
+  const int64_t pad = window_.pads_begin[0];
+  // With the pad added, bands start on multiples of the stride.
+  const bool is_whole = band_.input[0] == window_.output[0];
+  const int64_t lead = is_whole ? 0 : pad - floor_div(pad, stride) * stride;
+  const size_t per_image = ceil_div(height + lead, band_height_);
+  const size_t image = index / per_image * band_images_;
+  const int64_t start = static_cast<int64_t>(index % per_image) * band_height_ - lead;
+  const int64_t first = std::max<int64_t>(start, 0);
+  const int64_t source = std::clamp<int64_t>(floor_div(first + pad - window_.extent(0), stride) + 1,
+                                             0, window_.output[0] - band_.input[0]);
+  Band band{(image * window_.output[0] + source) * window_.output.elements(1), window_};
+  band.window.input[0] = std::min(start + band_height_, height) - first;
+  band.window.pads_begin[0] += first - source * stride;
+  return band;
 }
 
 size_t StridedConvTranspose::bias_floats() const {
@@ -79,6 +109,7 @@ size_t StridedConvTranspose::bias_floats() const {
 }
 
 size_t StridedConvTranspose::sets_floats() const {
+  if (spreading_ == Spreading::depthwise) return 0;
   Shape shape = band_.output;
   shape.push_back(band_images_ * filters_.groups * filters_.outputs);
   return round_up<size_t>(shape.elements(), kAlignment / sizeof(float));
@@ -88,23 +119,24 @@ size_t StridedConvTranspose::scratch_bytes(const Convolution& convolution) const
   return (bias_floats() + sets_floats()) * sizeof(float) + convolution.scratch_bytes();
 }
 
-void StridedConvTranspose::interleave(const float* sets, size_t line, Interval x, float* y,
-                                      size_t y_stride) const {
+void StridedConvTranspose::interleave(const Window& window, const float* sets, size_t line,
+                                      Interval x, float* y, size_t y_stride) const {
   const size_t groups = filters_.groups;
   const size_t outputs = filters_.outputs;
-  const int64_t inner_stride = window_.strides.back();
+  const int64_t inner_stride = window.strides.back();
   size_t computed = 0;
   size_t phase = 0;
-  size_t rest = line * window_.input.back() + x.first;
+  size_t rest = line * window.input.back() + x.first;
   size_t pixels_below = 1;
   size_t phases_below = 1;
-  for (size_t axis = window_.rank(); axis-- > 0;) {
-    const int64_t stride = window_.strides[axis];
-    const int64_t pad = window_.pads_begin[axis];
-    const int64_t place = rest % window_.input[axis] + pad - floor_div(pad, stride) * stride;
+  for (size_t axis = window.rank(); axis-- > 0;) {
+    const int64_t stride = window.strides[axis];
+    // The convolution leaves out the pixels that would give only padding.
+    const int64_t skipped = floor_div(window_.pads_begin[axis], stride) * stride;
+    const int64_t place = rest % window.input[axis] + window.pads_begin[axis] - skipped;
     computed += place / stride * pixels_below;
     phase += place % stride * phases_below;
-    rest /= window_.input[axis];
+    rest /= window.input[axis];
     pixels_below *= band_.output[axis];
     phases_below *= stride;
   }
@@ -130,30 +162,32 @@ void StridedConvTranspose::interleave(const float* sets, size_t line, Interval x
 }
 
 // The line of the sets that a tap on the outer axes takes to a line of the result, if any.
-std::optional<int64_t> StridedConvTranspose::source_line(int64_t line, int64_t tap) const {
+std::optional<int64_t> StridedConvTranspose::source_line(const Window& window, int64_t line,
+                                                         int64_t tap) const {
   int64_t source = 0;
   int64_t lines_below = 1;
-  for (size_t axis = window_.rank() - 1; axis-- > 0;) {
+  for (size_t axis = window.rank() - 1; axis-- > 0;) {
     const int64_t place =
-        line % window_.input[axis] - window_.source(axis, 0, tap % window_.kernel[axis]);
-    const int64_t stride = window_.strides[axis];
+        line % window.input[axis] - window.source(axis, 0, tap % window.kernel[axis]);
+    const int64_t stride = window.strides[axis];
     if (place < 0 || place % stride != 0 || place / stride >= band_.output[axis])
       return std::nullopt;
     source += place / stride * lines_below;
     lines_below *= band_.output[axis];
-    line /= window_.input[axis];
-    tap /= window_.kernel[axis];
+    line /= window.input[axis];
+    tap /= window.kernel[axis];
   }
   return source + line * lines_below;
 }
 
-void StridedConvTranspose::col2im(const float* sets, size_t line, Interval x, float* y,
-                                  const ConvOperands& operands) const {
-  const size_t inner = window_.rank() - 1;
+void StridedConvTranspose::col2im(const Window& window, const float* sets, size_t line, Interval x,
+                                  float* y, const ConvOperands& operands) const {
+  const size_t inner = window.rank() - 1;
   const int64_t pixel_size = filters_.groups * filters_.outputs;
-  const int64_t stride = window_.strides[inner];
+  const int64_t stride = window.strides[inner];
   const int64_t width = band_.output[inner];
-  const int64_t outer_taps = window_.kernel.elements(0, inner);
+  const int64_t outer_taps = window.kernel.elements(0, inner);
+  const bool is_depthwise = spreading_ == Spreading::depthwise;
   // Pixels a stride apart are reached by the same taps.
   for (int64_t first = x.first; first < std::min(x.last, x.first + stride); ++first) {
     TapSum::Tap taps[16];
@@ -165,7 +199,9 @@ void StridedConvTranspose::col2im(const float* sets, size_t line, Interval x, fl
                .pixels = ceil_div(x.last - first, stride),
                .start = operands.bias,
                .target = y + first * operands.y_stride,
-               .target_step = stride * operands.y_stride};
+               .target_step = stride * operands.y_stride,
+               .filters = is_depthwise ? operands.filters : nullptr,
+               .filter_taps = filters_.taps};
     const auto flush = [&] {
       sum.taps = {taps, std::exchange(count, 0)};
       ONNXRUN_DISPATCH(sum_taps)(sum);
@@ -173,21 +209,21 @@ void StridedConvTranspose::col2im(const float* sets, size_t line, Interval x, fl
       sum.start_step = sum.target_step;
     };
     // Without dilation, only every so many taps can reach them.
-    const bool is_dense = window_.dilations[inner] == 1;
-    const int64_t reach = first + window_.pads_begin[inner];
+    const bool is_dense = window.dilations[inner] == 1;
+    const int64_t reach = first + window.pads_begin[inner];
     const int64_t first_tap = is_dense ? reach - floor_div(reach, stride) * stride : 0;
     for (int64_t outer_tap = 0; outer_tap < outer_taps; ++outer_tap) {
-      const std::optional<int64_t> source = source_line(line, outer_tap);
-      for (int64_t tap = first_tap; source && tap < window_.kernel[inner];
+      const std::optional<int64_t> source = source_line(window, line, outer_tap);
+      for (int64_t tap = first_tap; source && tap < window.kernel[inner];
            tap += is_dense ? stride : 1) {
-        const int64_t place = first - window_.source(inner, 0, tap);
+        const int64_t place = first - window.source(inner, 0, tap);
         if (place % stride != 0) continue;
         if (count == std::size(taps)) flush();
         const int64_t column = place / stride;
-        const int64_t set = outer_tap * window_.kernel[inner] + tap;
+        const int64_t index = outer_tap * window.kernel[inner] + tap;
+        const int64_t set = is_depthwise ? 0 : index * channels_;
         taps[count++] = {
-            (*source * width + column) * pixel_size + set * static_cast<int64_t>(channels_),
-            {-column, width - column}};
+            (*source * width + column) * pixel_size + set, {-column, width - column}, index};
       }
     }
     sum.clamp = operands.clamp;
@@ -203,7 +239,8 @@ void StridedConvTranspose::run(const Convolution& convolution, const ConvOperand
   computed.y = sets;
   computed.y_stride = filters_.groups * filters_.outputs;
   computed.finish = {};
-  if (by_col2im_) {
+  const bool by_phases = spreading_ == Spreading::phases;
+  if (!by_phases) {
     computed.bias = nullptr;
     computed.clamp = {};
   } else if (operands.bias) {
@@ -214,28 +251,35 @@ void StridedConvTranspose::run(const Convolution& convolution, const ConvOperand
   }
 
   const size_t results = filters_.groups * channels_;
-  const size_t width = window_.input.back();
   // Col2im passes over a stretch of a line once for each phase, so that should stay in cache.
   constexpr size_t kStretchFloats = 4 << 10;
   const size_t stretch = std::max<size_t>(kStretchFloats / results, 16 * window_.strides.back());
-  const double nanoseconds = 1 + 0.1 * std::max(results, sets_floats() / band_pixels_);
-  for (size_t band = 0; band < bands_; ++band) {
-    convolution.run(computed, reinterpret_cast<std::byte*>(sets + sets_floats()), pool);
-    computed.x += band_images_ * band_.input.elements() * filters_.groups * filters_.inputs;
-    // A band is laid out as the first lines of the result are.
-    const size_t start = band * band_pixels_;
-    pool.for_ranges(band_pixels_, nanoseconds, [&](size_t first, size_t last, size_t thread) {
+  const double taps = by_phases ? 1 : 1.0 * window_.kernel.elements() / window_.strides.elements();
+  const double nanoseconds = 1 + 0.1 * results * std::max(taps, 1.0);
+  for (size_t index = 0, done = 0; done < batch_ * window_.input.elements(); ++index) {
+    const Band band = band_at(index);
+    const size_t pixels = band_images_ * band.window.input.elements();
+    const size_t width = band.window.input.back();
+    const float* source = operands.x;
+    if (spreading_ != Spreading::depthwise) {
+      check_interruption();
+      computed.x = operands.x + band.first_input * filters_.groups * filters_.inputs;
+      convolution.run(computed, reinterpret_cast<std::byte*>(sets + sets_floats()), pool);
+      source = sets;
+    }
+    pool.for_ranges(pixels, nanoseconds, [&](size_t first, size_t last, size_t thread) {
       for (size_t pixel = first, count = 0; pixel < last; pixel += count) {
         const size_t line = pixel / width;
         const auto x = static_cast<int64_t>(pixel % width);
         count = std::min({last - pixel, width - x, stretch});
         const Interval part = {x, x + static_cast<int64_t>(count)};
-        float* y = operands.y + (start + line * width) * operands.y_stride;
-        by_col2im_ ? col2im(sets, line, part, y, operands)
-                   : interleave(sets, line, part, y, operands.y_stride);
+        float* y = operands.y + (done + line * width) * operands.y_stride;
+        by_phases ? interleave(band.window, source, line, part, y, operands.y_stride)
+                  : col2im(band.window, source, line, part, y, operands);
       }
-      if (operands.finish) operands.finish({start + first, last - first, 0, results}, thread);
+      if (operands.finish) operands.finish({done + first, last - first, 0, results}, thread);
     });
+    done += pixels;
   }
 }
 

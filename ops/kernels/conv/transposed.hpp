@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -8,16 +9,23 @@
 
 namespace onnxrun {
 
-/// A ConvTranspose with strides, as a convolution that gives several sets of output channels for a
-/// pixel, and a step that spreads them over the result. The sets of a group are adjacent.
-///
-/// - By phases, there is a set for each position within the strides, and they are interleaved.
-/// - By col2im, the convolution is 1 x 1, there is a set for each tap, and they are summed.
+/// How the pixels of a ConvTranspose with strides are spread over its result.
+enum class Spreading : uint8_t {
+  /// A convolution gives a set of channels for each position within the strides, and these are
+  /// interleaved. Every such phase must have as many taps as the others, all adjacent.
+  phases,
+  /// A 1 x 1 convolution gives a set of channels for each tap, and these are summed.
+  col2im,
+  /// For one filter to a channel: col2im that multiplies as it sums, and so needs no convolution.
+  depthwise,
+};
+
+/// A ConvTranspose with strides. The sets of a group are adjacent output channels of `filters`.
 class StridedConvTranspose {
  public:
   /// `window` slides over the result, and `computed` is that of the convolution.
   StridedConvTranspose(const Filters& filters, size_t batch, const Window& window,
-                       const Window& computed, bool by_col2im);
+                       const Window& computed, Spreading spreading);
 
   /// The convolution is to be planned for one band: this many images, under this window.
   size_t band_images() const { return band_images_; }
@@ -29,24 +37,34 @@ class StridedConvTranspose {
            ThreadPool& pool) const;
 
  private:
+  /// A part of the result that is spread from one run of the convolution.
+  struct Band {
+    /// In pixels of the whole input.
+    size_t first_input;
+    /// As if the band were the whole operator.
+    Window window;
+  };
+
+  Band band_at(size_t index) const;
   size_t bias_floats() const;
   size_t sets_floats() const;
-  std::optional<int64_t> source_line(int64_t line, int64_t tap) const;
-  // These fill pixels [x.first, x.last) of a line of the result, which starts at `y`.
-  void interleave(const float* sets, size_t line, Interval x, float* y, size_t y_stride) const;
-  void col2im(const float* sets, size_t line, Interval x, float* y,
+  std::optional<int64_t> source_line(const Window& window, int64_t line, int64_t tap) const;
+  // These fill pixels [x.first, x.last) of a line of a band's result, which starts at `y`.
+  void interleave(const Window& window, const float* sets, size_t line, Interval x, float* y,
+                  size_t y_stride) const;
+  void col2im(const Window& window, const float* sets, size_t line, Interval x, float* y,
               const ConvOperands& operands) const;
 
   Filters filters_;
   Window window_;
   Window band_;
-  bool by_col2im_;
+  Spreading spreading_;
   // The output channels of one set of one group.
   size_t channels_;
+  size_t batch_;
   size_t band_images_;
-  size_t bands_ = 1;
-  // The pixels of the result that a band gives.
-  size_t band_pixels_;
+  // The length of a band's result on the first axis.
+  int64_t band_height_;
 };
 
 /// A step of col2im: target = clamp(start + some taps' sets), for evenly spaced pixels.
@@ -56,6 +74,7 @@ struct TapSum {
     int64_t offset;
     /// Those that it reaches.
     Interval pixels;
+    int64_t index;
   };
 
   const float* source;
@@ -70,6 +89,9 @@ struct TapSum {
   float* target;
   size_t target_step;
   Clamp clamp = {};
+  /// If set, the sets are multiplied by this packed [filter_taps, channels] matrix.
+  const float* filters = nullptr;
+  size_t filter_taps = 0;
 };
 
 /// a / b rounded down, for a positive b.

@@ -1,4 +1,4 @@
-// The register tile of a matrix product, and the loops that feed it.
+// The loops that feed a matrix product to the register tile.
 
 #include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/base/interruption.hpp"
@@ -7,12 +7,14 @@
 #include <array>
 #include <utility>
 
+#include "runtime/base/interruption.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/gemm/gemm.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "ops/kernels/simd/tile-inl.hpp"
+#include "ops/kernels/simd/register_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
@@ -88,14 +90,14 @@ HWY_INLINE void store_tile(const Sweep& sweep, size_t row, FloatVector (&sums)[k
 template <size_t kRows, size_t kVectors>
 HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
   const Floats d;
-  FloatVector sums[kRows][kVectors];
+  RegisterTile<float, kRows, kVectors> tile;
   ONNXRUN_UNROLLED
   for (size_t v = 0; v < kVectors; ++v) {
     const size_t lanes = v + 1 < kVectors ? kFloatLanes : sweep.last_lanes;
     const FloatVector bias =
         sweep.bias ? load_up_to(sweep.bias + v * kFloatLanes, lanes) : hn::Zero(d);
     ONNXRUN_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) sums[r][v] = bias;
+    for (size_t r = 0; r < kRows; ++r) tile.sums[r][v] = bias;
   }
   const float* a[kRows];
   ONNXRUN_UNROLLED
@@ -114,27 +116,19 @@ HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
         __builtin_prefetch(ahead, 0, 2);
         ahead += ahead_step;
       }
-      FloatVector weights[kVectors];
-      ONNXRUN_UNROLLED
-      for (size_t v = 0; v < kVectors; ++v) {
-        weights[v] =
-            hn::LoadU(d, b + v / kPanelVectors * panel_stride + v % kPanelVectors * kFloatLanes);
-      }
-      ONNXRUN_UNROLLED
-      for (size_t r = 0; r < kRows; ++r) {
-        const FloatVector x = hn::Set(d, a[r][k]);
-        ONNXRUN_UNROLLED
-        for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
-      }
+      tile.add_step([&](int r) { return a[r][k]; },
+                    [&](int v) {
+                      return b + v / kPanelVectors * panel_stride + v % kPanelVectors * kFloatLanes;
+                    });
     }
   }
   const size_t fetched = sweep.pieces.size() * sweep.piece_length * kLineFloats;
   sweep.upcoming = sweep.upcoming.subspan(std::min(fetched, sweep.upcoming.size()));
-  store_tile(sweep, row, sums);
+  store_tile(sweep, row, tile.sums);
 }
 
 template <size_t kRows, size_t kVectors>
-void multiply_tiles(Sweep& sweep, size_t first_row, size_t last_row) {
+HWY_FLATTEN void multiply_tiles(Sweep& sweep, size_t first_row, size_t last_row) {
   for (size_t row = first_row; row < last_row; row += kRows) {
     multiply_tile<kRows, kVectors>(sweep, row);
   }

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "runtime/base/interruption.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/gemm/plain.cpp"
@@ -50,10 +51,12 @@ void multiply_typed(size_t rows, size_t depth, size_t columns, const T* a, const
     }
     return;
   }
+  InterruptionMeter meter;
   for (size_t first = 0; first < depth; first += kDepth) {
     const size_t count = std::min(kDepth, depth - first);
     for (size_t column = 0; column < columns; column += kWidth) {
       const size_t width = std::min(kWidth, columns - column);
+      meter.spend(rows * count);
       if (width < kWidth) std::fill_n(strip, count * kWidth, T{});
       for (size_t k = 0; k < count; ++k) {
         std::copy_n(b + (first + k) * columns + column, width, strip + k * kWidth);

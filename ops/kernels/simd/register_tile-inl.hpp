@@ -21,8 +21,8 @@ HWY_INLINE V multiply_add(V a, V b, V sum) {
   }
 }
 
-/// A small matrix product held in registers, for kernels that go on to use it while it is hot.
-/// The left operand is read where it lies, under any strides.
+/// A small matrix product held in registers: the core of every product, convolution, attention and
+/// recurrent layer. The left operand is broadcast from where it lies.
 template <class T, int kRows, int kVectors>
 struct RegisterTile {
   static constexpr hn::ScalableTag<T> d{};
@@ -37,6 +37,20 @@ struct RegisterTile {
     }
   }
 
+  /// One step of the depth: adds a(row) * b(vector) to each sum.
+  template <class Left, class Right>
+  HWY_INLINE void add_step(const Left& a, const Right& b) {
+    VectorOf<T> right[kVectors];
+    ONNXRUN_UNROLLED
+    for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b(v));
+    ONNXRUN_UNROLLED
+    for (int row = 0; row < kRows; ++row) {
+      const VectorOf<T> left = splat<T>(a(row));
+      ONNXRUN_UNROLLED
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+    }
+  }
+
   /// Adds a * b. Only `rows` rows of `a` exist: the sums for the others repeat the last one's.
   HWY_INLINE void add_product(const T* a, int64_t rows, int64_t a_row_stride,
                               int64_t a_depth_stride, const T* b, int64_t b_stride, int64_t depth) {
@@ -46,9 +60,8 @@ struct RegisterTile {
       a_rows[row] = a + std::min<int64_t>(row, rows - 1) * a_row_stride;
     }
     for (int64_t at = 0; depth > 0; --depth, at += a_depth_stride, b += b_stride) {
-      each([&](VectorOf<T>& sum, int row, int64_t column) {
-        sum = multiply_add(splat(a_rows[row][at]), hn::LoadU(d, b + column), sum);
-      });
+      add_step([&](int row) { return a_rows[row][at]; },
+               [&](int v) { return b + v * kLanesOf<T>; });
     }
   }
 
