@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/graph/sizes.hpp"
 
 namespace onnxrun {
 
@@ -32,8 +33,11 @@ Shape broadcast(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() >= b.size() ? b : a;
   for (size_t axis = 0; axis < shorter.size(); ++axis) {
     int64_t& dim = result[result.size() - shorter.size() + axis];
-    if (dim == 1) dim = shorter[axis];
-    require(shorter[axis] == dim || shorter[axis] == 1, "cannot broadcast shapes {} and {}", a, b);
+    const int64_t other = shorter[axis];
+    if (dim == other || other == 1) continue;
+    require(dim == 1 || may_equal(dim, other), "cannot broadcast shapes {} and {}", a, b);
+    // Of two unknown sizes, either may be the 1.
+    dim = dim == 1 || is_known(other) ? other : is_known(dim) ? dim : either(dim, other);
   }
   return result;
 }
@@ -41,7 +45,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
 bool broadcasts_to(const Shape& shape, const Shape& target) {
   return shape.size() <= target.size() &&
          std::equal(shape.begin(), shape.end(), target.end() - shape.size(),
-                    [](int64_t dim, int64_t wanted) { return dim == wanted || dim == 1; });
+                    [](int64_t dim, int64_t wanted) { return dim == 1 || may_equal(dim, wanted); });
 }
 
 Shape broadcast_strides(const Shape& shape, const Shape& target) {

@@ -17,7 +17,7 @@ Shape resolve_axis_set(std::span<const int64_t> axes, size_t rank);
 
 /// The shape that two shapes broadcast to by NumPy's rule; throws if there is none.
 Shape broadcast(const Shape& a, const Shape& b);
-/// Whether `shape` broadcasts to `target` without changing it.
+/// Whether `shape` broadcasts to `target` without changing it, or may if sizes are unknown.
 bool broadcasts_to(const Shape& shape, const Shape& target);
 /// Strides for reading a dense `shape` as if it had been broadcast to `target`; throws if it can't.
 Shape broadcast_strides(const Shape& shape, const Shape& target);

@@ -9,7 +9,7 @@
 
 namespace onnxrun {
 // The first values stand for the node's inputs, position by position.
-Composite::Composite(Prepare& op) : op_(op) {
+Composite::Composite(Prepare& op) : Builder(graph_, op.registry()), op_(op) {
   graph_.values.resize(op.input_count());
   for (size_t index = 0; index < op.input_count(); ++index) {
     if (!op.has_input(index)) continue;
@@ -25,54 +25,27 @@ ValueId Composite::input(size_t index) const {
   return op_.has_input(index) ? static_cast<ValueId>(index) : kNoValue;
 }
 
-ValueId Composite::constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
-
-ValueId Composite::scalar(double value, DType dtype) {
-  return constant(Tensor::scalar(value).cast(dtype));
+std::vector<ValueId> Composite::inputs() const {
+  std::vector<ValueId> values(op_.input_count());
+  for (size_t index = 0; index < values.size(); ++index) values[index] = input(index);
+  return values;
 }
 
-ValueId Composite::integers(std::span<const int64_t> values) {
-  return constant(Tensor::of(values, {std::ssize(values)}));
+const Shape* Composite::shape(ValueId value) const {
+  return value != kNoValue && value < op_.input_count() ? &op_.shape(value) : graph_.shape(value);
 }
 
-ValueId Composite::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
-  return add_many(1, op, std::move(inputs), std::move(attributes))[0];
+// Each node is about to be prepared, so shapes need not be inferred.
+Node& Composite::insert(Node node) {
+  infer_types(node, graph_);
+  return graph_.nodes.emplace_back(std::move(node));
 }
 
-std::vector<ValueId> Composite::add_many(size_t outputs, std::string_view op,
-                                         std::vector<ValueId> inputs, Attributes attributes) {
+Node Composite::bind(std::string_view op, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
+                     Attributes attributes) const {
   require(op == op_.node().op || op == "Cast" || lists(op_.node().row->needs, op),
           "internal error: its row does not list {} among its needs", op);
-  Node node{.op = std::string(op),
-            .opset = kNewestOpset,
-            .inputs = inputs,
-            .outputs = std::vector<ValueId>(outputs),
-            .attributes = std::move(attributes)};
-  op_.registry().bind(node);
-  return add_copy(node, std::move(inputs));
-}
-
-std::vector<ValueId> Composite::add_copy(const Node& node, std::vector<ValueId> inputs) {
-  Node& copy = graph_.nodes.emplace_back(node);
-  copy.inputs = std::move(inputs);
-  for (ValueId& output : copy.outputs) {
-    if (output != kNoValue) output = graph_.add_value();
-  }
-  infer_types(copy, graph_);
-  return copy.outputs;
-}
-
-ValueId Composite::reshape(ValueId value, const Shape& shape) {
-  return add("Reshape", {value, integers(shape)}, {{"allowzero", 1}});
-}
-
-ValueId Composite::transpose(ValueId value, const Shape& order) {
-  return add("Transpose", {value}, {{"perm", order}});
-}
-
-ValueId Composite::slice(ValueId value, int64_t axis, int64_t first, int64_t last, int64_t step) {
-  return add("Slice",
-             {value, integers({first}), integers({last}), integers({axis}), integers({step})});
+  return Builder::bind(op, std::move(inputs), std::move(outputs), std::move(attributes));
 }
 
 ValueId Composite::cast(ValueId value, DType dtype) {

@@ -10,4 +10,5 @@
 #include "ops/common/dispatch.hpp"
 #include "ops/common/selection.hpp"
 #include "runtime/executor/context.hpp"
+#include "runtime/graph/infer.hpp"
 #include "runtime/values/convert.hpp"

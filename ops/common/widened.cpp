@@ -25,51 +25,60 @@ DType narrow_type(const Prepare& op, size_t output, Widen which) {
 
 }  // namespace
 
-Kernel widen(Prepare& op, Widen which) {
-  bool any_narrow = false;
-  for (size_t input = 0; input < op.input_count(); ++input) {
-    any_narrow |= wide_type(op.dtype(input), which) != op.dtype(input);
-  }
-  if (!any_narrow) return {};
+std::vector<ValueId> insert_between_casts(Builder& graph, Node node,
+                                          FunctionRef<DType(size_t)> operand,
+                                          FunctionRef<DType(size_t)> result) {
+  const auto cast_each = [&](std::vector<ValueId>& values, FunctionRef<DType(size_t)> type_of) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const DType dtype = values[i] == kNoValue ? DType::undefined : type_of(i);
+      if (dtype != DType::undefined) values[i] = graph.cast(values[i], dtype);
+    }
+  };
+  cast_each(node.inputs, operand);
+  std::vector<ValueId> outputs = graph.insert(std::move(node)).outputs;
+  cast_each(outputs, result);
+  return outputs;
+}
 
-  Composite composite(op);
-  std::vector<ValueId> inputs(op.input_count());
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    inputs[input] = composite.cast(composite.input(input), wide_type(op.dtype(input), which));
-  }
+ValueId add_in_float(Builder& graph, std::string_view op, std::vector<ValueId> inputs,
+                     Attributes attributes) {
+  const DType dtype = graph.dtype(inputs[0]);
+  const auto operand = [&](size_t i) {
+    return i == 0 || is_float(graph.dtype(inputs[i])) ? DType::float32 : DType::undefined;
+  };
+  Node node = graph.bind(op, inputs, {graph.add_value(DType::float32)}, std::move(attributes));
+  return insert_between_casts(graph, std::move(node), operand, [&](size_t) { return dtype; })[0];
+}
+
+static Kernel run_between_casts(Prepare& op, const Node& node, FunctionRef<DType(size_t)> operand,
+                                FunctionRef<DType(size_t)> result) {
+  Composite graph(op);
+  return graph.finish(
+      insert_between_casts(graph, graph.copy(node, graph.inputs()), operand, result));
+}
+
+Kernel widen(Prepare& op, Widen which) {
+  const auto operand = [&](size_t input) { return wide_type(op.dtype(input), which); };
+  size_t input = 0;
+  while (input < op.input_count() && operand(input) == op.dtype(input)) ++input;
+  if (input == op.input_count()) return {};
   // The wide types need not be among those that this version allows.
   Node wide = op.node();
   wide.schema = nullptr;
-  std::vector<ValueId> outputs = composite.add_copy(wide, std::move(inputs));
-  for (size_t output = 0; output < outputs.size(); ++output) {
-    const DType narrow = narrow_type(op, output, which);
-    if (narrow != DType::undefined) outputs[output] = composite.cast(outputs[output], narrow);
-  }
-  return composite.finish(outputs);
+  return run_between_casts(op, wide, operand,
+                           [&](size_t output) { return narrow_type(op, output, which); });
 }
 
 Kernel run_converted(Prepare& op, DType compute, std::initializer_list<DType> outputs) {
-  Composite graph(op);
-  std::vector<ValueId> inputs;
-  for (size_t i = 0; i < op.input_count(); ++i) {
-    const bool is_real = op.has_input(i) && is_float(op.dtype(i));
-    inputs.push_back(is_real ? graph.cast(graph.input(i), compute) : graph.input(i));
-  }
-  std::vector<ValueId> results = graph.add_copy(op.node(), inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (op.has_output(i)) results[i] = graph.cast(results[i], outputs.begin()[i]);
-  }
-  return graph.finish(results);
+  return run_between_casts(
+      op, op.node(), [&](size_t i) { return is_float(op.dtype(i)) ? compute : DType::undefined; },
+      [&](size_t i) { return outputs.begin()[i]; });
 }
 
 Kernel computed_in(Prepare& op, DType compute) {
-  Composite graph(op);
-  std::vector<ValueId> inputs(op.input_count());
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = graph.input(i);
-  inputs[0] = graph.cast(inputs[0], compute);
-  std::vector<ValueId> results = graph.add_copy(op.node(), std::move(inputs));
-  results[0] = graph.cast(results[0], op.dtype(0));
-  return graph.finish(results);
+  return run_between_casts(
+      op, op.node(), [&](size_t i) { return i == 0 ? compute : DType::undefined; },
+      [&](size_t i) { return i == 0 ? op.dtype(0) : DType::undefined; });
 }
 
 }  // namespace onnxrun

@@ -6,8 +6,20 @@
 
 #include "ops/kernels/program/conversion.hpp"
 #include "runtime/executor/context.hpp"
+#include "runtime/graph/builder.hpp"
 
 namespace onnxrun {
+
+/// Inserts a node between Casts, and returns its results. `operand` and `result` give the type for
+/// each position, or undefined to leave it as it is.
+std::vector<ValueId> insert_between_casts(Builder& graph, Node node,
+                                          FunctionRef<DType(size_t)> operand,
+                                          FunctionRef<DType(size_t)> result);
+
+/// Adds one of our operators that compute in float32 alone. Its first input and those that are
+/// floats are cast to that, and its result back to the first input's type.
+ValueId add_in_float(Builder& graph, std::string_view op, std::vector<ValueId> inputs,
+                     Attributes attributes);
 
 enum class Widen : uint8_t {
   /// float16, bfloat16 and narrower floats become float32.

@@ -12,6 +12,13 @@ inline ValueId other_operand(const Node& node, ValueId value) {
   return node.inputs[node.inputs[0] == value ? 1 : 0];
 }
 
+/// Whether the node's first input is known to be float32, or a narrower float that can be cast.
+inline bool computes_in_float(const Editor& editor, const Node& node) {
+  const DType dtype = editor.dtype(node.inputs[0]);
+  return dtype == DType::float32 ||
+         ((dtype == DType::float16 || dtype == DType::bfloat16) && editor.registry().has("Cast"));
+}
+
 /// The value of a constant that is one number.
 inline std::optional<double> constant_scalar(Editor& editor, ValueId value) {
   const Tensor* tensor = editor.graph().peek(value);

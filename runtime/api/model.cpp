@@ -3,6 +3,7 @@
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/graph/check.hpp"
+#include "runtime/graph/infer.hpp"
 #include "runtime/graph/order.hpp"
 
 namespace onnxrun {
@@ -62,6 +63,18 @@ void set_store(Graph& graph, WeightStore& weights) {
     for (Attribute& attribute : node.attributes) {
       if (attribute.graph) set_store(*attribute.graph, weights);
     }
+  }
+}
+
+// Every run checks these shapes, unlike those that a file gives for other values.
+void declare_inputs(Graph& graph, std::span<const ValueInfo> infos, SizeNames& names) {
+  for (size_t input = 0; input < graph.inputs.size(); ++input) {
+    const ValueType& type = infos[input].type;
+    if (type.kind != ValueType::Kind::tensor || !type.shape || type.shape->size() > kMaxRank ||
+        infos[input].has_default) {
+      continue;
+    }
+    graph.set_shape(graph.inputs[input], names.shape_of(*type.shape));
   }
 }
 
@@ -131,6 +144,10 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
 }
 
 void CompiledModel::finish(Graph& target) const {
+  SizeNames names;
+  declare_inputs(target, inputs, names);
+  // A mismatch with a default proves nothing, since every run may override it.
+  infer_facts(target, defaults.empty());
   if (optimize_) optimize(target, operators.registry());
   copy_constants_out_of_file(target);
 }

@@ -55,6 +55,11 @@ void Prepare::view(size_t output, size_t input, const Shape& shape, size_t first
   slot.view_offset = first_element * size_of(dtype(input));
 }
 
+void Prepare::hollow(size_t output, size_t input, const Shape& shape) {
+  view(output, input, {0});
+  frame_->steps_->declare(frame_->steps_->steps[step_].output(output), dtype(input), shape);
+}
+
 void Prepare::allow_in_place(size_t output, size_t input) {
   if (!has_output(output) || !has_input(input)) return;
   const Frame::Step& step = frame_->steps_->steps[step_];

@@ -66,6 +66,8 @@ class Prepare : public NodeContext {
   void output(size_t output, DType dtype, const Shape& shape);
   /// Declares that an output is a stretch of an input's elements, so that nothing is copied.
   void view(size_t output, size_t input, const Shape& shape, size_t first_element = 0);
+  /// Declares an output of an input's type that has a shape but no elements, as none are read.
+  void hollow(size_t output, size_t input, const Shape& shape);
   /// Lets a declared output take over the memory of an input of the same size, if nothing else
   /// needs that input. The first of several offers that qualifies is taken.
   void allow_in_place(size_t output, size_t input);

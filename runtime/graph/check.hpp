@@ -6,10 +6,21 @@
 #include <vector>
 
 #include "onnxrun/value.hpp"
+#include "runtime/base/fail.hpp"
 #include "runtime/base/function_ref.hpp"
 #include "runtime/graph/registry.hpp"
 
 namespace onnxrun {
+
+/// Returns what `work` does, and puts the node's name in front of its errors.
+template <class Work>
+auto naming(const Node& node, const Graph& graph, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", describe(node, graph), error.what());
+  }
+}
 
 /// A line for each operator, in the graph or its bodies, that has no kernel.
 std::vector<std::string> find_unsupported(Graph& graph, const Registry& registry);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/graph/registry.hpp"
+#include "runtime/graph/sizes.hpp"
 #include "runtime/values/file_view.hpp"
 
 namespace onnxrun {
@@ -46,6 +47,16 @@ const Tensor* Graph::constant(ValueId value) {
 
 const Tensor* Graph::peek(ValueId value) const {
   return value == kNoValue ? nullptr : values[value].constant.get();
+}
+
+const Shape* Graph::shape(ValueId value) const {
+  if (const Tensor* tensor = peek(value)) return &tensor->shape();
+  return value != kNoValue && values[value].facts ? &values[value].facts->shape : nullptr;
+}
+
+void Graph::set_shape(ValueId value, Shape shape) {
+  assign_symbols(shape);
+  values[value].facts = std::make_shared<Facts>(Facts{shape});
 }
 
 }  // namespace onnxrun

@@ -49,12 +49,24 @@ std::string describe(const Node& node, const Graph& graph);
 /// Whether a bound node, with all that its bodies hold, gives equal outputs for equal inputs.
 bool is_repeatable(const Node& node);
 
+/// What is certain about a tensor before it is computed, should computing it succeed.
+struct Facts {
+  /// See sizes.hpp for sizes that are not known.
+  Shape shape;
+  /// Null, or its elements. Those of a short list of integers, such as a shape, may be known only
+  /// in part, and are then int64 sizes.
+  std::shared_ptr<const Tensor> elements = {};
+  bool are_elements_known = false;
+};
+
 struct ValueDef {
   std::string name;
   /// A tensor's element type, where it is known before running.
   DType dtype = DType::undefined;
   /// Set for a constant. While a model loads, a large one may be an unaligned view of the file.
   std::shared_ptr<Tensor> constant;
+  /// Null unless the value is known to be a tensor of a certain rank.
+  std::shared_ptr<const Facts> facts;
 };
 
 /// Nodes in topological order over values that are each assigned once.
@@ -76,6 +88,10 @@ struct Graph {
   /// The same without the copy, so the elements may be unaligned and are gone after loading. For
   /// looking at a shape, or for packing weights straight from the file.
   const Tensor* peek(ValueId value) const;
+
+  /// The shape of a constant, or what is known of another value's. Null if not even its rank is.
+  const Shape* shape(ValueId value) const;
+  void set_shape(ValueId value, Shape shape);
 };
 
 }  // namespace onnxrun

@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "runtime/graph/rules.hpp"
+
 namespace onnxrun {
 
 class Prepare;
@@ -31,15 +33,24 @@ class Versions {
 struct Implementation {
   constexpr Implementation() = default;
   // NOLINTBEGIN(google-explicit-constructor): a table row names just the function
-  constexpr Implementation(Kernel (*prepare)(Prepare&), const void* detail = nullptr)
-      : prepare(prepare), detail(detail) {}
+  constexpr Implementation(Kernel (*prepare)(Prepare&), const void* detail = nullptr,
+                           Rules rules = {})
+      : prepare(prepare), detail(detail), rules(rules) {}
   constexpr Implementation(void (*eval)(Run&)) : eval(eval) {}
   // NOLINTEND(google-explicit-constructor)
+
+  /// The same in another role, as in unary<Floor>.as(Role::other).
+  constexpr Implementation as(Role role) const {
+    Implementation changed = *this;
+    changed.rules.role = role;
+    return changed;
+  }
 
   Kernel (*prepare)(Prepare&) = nullptr;
   void (*eval)(Run&) = nullptr;
   /// For a `prepare` that serves many operators: what tells this one apart.
   const void* detail = nullptr;
+  Rules rules;
 };
 
 /// What the executor and the passes may assume about an operator's outputs.
@@ -54,13 +65,29 @@ enum class Purity : uint8_t {
 
 /// An entry of the registry.
 struct OpRow {
+  constexpr OpRow() = default;
+  constexpr OpRow(std::string_view name, Versions versions, Implementation implementation,
+                  Purity purity = Purity::pure, std::string_view needs = {})
+      : name(name),
+        versions(versions),
+        implementation(implementation),
+        purity(purity),
+        needs(needs) {}
+  constexpr OpRow(std::string_view name, Versions versions, Implementation implementation,
+                  Rules rules, std::string_view needs = {}, Purity purity = Purity::pure)
+      : OpRow(name, versions, implementation, purity, needs) {
+    this->implementation.rules = rules;
+  }
+
+  const Rules& rules() const { return implementation.rules; }
+
   /// As in Node::op.
   std::string_view name;
   Versions versions;
   Implementation implementation;
   Purity purity = Purity::pure;
   /// The operators that its Composite uses, separated by spaces, for selective builds.
-  std::string_view needs = {};
+  std::string_view needs;
 };
 
 }  // namespace onnxrun

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/graph/check.hpp"
+#include "runtime/graph/infer.hpp"
 #include "runtime/graph/order.hpp"
 
 namespace onnxrun {
@@ -19,7 +20,7 @@ constexpr size_t kMaxRepeats = 16;
 }  // namespace
 
 Editor::Editor(Graph& graph, const Registry& registry)
-    : graph_(graph), registry_(registry), uses_(graph.values.size()) {
+    : Builder(graph, registry), graph_(graph), uses_(graph.values.size()) {
   for (Node& node : graph.nodes) link(node);
   for (size_t i = 0; i < graph.outputs.size(); ++i) uses_[graph.outputs[i]].outputs.push_back(i);
 }
@@ -30,6 +31,7 @@ void Editor::sweep(Graph& graph, const Registry& registry,
                    FunctionRef<void(Editor&, Node&)> visit) {
   Editor editor(graph, registry);
   for (Node& node : graph.nodes) {
+    editor.visited_ = &node;
     if (!node.op.empty()) visit(editor, node);
     editor.added_until_.push_back(editor.added_.size());
     editor.release_unread_constants();
@@ -61,44 +63,24 @@ Node* Editor::only_reader(ValueId value, std::string_view op) const {
   return alone && (op.empty() || first->op == op) ? first : nullptr;
 }
 
-ValueId Editor::add_value(DType dtype) {
-  const ValueId value = graph_.add_value({}, dtype);
-  uses_.resize(graph_.values.size());
-  return value;
-}
-
-ValueId Editor::add_constant(Tensor tensor) {
-  const ValueId value = graph_.add_constant(std::move(tensor));
-  uses_.resize(graph_.values.size());
-  return value;
-}
-
-ValueId Editor::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
-  return replace({add_value()}, op, std::move(inputs), std::move(attributes)).outputs[0];
-}
-
-Node& Editor::replace(std::vector<ValueId> outputs, std::string_view op,
-                      std::vector<ValueId> inputs, Attributes attributes) {
-  Node node{.op = std::string(op),
-            .opset = kNewestOpset,
-            .inputs = std::move(inputs),
-            .outputs = std::move(outputs),
-            .attributes = std::move(attributes)};
-  registry_.bind(node);
-  return insert(std::move(node));
-}
-
 Node& Editor::insert(Node made) {
   Node& node = *added_.emplace_back(std::make_unique<Node>(std::move(made)));
-  std::vector<Node*> former;
-  for (const ValueId output : node.outputs) {
-    Node* old = disown(output);
-    if (old == nullptr) continue;
-    if (former.empty() && node.name.empty()) node.name = old->name;
-    former.push_back(old);
+  if (node.name.empty()) node.name = visited_->name;
+  // Later passes trust the types, and the schema of a node that is lowered may have allowed more.
+  try {
+    if (node.opset == kNewestOpset) check_input_types(node, registry(), graph_);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: as {}, {}", describe(*visited_, graph_), node.op, error.what());
   }
+  std::vector<Node*> former;
+  for (const ValueId output : node.outputs) former.push_back(disown(output));
   link(node);
-  infer_types(node, graph_);
+  const auto is_described = [&](ValueId value) { return value == kNoValue || shape(value); };
+  if (std::ranges::all_of(node.outputs, is_described)) {
+    infer_types(node, graph_);
+  } else {
+    infer_facts(node, graph_);
+  }
   for (Node* old : former) remove_if_unused(old);
   reordered_ = true;
   return node;
@@ -164,6 +146,12 @@ void Editor::set_input(Node& node, size_t index, ValueId value) {
 
 void Editor::redirect(ValueId from, ValueId to) {
   if (from == to) return;
+  const ValueDef& old = graph_.values[from];
+  if (ValueDef& heir = graph_.values[to]; heir.name.empty() && producer(to) != nullptr) {
+    heir.name = old.name;
+    if (old.dtype != DType::undefined) heir.dtype = old.dtype;
+    if (old.facts) heir.facts = old.facts;
+  }
   for (Node* reader : std::exchange(uses_[from].readers, {})) {
     if (reader->op.empty()) continue;
     size_t input = uses_[from].farthest;
@@ -184,6 +172,7 @@ void Editor::redirect(ValueId from, ValueId to) {
 void Editor::make_constant(ValueId value, Tensor tensor) {
   graph_.values[value].dtype = tensor.dtype();
   graph_.values[value].constant = std::make_shared<Tensor>(std::move(tensor));
+  graph_.values[value].facts.reset();
   remove_if_unused(disown(value));
 }
 

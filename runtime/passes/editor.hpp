@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/base/function_ref.hpp"
+#include "runtime/graph/builder.hpp"
 #include "runtime/graph/graph.hpp"
 #include "runtime/graph/registry.hpp"
 
@@ -14,16 +15,12 @@ namespace onnxrun {
 /// Rewrites a graph in one sweep, knowing each value's producer and readers. Every edit costs time
 /// in proportion to what it touches. Nodes keep their addresses until the sweep ends, when unused
 /// nodes are dropped and the rest put in order.
-class Editor {
+class Editor final : public Builder {
  public:
   /// Calls `visit` on each node of the graph that is still there, first to last. Nodes added on
   /// the way are not visited.
   static void sweep(Graph& graph, const Registry& registry,
                     FunctionRef<void(Editor&, Node&)> visit);
-
-  Graph& graph() { return graph_; }
-  const Registry& registry() const { return registry_; }
-  DType dtype(ValueId value) const { return graph_.values[value].dtype; }
 
   /// The node that makes a value, or null. With `op`, null also if it is another operator.
   Node* producer(ValueId value, std::string_view op = {}) const;
@@ -33,16 +30,8 @@ class Editor {
   /// The node that alone reads a value which is no graph output, or null. `op` as for producer().
   Node* only_reader(ValueId value, std::string_view op = {}) const;
 
-  ValueId add_value(DType dtype = DType::undefined);
-  ValueId add_constant(Tensor tensor);
-  /// Adds a node, at its operator's newest version, and returns its one output.
-  ValueId add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes = {});
-  /// Adds a node that takes over the making of `outputs`. Their former producers are removed, and
-  /// with them whatever only they needed. The node inherits the first one's name.
-  Node& replace(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
-                Attributes attributes = {});
-  /// Like replace(), for a node that is already bound.
-  Node& insert(Node made);
+  /// A node without a name gets that of the one being visited.
+  Node& insert(Node made) override;
   /// Like replace(), for a node that can check its assumptions only in `prepare`. The nodes that
   /// lead from `inputs` and constants to `outputs` are copied into its "body" attribute, which
   /// run_unfused() runs when the assumptions fail. Returns null and changes nothing if those nodes
@@ -51,7 +40,8 @@ class Editor {
              Attributes attributes = {});
 
   void set_input(Node& node, size_t index, ValueId value);
-  /// Has everything that reads `from`, the graph's outputs too, read `to` instead.
+  /// Has everything that reads `from`, the graph's outputs too, read `to` instead, which
+  /// also inherits its name and what is known of it.
   void redirect(ValueId from, ValueId to);
   /// Turns a node's output into a constant.
   void make_constant(ValueId value, Tensor tensor);
@@ -69,7 +59,8 @@ class Editor {
   };
 
   Editor(Graph& graph, const Registry& registry);
-  ~Editor();
+  ~Editor() override;
+  void on_new_value() override { uses_.resize(graph().values.size()); }
   void link(Node& node);
   void add_read(Node& node, size_t input);
   void drop_read(ValueId value);
@@ -80,7 +71,7 @@ class Editor {
   void finish();
 
   Graph& graph_;
-  const Registry& registry_;
+  const Node* visited_ = nullptr;
   std::vector<Uses> uses_;
   std::vector<std::unique_ptr<Node>> added_;
   /// For each original node, how many had been added when its visit ended.

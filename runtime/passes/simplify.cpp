@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/graph/check.hpp"
+#include "runtime/graph/infer.hpp"
 #include "runtime/passes/duplicates.hpp"
 #include "runtime/passes/editor.hpp"
 #include "runtime/passes/folder.hpp"
@@ -66,6 +67,15 @@ void inline_known_branch(Editor& editor, Node& node) {
   for (size_t i = 0; i < outputs.size(); ++i) editor.redirect(outputs[i], body.outputs[i]);
 }
 
+// Sizes that are known, and what is picked from them, need no node even where others are not.
+bool make_known_constant(Editor& editor, const Node& node) {
+  const Facts* facts =
+      node.output(0) == kNoValue ? nullptr : editor.graph().values[node.outputs[0]].facts.get();
+  if (facts == nullptr || !facts->are_elements_known || node.outputs.size() != 1) return false;
+  editor.make_constant(node.outputs[0], *facts->elements);
+  return true;
+}
+
 // Whether the node's first output is simply its first input.
 bool passes_input_on(const Editor& editor, const Node& node) {
   if (node.schema == nullptr) return false;
@@ -90,7 +100,8 @@ void simplify(Graph& graph, const Registry& registry) {
   Folder folder(registry);
   Duplicates duplicates;
   Editor::sweep(graph, registry, [&](Editor& editor, Node& visited) {
-    infer_types(visited, graph);
+    infer_facts(visited, graph);
+    if (make_known_constant(editor, visited)) return;
     if (passes_input_on(editor, visited)) {
       return editor.redirect(visited.outputs[0], visited.inputs[0]);
     }

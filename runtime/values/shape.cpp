@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/graph/sizes.hpp"
 #include "runtime/values/strides.hpp"
 
 namespace onnxrun {
@@ -78,7 +79,10 @@ Shape strides_of(const Shape& shape) {
 
 std::string to_string(std::span<const int64_t> dims) {
   std::string text = "[";
-  for (const int64_t dim : dims) text += (text.size() > 1 ? "," : "") + std::to_string(dim);
+  for (const int64_t dim : dims) {
+    const bool is_symbol = dim <= kUnknown && dim > 2 * kUnknown;
+    text += (text.size() > 1 ? "," : "") + (is_symbol ? "?" : std::to_string(dim));
+  }
   return text + "]";
 }
 

@@ -13,12 +13,12 @@
 namespace onnxrun {
 namespace {
 
-ValueId add_optional(NodeSink& sink, ValueId x, ValueId addend) {
-  return addend == kNoValue ? x : sink.add("Add", {x, addend});
+ValueId add_optional(Builder& graph, ValueId x, ValueId addend) {
+  return addend == kNoValue ? x : graph.add("Add", {x, addend});
 }
 
 /// Outputs as LayerNormalization's. Statistics are made only for a node that wants them.
-std::vector<ValueId> normalized(NodeSink& sink, const Node& node, bool centre,
+std::vector<ValueId> normalized(Builder& graph, const Node& node, bool centre,
                                 std::vector<ValueId> inputs, bool with_statistics) {
   const Attributes attributes{{"epsilon", node.attributes.real("epsilon")},
                               {"axis", node.attributes.integer_or("axis", -1)}};
@@ -26,63 +26,61 @@ std::vector<ValueId> normalized(NodeSink& sink, const Node& node, bool centre,
                               : with_statistics ? "onnxrun:RMSNormalizationWithStatistics"
                                                 : "RMSNormalization";
   std::vector<ValueId> outputs =
-      sink.add_many(with_statistics ? 3 : 1, op, std::move(inputs), attributes);
+      graph.add_many(with_statistics ? 3 : 1, op, std::move(inputs), attributes);
   outputs.resize(3, kNoValue);
   return outputs;
 }
 
-std::vector<ValueId> skip_normalization(NodeSink& sink, const Node& node,
+std::vector<ValueId> skip_normalization(Builder& graph, const Node& node,
                                         const std::vector<ValueId>& in, bool centre) {
-  const ValueId sum = sink.add("Add", {add_optional(sink, in[0], in[centre ? 4 : 3]), in[1]});
+  const ValueId sum = graph.add("Add", {add_optional(graph, in[0], in[centre ? 4 : 3]), in[1]});
   std::vector<ValueId> inputs{sum, in[2]};
   if (centre) inputs.push_back(in[3]);
   std::vector<ValueId> outputs = normalized(
-      sink, node, centre, inputs, node.output(1) != kNoValue || node.output(2) != kNoValue);
+      graph, node, centre, inputs, node.output(1) != kNoValue || node.output(2) != kNoValue);
   outputs.push_back(sum);
   return outputs;
 }
 
-ValueId scaled_product(NodeSink& sink, const Node& node, ValueId a, ValueId b, DType dtype) {
-  const ValueId product = sink.add("MatMul", {a, b});
+ValueId scaled_product(Builder& graph, const Node& node, ValueId a, ValueId b, DType dtype) {
+  const ValueId product = graph.add("MatMul", {a, b});
   const float alpha = node.attributes.real("alpha");
   if (alpha == 1) return product;
-  return sink.add("Mul", {product, sink.constant(Tensor::scalar(alpha).cast(dtype))});
+  return graph.add("Mul", {product, graph.constant(Tensor::scalar(alpha).cast(dtype))});
 }
 
-std::vector<ValueId> lower(NodeSink& sink, const Node& node, const std::vector<ValueId>& in,
+std::vector<ValueId> lower(Builder& graph, const Node& node, const std::vector<ValueId>& in,
                            DType dtype) {
   if (node.op == "SimplifiedLayerNormalization") {
-    const auto outputs = normalized(sink, node, false, {in[0], in[1]}, node.output(1) != kNoValue);
+    const auto outputs = normalized(graph, node, false, {in[0], in[1]}, node.output(1) != kNoValue);
     return {outputs[0], outputs[2]};
   }
   constexpr std::string_view kDomain = "com.microsoft:";
   const std::string_view name = std::string_view(node.op).substr(kDomain.size());
   if (name == "Gelu" || name == "BiasGelu" || name == "FastGelu") {
     const std::string_view form = name == "FastGelu" ? "tanh" : "none";
-    return {sink.add("Gelu", {add_optional(sink, in[0], in[1])}, {{"approximate", form}})};
+    return {graph.add("Gelu", {add_optional(graph, in[0], in[1])}, {{"approximate", form}})};
   }
   if (name == "QuickGelu") {
-    return {sink.add("Swish", {in[0]}, {{"alpha", node.attributes.real("alpha")}})};
+    return {graph.add("Swish", {in[0]}, {{"alpha", node.attributes.real("alpha")}})};
   }
-  if (name == "SkipLayerNormalization") return skip_normalization(sink, node, in, true);
-  if (name == "SkipSimplifiedLayerNormalization") return skip_normalization(sink, node, in, false);
+  if (name == "SkipLayerNormalization") return skip_normalization(graph, node, in, true);
+  if (name == "SkipSimplifiedLayerNormalization") return skip_normalization(graph, node, in, false);
   if (name == "Attention") {
-    const ValueId packed = add_optional(sink, sink.add("MatMul", {in[0], in[1]}), in[2]);
-    return sink.add_many(node.output(1) == kNoValue ? 1 : 2, "onnxrun:ProjectedAttention",
-                         {packed, in[3], in[4], in[5]}, node.attributes);
+    const ValueId packed = add_optional(graph, graph.add("MatMul", {in[0], in[1]}), in[2]);
+    return graph.add_many(node.output(1) == kNoValue ? 1 : 2, "onnxrun:ProjectedAttention",
+                          {packed, in[3], in[4], in[5]}, node.attributes);
   }
-  return {scaled_product(sink, node, in[0], in[1], dtype)};
+  return {scaled_product(graph, node, in[0], in[1], dtype)};
 }
 
 Kernel lowered(Prepare& op) {
-  CompositeSink sink(op);
-  std::vector<ValueId> inputs;
-  for (size_t i = 0; i < op.input_count(); ++i) inputs.push_back(sink.graph.input(i));
-  return sink.graph.finish(lower_contrib(sink, op.node(), inputs, op.dtype(0)));
+  Composite graph(op);
+  return graph.finish(lower_contrib(graph, op.node(), graph.inputs(), op.dtype(0)));
 }
 
 Kernel fused_mat_mul(Prepare& op) {
-  CompositeSink sink(op);
+  Composite graph(op);
   const auto operand = [&](size_t input, std::string_view transpose, std::string_view batch) {
     const size_t rank = op.rank(input);
     Shape order = all_axes(rank);
@@ -93,12 +91,12 @@ Kernel fused_mat_mul(Prepare& op) {
     if (op.attributes().integer(transpose) != 0 && rank >= 2) {
       std::swap(order[rank - 2], order[rank - 1]);
     }
-    const ValueId value = sink.graph.input(input);
+    const ValueId value = graph.input(input);
     if (std::ranges::is_sorted(order)) return value;
-    return sink.graph.transpose(value, order);
+    return graph.transpose(value, order);
   };
-  return sink.graph.finish({scaled_product(sink, op.node(), operand(0, "transA", "transBatchA"),
-                                           operand(1, "transB", "transBatchB"), op.dtype(0))});
+  return graph.finish({scaled_product(graph, op.node(), operand(0, "transA", "transBatchA"),
+                                      operand(1, "transB", "transBatchB"), op.dtype(0))});
 }
 
 Kernel embed_layer_normalization(Prepare& op) {
@@ -116,8 +114,7 @@ Kernel embed_layer_normalization(Prepare& op) {
   require(op.rank(kIds) == 2, "input_ids must be [batch,sequence], not {}", op.shape(kIds));
   require(op.has_input(kSegments) == op.has_input(kSegmentTable),
           "segment_ids and segment_embedding go together");
-  CompositeSink sink(op);
-  Composite& graph = sink.graph;
+  Composite graph(op);
   const auto look_up = [&](size_t table, ValueId ids) {
     return graph.add("Gather", {graph.input(table), ids});
   };
@@ -136,7 +133,7 @@ Kernel embed_layer_normalization(Prepare& op) {
           ? graph.add("ReduceSum", {graph.input(kMask), graph.integers({1})}, {{"keepdims", 0}})
           : graph.constant(Tensor::zeros(DType::int32, {op.shape(kIds)[0]}));
   std::vector<ValueId> outputs{
-      normalized(sink, op.node(), true, {sum, graph.input(kScale), graph.input(kBias)}, false)[0],
+      normalized(graph, op.node(), true, {sum, graph.input(kScale), graph.input(kBias)}, false)[0],
       lengths, sum};
   outputs.resize(op.output_count());
   return graph.finish(outputs);
@@ -176,11 +173,11 @@ bool has_lowering(const Node& node) {
   return std::ranges::none_of(std::array{"transA", "transB", "transBatchA", "transBatchB"}, is_set);
 }
 
-std::vector<ValueId> lower_contrib(NodeSink& sink, const Node& node, std::vector<ValueId> inputs,
+std::vector<ValueId> lower_contrib(Builder& graph, const Node& node, std::vector<ValueId> inputs,
                                    DType dtype) {
   constexpr size_t kMostInputs = 7;
   inputs.resize(kMostInputs, kNoValue);
-  std::vector<ValueId> outputs = lower(sink, node, inputs, dtype);
+  std::vector<ValueId> outputs = lower(graph, node, inputs, dtype);
   outputs.resize(node.outputs.size(), kNoValue);
   return outputs;
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ops/common/node_sink.hpp"
+#include "runtime/graph/builder.hpp"
 
 namespace onnxrun {
 
@@ -11,7 +11,7 @@ bool has_lowering(const Node& node);
 
 /// Spells such a com.microsoft operator in standard ones, on `inputs` of the element type `dtype`,
 /// and returns its outputs.
-std::vector<ValueId> lower_contrib(NodeSink& sink, const Node& node, std::vector<ValueId> inputs,
+std::vector<ValueId> lower_contrib(Builder& graph, const Node& node, std::vector<ValueId> inputs,
                                    DType dtype);
 
 }  // namespace onnxrun

@@ -15,6 +15,21 @@ bool is_true(const Tensor& condition) {
   return condition.data<bool>()[0];
 }
 
+// What holds for both branches.
+void infer_branch(const Infer& op) {
+  const Graph& one = op.body("then_branch");
+  const Graph& other = op.body("else_branch");
+  if (one.outputs.size() != op.output_count() || other.outputs.size() != op.output_count()) return;
+  for (size_t output = 0; output < op.output_count(); ++output) {
+    const Shape* a = one.shape(one.outputs[output]);
+    const Shape* b = other.shape(other.outputs[output]);
+    if (a == nullptr || b == nullptr || a->size() != b->size()) continue;
+    Shape shape = *a;
+    std::ranges::transform(*a, *b, shape.begin(), either);
+    op.output(output, shape);
+  }
+}
+
 Kernel branch(Prepare& op) {
   const auto* frames = op.state([&] {
     const auto frame_of = [&](const char* name) {
@@ -111,7 +126,7 @@ Kernel sequence_map(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"If", {1, 11, 13, 16, 19, 21, 23, 24, 25}, branch},
+    {"If", {1, 11, 13, 16, 19, 21, 23, 24, 25}, branch, {.shape = infer_branch, .any_rank = true}},
     {"Loop", {1, 11, 13, 16, 19, 21, 23, 24, 25}, loop},
     {"SequenceMap", {17}, sequence_map},
 };

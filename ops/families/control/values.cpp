@@ -12,6 +12,11 @@ Kernel identity(Prepare& op) {
   return {};
 }
 
+void infer_identity(const Infer& op) {
+  op.output(0, op.shape(0));
+  if (op.has_elements(0)) op.elements(op.list(0));
+}
+
 // An optional is its element, or an empty Value.
 Kernel optional(Prepare& op) {
   if (op.has_input(0)) return identity(op);
@@ -35,9 +40,16 @@ void constant(Run& run) {
   run.set(0, run.attributes().begin()->value);
 }
 
+void infer_constant(const Infer& op) {
+  if (op.attributes().size() == 1) op.elements(op.attributes().begin()->value);
+}
+
 constexpr OpRow kRows[] = {
-    {"Identity", {1, 13, 14, 16, 19, 21, 23, 24, 25}, identity},
-    {"Constant", {1, 9, 11, 12, 13, 19, 21, 23, 24, 25}, constant},
+    {"Identity",
+     {1, 13, 14, 16, 19, 21, 23, 24, 25},
+     identity,
+     {infer_identity, always<AxisRule{AxisRule::Kind::elementwise}>, Role::reshapes}},
+    {"Constant", {1, 9, 11, 12, 13, 19, 21, 23, 24, 25}, constant, {infer_constant}},
     {"Optional", {15, 28}, optional},
     {"OptionalGetElement", {15, 18, 28}, optional_get_element},
     {"OptionalHasElement", {15, 18, 28}, optional_has_element},

@@ -83,10 +83,29 @@ Kernel bit_cast(Prepare& op) {
   };
 }
 
+// Shapes are often cast between the two types of index.
+void infer_cast(const Infer& op) {
+  op.output(0, op.shape(0));
+  if (!op.has_elements(0)) return;
+  const DType to = target_of(op.node());
+  if (to != DType::int64 && to != DType::int32) return;
+  Shape list = op.list(0);
+  for (int64_t& entry : list) {
+    if (to == DType::int32 && entry != static_cast<int32_t>(entry)) entry = kUnknown;
+  }
+  op.elements(list);
+}
+
+constexpr Rules kKeepsShape{like_input, always<AxisRule{AxisRule::Kind::elementwise}>, Role::other,
+                            true};
+
 constexpr OpRow kRows[] = {
-    {"Cast", {1, 6, 9, 13, 19, 21, 23, 24, 25, 28}, elementwise<emit_cast, nullptr, cast_strings>},
-    {"CastLike", {15, 19, 21, 23, 24, 25}, cast_like},
-    {"BitCast", {26}, bit_cast},
+    {"Cast",
+     {1, 6, 9, 13, 19, 21, 23, 24, 25, 28},
+     elementwise<emit_cast, nullptr, cast_strings>,
+     {infer_cast, elementwise_axes}},
+    {"CastLike", {15, 19, 21, 23, 24, 25}, cast_like, kKeepsShape},
+    {"BitCast", {26}, bit_cast, kKeepsShape},
 };
 
 }  // namespace

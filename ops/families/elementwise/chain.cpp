@@ -9,7 +9,7 @@
 namespace onnxrun {
 namespace {
 
-class ChainCompiler {
+class ChainCompiler final : Infer::Source {
  public:
   ChainCompiler(const Graph& body, std::span<const ChainInput> inputs, const Registry& registry)
       : body_(body), registry_(registry), values_(body.values.size()) {
@@ -24,10 +24,12 @@ class ChainCompiler {
         values_[value] = {tensor->dtype(), tensor->shape(), tensor->bytes()};
       }
     }
-    for (const Node& node : body.nodes) infer_shape(node);
   }
 
-  Chain compile() {
+  std::optional<Chain> compile() {
+    for (const Node& node : body_.nodes) {
+      if (!naming(node, body_, [&] { return add_result(node); })) return std::nullopt;
+    }
     const ValueId output = body_.outputs[0];
     chain_.program = compile(output);
     chain_.dtype = values_[output].dtype;
@@ -45,19 +47,22 @@ class ChainCompiler {
     const Node* producer = nullptr;
   };
 
-  void infer_shape(const Node& node) {
-    const ElementwiseOp& definition = *as_elementwise(node);
-    const Shape& first = values_[node.inputs[0]].shape;
-    Shape shape = first;
-    for (const ValueId input : std::span(node.inputs).subspan(1)) {
-      if (input == kNoValue) continue;
-      const Shape& own = values_[input].shape;
-      const Shape aligned = definition.align != nullptr ? definition.align(node, first, own) : own;
-      require(aligned == own || own.elements() == 1, "it broadcasts in an old way");
-      shape = broadcast(shape, aligned);
+  DType dtype(ValueId value) override { return values_[value].dtype; }
+  const Shape* shape(ValueId value) override { return &values_[value].shape; }
+  const Tensor* elements(ValueId value) override { return body_.peek(value); }
+
+  // Returns false if an operand is too wide for a lane, or broadcasts as before opset 7.
+  bool add_result(const Node& node) {
+    const Infer op(node, *this);
+    for (size_t input = 0; input < op.input_count(); ++input) {
+      if (!op.has_input(input)) continue;
+      if (size_of(op.dtype(input)) > sizeof(double)) return false;
+      if (op.count(input) != 1 && aligned_shape(op, input) != op.shape(input)) return false;
     }
-    values_[node.outputs[0]].shape = shape;
-    values_[node.outputs[0]].producer = &node;
+    Known& result = values_[node.outputs[0]];
+    result.shape = elementwise_shape(op);
+    result.producer = &node;
+    return size_of(body_.values[node.outputs[0]].dtype) <= sizeof(double);
   }
 
   Program compile(ValueId result) {
@@ -77,12 +82,14 @@ class ChainCompiler {
       if (term.is_absent()) term = read(node.inputs[i], program, terms);
       inputs[i] = term;
     }
-    check_input_types(node, registry_, [&](size_t i) {
-      return TypeTag{inputs[i].is_absent() ? Value::Kind::none : Value::Kind::tensor,
-                     inputs[i].dtype};
+    return naming(node, body_, [&] {
+      check_input_types(node, registry_, [&](size_t i) {
+        return TypeTag{inputs[i].is_absent() ? Value::Kind::none : Value::Kind::tensor,
+                       inputs[i].dtype};
+      });
+      Emitter emitter(program);
+      return as_elementwise(node)->emit(emitter, node, inputs);
     });
-    Emitter emitter(program);
-    return as_elementwise(node)->emit(emitter, node, inputs);
   }
 
   Term read(ValueId value, Program& program, std::vector<Term>& terms) {
@@ -97,7 +104,6 @@ class ChainCompiler {
       known.address = chain_.stages.back().second.bytes();
     }
     const size_t width = size_of(known.dtype);
-    require(width <= sizeof(double), "{} does not fit in lanes", known.dtype);
     const Tensor* constant = body_.peek(value);
     if (constant != nullptr && constant->size() == 1) {
       return {program.constant(known.address, width), known.dtype, constant};
@@ -136,11 +142,7 @@ void Chain::run_stages(const void* const* inputs, ThreadPool& pool) {
 
 std::optional<Chain> compile_chain(const Graph& body, std::span<const ChainInput> inputs,
                                    const Registry& registry) {
-  try {
-    return ChainCompiler(body, inputs, registry).compile();
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  return ChainCompiler(body, inputs, registry).compile();
 }
 
 Kernel bind_chain(Prepare& op, Chain chain) {

@@ -34,7 +34,7 @@ struct ChainInput {
 };
 
 /// Compiles a graph of elementwise nodes with one output, whose constants must outlive the result.
-/// Returns nothing if the nodes must run one by one, which is also how they report bad inputs.
+/// Returns nothing if the nodes must run one by one.
 std::optional<Chain> compile_chain(const Graph& body, std::span<const ChainInput> inputs,
                                    const Registry& registry);
 

@@ -6,6 +6,7 @@
 
 #include "ops/kernels/program/program.hpp"
 #include "runtime/executor/context.hpp"
+#include "runtime/graph/infer.hpp"
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {
@@ -55,12 +56,19 @@ struct ElementwiseOp {
 
 /// The `prepare` of every elementwise operator.
 Kernel prepare_elementwise(Prepare& op);
+/// The shape that an input broadcasts as, and that of the result.
+Shape aligned_shape(const Infer& op, size_t input);
+Shape elementwise_shape(const Infer& op);
+AxisRule elementwise_axes(const Node& node, const Graph& graph);
 
 /// A row's implementation, as in elementwise<emit_clip, align_scalar>.
 template <auto... kParts>
 inline constexpr ElementwiseOp kElementwiseParts{kParts...};
 template <auto... kParts>
-inline constexpr Implementation elementwise{prepare_elementwise, &kElementwiseParts<kParts...>};
+inline constexpr Implementation elementwise{
+    prepare_elementwise,
+    &kElementwiseParts<kParts...>,
+    {shaped<elementwise_shape>, elementwise_axes, Role::computes}};
 
 /// The node's ElementwiseOp, or null if it is another kind of operator.
 inline const ElementwiseOp* as_elementwise(const Node& node) {
@@ -68,6 +76,9 @@ inline const ElementwiseOp* as_elementwise(const Node& node) {
   if (implementation.prepare != prepare_elementwise) return nullptr;
   return static_cast<const ElementwiseOp*>(implementation.detail);
 }
+
+/// Whether a node's inputs broadcast as NumPy's do. Otherwise the result has the first one's shape.
+bool broadcasts_plainly(const Node& node);
 
 /// Before opset 7, the second input broadcasts only on request, and from a chosen axis on.
 Shape align_legacy(const Node& node, const Shape& first, const Shape& own);

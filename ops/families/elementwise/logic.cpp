@@ -140,7 +140,7 @@ constexpr OpRow kRows[] = {
     {"GreaterOrEqual", {12, 16}, elementwise<emit_mirrored<LessOrEqual>>},
     {"IsNaN", {9, 13, 20}, elementwise<emit_is_nan>},
     {"IsInf", {10, 20}, elementwise<emit_is_inf>},
-    {"Where", {9, 16}, elementwise<emit_where, nullptr, select_wide_elements>},
+    {"Where", {9, 16}, elementwise<emit_where, nullptr, select_wide_elements>.as(Role::exact)},
     {"Not", {1}, unary<Not>},
     {"And", {1, 7}, binary<And>},
     {"Or", {1, 7}, binary<Or>},

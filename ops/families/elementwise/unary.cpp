@@ -71,13 +71,20 @@ struct Erf {
 };
 
 constexpr OpRow kRows[] = {
-    {"Neg", {1, 6, 13}, unary<Neg>},         {"Abs", {1, 6, 13}, elementwise<emit_abs>},
-    {"BitwiseNot", {18}, unary<BitwiseNot>}, {"Sign", {9, 13}, unary<Sign>},
-    {"Ceil", {1, 6, 13}, unary<Ceil>},       {"Floor", {1, 6, 13}, unary<Floor>},
-    {"Round", {11, 22}, unary<Round>},       {"Reciprocal", {1, 6, 13}, unary<Reciprocal>},
-    {"Sqrt", {1, 6, 13}, unary<Sqrt>},       {"Exp", {1, 6, 13}, unary<Exp>},
-    {"Expm1", {29}, unary<Expm1>},           {"Log", {1, 6, 13}, unary<Log>},
-    {"Log1p", {29}, unary<Log1p>},           {"Erf", {9, 13}, unary<Erf>},
+    {"Neg", {1, 6, 13}, unary<Neg>.as(Role::exact)},
+    {"Abs", {1, 6, 13}, elementwise<emit_abs>.as(Role::exact)},
+    {"BitwiseNot", {18}, unary<BitwiseNot>},
+    {"Sign", {9, 13}, unary<Sign>.as(Role::other)},
+    {"Ceil", {1, 6, 13}, unary<Ceil>.as(Role::other)},
+    {"Floor", {1, 6, 13}, unary<Floor>.as(Role::other)},
+    {"Round", {11, 22}, unary<Round>.as(Role::other)},
+    {"Reciprocal", {1, 6, 13}, unary<Reciprocal>},
+    {"Sqrt", {1, 6, 13}, unary<Sqrt>},
+    {"Exp", {1, 6, 13}, unary<Exp>},
+    {"Expm1", {29}, unary<Expm1>},
+    {"Log", {1, 6, 13}, unary<Log>},
+    {"Log1p", {29}, unary<Log1p>},
+    {"Erf", {9, 13}, unary<Erf>},
 };
 
 }  // namespace

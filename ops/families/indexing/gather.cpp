@@ -1,5 +1,6 @@
 // Reading at given indices.
 
+#include "ops/common/arguments.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/indexing/locator.hpp"
@@ -30,22 +31,26 @@ void take(Run& run, const AroundAxis& x, std::span<const int64_t> positions, Ten
   run.pool().for_ranges(x.outer * count, run_cost(bytes) + kJumpCost / 4, take_range);
 }
 
-static Shape gathered_shape(const Shape& data, size_t axis, const Shape& indices) {
-  Shape shape = data.slice(0, axis);
-  shape.append(indices);
-  shape.append(data.slice(axis + 1));
+static size_t gather_axis(const Infer& op) {
+  return resolve_axis(op.attributes().integer("axis"), op.rank(0));
+}
+
+static Shape gathered_shape(const Infer& op) {
+  const size_t axis = gather_axis(op);
+  Shape shape = op.shape(0).slice(0, axis);
+  shape.append(op.shape(1));
+  shape.append(op.shape(0).slice(axis + 1));
   return shape;
 }
 
-std::optional<Move> gather_move(const Operands& op) {
-  const size_t axis = resolve_axis(op.attributes().integer("axis"), op.shape.size());
-  const AroundAxis x(op.shape, axis);
+std::optional<Move> gather_move(const Infer& op) {
+  const AroundAxis x(op.shape(0), gather_axis(op));
   const Tensor& indices = op.read(1);
   std::vector<int64_t> positions(indices.size());
   resolve_indices(indices, x.length, positions.data());
   std::optional<Move> move = Move::through(positions, x.inner);
   if (move) {
-    move->shape = gathered_shape(op.shape, axis, indices.shape());
+    move->shape = gathered_shape(op);
     move->counts.insert(0, x.outer);
     move->strides.insert(0, x.length * x.inner);
   }
@@ -54,15 +59,27 @@ std::optional<Move> gather_move(const Operands& op) {
 
 namespace {
 
+void infer_gather(const Infer& op) {
+  op.output(0, gathered_shape(op));
+  if (!op.has_elements(0) || !op.has_elements(1) || !op.is_known(1)) return;
+  Shape positions = Shape::filled(op.count(1), 0);
+  resolve_indices(op.read(1), op.count(0), positions.begin());
+  op.elements(permuted(op.list(0), positions));
+}
+
+// Indices of a higher rank would add axes.
+AxisRule gather_axes(const Node& node, const Graph& graph) {
+  const Tensor* indices = graph.peek(node.inputs[1]);
+  if (indices == nullptr || indices->rank() > 1) return {};
+  return {.kind = AxisRule::Kind::axis, .drops_axes = indices->rank() == 0, .growth = 0.5};
+}
+
 Kernel gather(Prepare& op) {
-  if (const Tensor* indices = op.constant(1)) {
-    const auto read = [indices](size_t) -> const Tensor& { return *indices; };
-    if (const auto move = gather_move({op.node(), op.shape(0), read}))
-      return move_output(op, *move);
+  if (const auto move = op.constant(1) ? gather_move(op) : std::nullopt) {
+    return move_output(op, *move);
   }
-  const size_t axis = resolve_axis(op.attributes().integer("axis"), op.rank(0));
-  op.output(0, op.dtype(0), gathered_shape(op.shape(0), axis, op.shape(1)));
-  return [x = AroundAxis(op.shape(0), axis)](Run& run) {
+  op.output(0, op.dtype(0), gathered_shape(op));
+  return [x = AroundAxis(op.shape(0), gather_axis(op))](Run& run) {
     const std::span positions(run.scratch<int64_t>(run.size(1)), run.size(1));
     resolve_indices(run.input(1), x.length, positions.data());
     take(run, x, positions, run.output(0));
@@ -103,7 +120,7 @@ Kernel gather_nd(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Gather", {1, 11, 13}, gather},
+    {"Gather", {1, 11, 13}, gather, {infer_gather, gather_axes, Role::moves}},
     {"GatherElements", {11, 13}, gather_elements},
     {"GatherND", {11, 12, 13, 29}, gather_nd},
 };

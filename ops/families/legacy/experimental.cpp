@@ -81,7 +81,7 @@ Kernel given_tensor_fill(Prepare& op) {
   const Attributes& attributes = op.attributes();
   Shape shape(attributes.integers("shape"));
   if (op.has_input(0)) {
-    shape = attributes.integer("input_as_shape") != 0 ? to_list(op.read(0)) : op.shape(0);
+    shape = attributes.integer("input_as_shape") != 0 ? read_list(op, 0) : op.shape(0);
     shape.append(Shape(attributes.integers("extra_shape")));
   }
   Composite graph(op);

@@ -93,10 +93,6 @@ std::optional<Move> Move::then(const Move& next) const {
   return both;
 }
 
-Shape Operands::list(size_t input, std::string_view attribute) const {
-  return has_input(input) ? to_list(read(input)) : Shape(attributes().integers(attribute));
-}
-
 Kernel copy_output(Prepare& op, const Shape& shape, const StridedCopy& copy) {
   if (copy.is_contiguous()) {
     op.view(0, 0, shape, copy.source_offset());
@@ -116,8 +112,26 @@ Kernel move_output(Prepare& op, const Move& move) {
 }
 
 Kernel prepare_move(Prepare& op) {
-  const auto read = [&](size_t input) -> const Tensor& { return op.read(input); };
-  return move_output(op, mover_of(op.node())({op.node(), op.shape(0), read}));
+  const Move move = mover_of(op.node())(op);
+  if (!op.attributes().has("hollow")) return move_output(op, move);
+  op.hollow(0, 0, move.shape);
+  return {};
+}
+
+void infer_move(const Infer& op) {
+  for (size_t input = 1; input < op.input_count(); ++input) {
+    if (!op.has_list(input)) return;
+  }
+  const Move move = mover_of(op.node())(op);
+  op.output(0, move.shape);
+  const int64_t count = count_of(move.shape);
+  if (!op.has_elements(0) || !is_known(count) || count > kMaxRank) return;
+  const Shape source = op.list(0);
+  Shape list;
+  for (int64_t i = 0; i < count; ++i) {
+    list.push_back(source[move.offset + offset_of(i, move.counts, move.strides)]);
+  }
+  op.elements(list);
 }
 
 Mover mover_of(const Node& node) {

@@ -8,8 +8,8 @@
 namespace onnxrun {
 namespace {
 
-Move transpose(const Operands& op) {
-  const Shape& from = op.shape;
+Move transpose(const Infer& op) {
+  const Shape& from = op.shape(0);
   Shape order = all_axes(from.size());
   std::ranges::reverse(order);
   if (const auto perm = op.attributes().integers("perm"); !perm.empty()) {
@@ -23,18 +23,24 @@ Move transpose(const Operands& op) {
   return Move::transposing(from, order);
 }
 
-Move slice(const Operands& op) {
+void infer_transpose(const Infer& op) {
+  if (op.has_rank(0)) return infer_move(op);
+  const size_t rank = op.attributes().integers("perm").size();
+  if (rank > 0) op.output(0, Shape::filled(rank, kUnknown));
+}
+
+Move slice(const Infer& op) {
   const Shape starts = op.list(1, "starts");
   const Shape ends = op.list(2, "ends");
   const bool has_axes = op.has_input(3) || op.attributes().has("axes");
   const Shape axes =
-      resolve_axes(has_axes ? op.list(3, "axes") : all_axes(starts.size()), op.shape.size());
+      resolve_axes(has_axes ? op.list(3, "axes") : all_axes(starts.size()), op.shape(0).size());
   const Shape steps = op.has_input(4) ? op.list(4) : Shape::filled(starts.size(), 1);
   require(
       ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
       "starts {}, ends {}, axes {} and steps {} differ in length", starts, ends, axes, steps);
 
-  Shape shape = op.shape;
+  Shape shape = op.shape(0);
   Shape strides = strides_of(shape);
   int64_t offset = 0;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -42,6 +48,11 @@ Move slice(const Operands& op) {
     const int64_t step = steps[i];
     require(step != 0, "steps {} must not contain 0", steps);
     if (size == 0) continue;
+    if (!is_known(Shape{size, starts[i], ends[i], step})) {
+      const bool takes_all = starts[i] == 0 && ends[i] == INT64_MAX && step == 1;
+      if (!takes_all) shape[axes[i]] = kUnknown;
+      continue;
+    }
     const auto position = [size](int64_t given) { return given < 0 ? given + size : given; };
     const int64_t highest = step > 0 ? size : size - 1;
     const int64_t start = std::clamp<int64_t>(position(starts[i]), 0, highest);
@@ -54,32 +65,57 @@ Move slice(const Operands& op) {
   return {shape, shape, strides, offset};
 }
 
-Move expand(const Operands& op) {
-  const Shape wanted = op.list(1);
-  require(std::ranges::all_of(wanted, [](int64_t size) { return size >= 0; }),
-          "the shape {} has a negative size", wanted);
-  const Shape shape = broadcast(op.shape, wanted);
-  return {shape, shape, broadcast_strides(op.shape, shape)};
+void infer_slice(const Infer& op) {
+  op.output(0, Shape::filled(op.rank(0), kUnknown));
+  infer_move_reading<3>(op);
 }
 
-Shape tile_repeats(Prepare& op) {
-  if (op.version() >= 6) return read_list(op, 1);
+AxisRule slice_axes(const Node& /*node*/, const Graph& /*graph*/) {
+  return {.kind = AxisRule::Kind::axes, .argument = 3, .growth = 0.5};
+}
+
+Move expand(const Infer& op) {
+  const Shape wanted = op.list(1);
+  require(std::ranges::all_of(wanted, [](int64_t size) { return size >= 0 || !is_known(size); }),
+          "the shape {} has a negative size", wanted);
+  const Shape shape = broadcast(op.shape(0), wanted);
+  return {shape, shape, broadcast_strides(op.shape(0), shape)};
+}
+
+Shape tile_repeats(const Infer& op) {
+  if (op.version() >= 6) return op.list(1);
   Shape repeats = Shape::filled(op.rank(0), 1);
   repeats[resolve_axis(to_integer(op.read(2)), repeats.size())] = to_integer(op.read(1));
   return repeats;
 }
 
+Shape tiled_shape(const Infer& op) {
+  const Shape repeats = tile_repeats(op);
+  Shape shape = op.shape(0);
+  require(repeats.size() == shape.size(), "repeats {} do not fit an input of shape {}", repeats,
+          shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    require(repeats[axis] >= 0 || !is_known(repeats[axis]), "repeats {} must not be negative",
+            repeats);
+    shape[axis] = count_of({shape[axis], repeats[axis]});
+  }
+  return shape;
+}
+
+void infer_tile(const Infer& op) {
+  const bool is_sized = op.version() >= 6 ? op.has_list(1) : op.is_known(1) && op.is_known(2);
+  op.output(0, is_sized ? tiled_shape(op) : Shape::filled(op.rank(0), kUnknown));
+}
+
+AxisRule tile_axes(const Node& node, const Graph& /*graph*/) {
+  if (node.version < 6) return {};
+  return {.kind = AxisRule::Kind::lists, .entries = {1}, .growth = 4};
+}
+
 Kernel tile(Prepare& op) {
   const Shape& from = op.shape(0);
   const Shape repeats = tile_repeats(op);
-  require(repeats.size() == from.size(), "repeats {} do not fit an input of shape {}", repeats,
-          from);
-  Shape shape = from;
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    require(repeats[axis] >= 0, "repeats {} must not be negative", repeats);
-    shape[axis] = Shape{from[axis], repeats[axis]}.elements();
-  }
-
+  const Shape shape = tiled_shape(op);
   const Shape source = strides_of(from);
   const Shape target = strides_of(shape);
   std::array<CopyAxis, StridedCopy::kMaxAxes> axes;
@@ -92,11 +128,11 @@ Kernel tile(Prepare& op) {
 
 // The arguments of DepthToSpace and SpaceToDepth.
 struct Blocks {
-  explicit Blocks(const Operands& op)
+  explicit Blocks(const Infer& op)
       : side(op.attributes().integer("blocksize")),
         channels_first(op.attributes().has("mode") &&
                        op.attributes().choice("mode", {"DCR", "CRD"}) == 1) {
-    require(op.shape.size() == 4, "the input must have rank 4, but has shape {}", op.shape);
+    require(op.shape(0).size() == 4, "the input must have rank 4, but has shape {}", op.shape(0));
     require(side > 0, "blocksize must be positive, but is {}", side);
     area = Shape{side, side}.elements();
   }
@@ -105,37 +141,43 @@ struct Blocks {
   bool channels_first;
 };
 
-Move depth_to_space(const Operands& op) {
+Move depth_to_space(const Infer& op) {
   const Blocks blocks(op);
-  const Shape& x = op.shape;
-  require(x[1] % blocks.area == 0, "{} channels do not fill blocks of {}", x[1], blocks.area);
-  const int64_t channels = x[1] / blocks.area;
+  const Shape& x = op.shape(0);
+  require(may_divide(x[1], blocks.area), "{} channels do not fill blocks of {}", x[1], blocks.area);
+  const int64_t channels = computed(std::divides(), x[1], blocks.area);
   const int64_t side = blocks.side;
   Move move = blocks.channels_first
                   ? Move::transposing({x[0], channels, side, side, x[2], x[3]}, {0, 1, 4, 2, 5, 3})
                   : Move::transposing({x[0], side, side, channels, x[2], x[3]}, {0, 3, 4, 1, 5, 2});
-  move.shape = {x[0], channels, x[2] * side, x[3] * side};
+  move.shape = {x[0], channels, count_of({x[2], side}), count_of({x[3], side})};
   return move;
 }
 
-Move space_to_depth(const Operands& op) {
+Move space_to_depth(const Infer& op) {
   const Blocks blocks(op);
-  const Shape& x = op.shape;
+  const Shape& x = op.shape(0);
   const int64_t side = blocks.side;
-  require(x[2] % side == 0 && x[3] % side == 0, "blocksize {} does not divide an image of {} by {}",
-          side, x[2], x[3]);
+  require(may_divide(x[2], side) && may_divide(x[3], side),
+          "blocksize {} does not divide an image of {} by {}", side, x[2], x[3]);
   const Shape order = blocks.channels_first ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
-  Move move = Move::transposing({x[0], x[1], x[2] / side, side, x[3] / side, side}, order);
-  move.shape = {x[0], x[1] * blocks.area, x[2] / side, x[3] / side};
+  const int64_t rows = computed(std::divides(), x[2], side);
+  const int64_t columns = computed(std::divides(), x[3], side);
+  Move move = Move::transposing({x[0], x[1], rows, side, columns, side}, order);
+  move.shape = {x[0], count_of({x[1], blocks.area}), rows, columns};
   return move;
 }
 
 // The passes that cancel Transposes use what its row lists.
 constexpr OpRow kRows[] = {
-    {"Transpose", {1, 13, 21, 23, 24, 25}, moved<transpose>, Purity::pure, "Expand Gather"},
-    {"Slice", {1, 10, 11, 13}, moved<slice>},
+    {"Transpose",
+     {1, 13, 21, 23, 24, 25},
+     moved<transpose>,
+     {infer_transpose, nullptr, Role::moves, true},
+     "Expand Gather"},
+    {"Slice", {1, 10, 11, 13}, moved<slice>, {infer_slice, slice_axes, Role::moves}},
     {"Expand", {8, 13}, moved<expand>},
-    {"Tile", {1, 6, 13}, tile},
+    {"Tile", {1, 6, 13}, tile, {infer_tile, tile_axes, Role::moves}},
     {"DepthToSpace", {1, 11, 13, 28}, moved<depth_to_space>},
     {"SpaceToDepth", {1, 13, 28}, moved<space_to_depth>},
 };

@@ -3,6 +3,7 @@
 #include "ops/families/quantization/lowerings.hpp"
 
 #include "ops/common/channels_last.hpp"
+#include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/quantization/codes.hpp"
@@ -15,8 +16,8 @@ constexpr size_t kNone = ~size_t{0};
 
 class Lowering {
  public:
-  Lowering(NodeSink& sink, const QuantizedNode& quantized)
-      : sink_(sink), q_(quantized), attributes_(quantized.node.attributes) {}
+  Lowering(Builder& graph, const QuantizedNode& quantized)
+      : graph_(graph), q_(quantized), attributes_(quantized.node.attributes) {}
 
   ValueId run() {
     std::string_view op = q_.node.op;
@@ -39,7 +40,7 @@ class Lowering {
                   q_.dtypes[2]);
     }
     if (op == "QuantizeLinear" || op == "DequantizeLinear") {
-      return sink_.add(op, q_.inputs, attributes_);
+      return graph_.add(op, q_.inputs, attributes_);
     }
     constexpr std::string_view kPrefix = "QLinear";
     return op.starts_with(kPrefix) ? between_floats(op.substr(kPrefix.size())) : kNoValue;
@@ -50,7 +51,7 @@ class Lowering {
     return index < q_.inputs.size() ? q_.inputs[index] : kNoValue;
   }
   ValueId cast(ValueId value, DType from, DType to) {
-    return from == to ? value : sink_.add("Cast", {value}, {{"to", static_cast<int>(to)}});
+    return from == to ? value : graph_.add("Cast", {value}, {{"to", static_cast<int>(to)}});
   }
   /// These inputs in the order of IntegerInput, with the scales in float32.
   std::vector<ValueId> pick(std::initializer_list<size_t> indices) {
@@ -63,27 +64,28 @@ class Lowering {
   }
 
   ValueId product(std::vector<ValueId> inputs, Attributes attributes = {}) {
-    return sink_.add(kIntegerMatMul, std::move(inputs), std::move(attributes));
+    return graph_.add(kIntegerMatMul, std::move(inputs), std::move(attributes));
   }
 
   ValueId convolution(std::vector<ValueId> inputs) {
     if (q_.rank < 3) return kNoValue;
-    inputs[0] = sink_.add("Transpose", {inputs[0]}, to_channels_last(q_.rank));
-    const ValueId y = sink_.add(kIntegerConv, std::move(inputs), attributes_);
-    return sink_.add("Transpose", {y}, to_channels_first(q_.rank));
+    return add_in_nhwc(graph_, inputs[0], q_.rank, [&](ValueId image) {
+      inputs[0] = image;
+      return graph_.add(kIntegerConv, std::move(inputs), attributes_);
+    });
   }
 
   ValueId gemm() {
     std::vector<ValueId> in = pick({0, 1, 2, 3, 4, 5, 7, 8, 6});
-    if (attributes_.integer("transA") != 0) in[0] = sink_.add("Transpose", {in[0]});
+    if (attributes_.integer("transA") != 0) in[0] = graph_.add("Transpose", {in[0]});
     if (const float alpha = attributes_.real("alpha"); alpha != 1) {
-      in[kDataScale] = sink_.add("Mul", {in[kDataScale], sink_.constant(Tensor::scalar(alpha))});
+      in[kDataScale] = graph_.add("Mul", {in[kDataScale], graph_.constant(Tensor::scalar(alpha))});
     }
     return product(std::move(in), {{"transposed", attributes_.integer("transB")}});
   }
 
   ValueId dynamic_product() {
-    const std::vector<ValueId> a = sink_.add_many(3, "DynamicQuantizeLinear", {input(0)}, {});
+    const std::vector<ValueId> a = graph_.add_many(3, "DynamicQuantizeLinear", {input(0)}, {});
     std::vector<ValueId> in = pick({kNone, kNone, kNone, 1, 2, 3, kNone, kNone, kNone, 4});
     std::ranges::copy(a, in.begin());
     return product(std::move(in));
@@ -91,23 +93,23 @@ class Lowering {
 
   /// The codes at `index`, by the scale and zero point after them.
   ValueId real(size_t index) {
-    return sink_.add("DequantizeLinear", {input(index), input(index + 1), input(index + 2)});
+    return graph_.add("DequantizeLinear", {input(index), input(index + 1), input(index + 2)});
   }
   ValueId codes(ValueId value, size_t scale, DType dtype) {
     ValueId zero = input(scale + 1);
-    if (zero == kNoValue) zero = sink_.constant(Tensor::zeros(dtype, {}));
-    return sink_.add("QuantizeLinear", {value, input(scale), zero});
+    if (zero == kNoValue) zero = graph_.constant(Tensor::zeros(dtype, {}));
+    return graph_.add("QuantizeLinear", {value, input(scale), zero});
   }
 
   ValueId between_floats(std::string_view op) {
     const DType dtype = q_.dtypes[0];
-    if (op == "Add" || op == "Mul") return codes(sink_.add(op, {real(0), real(3)}), 6, dtype);
-    if (op == "Where") return codes(sink_.add(op, {input(0), real(1), real(4)}), 7, q_.dtypes[1]);
+    if (op == "Add" || op == "Mul") return codes(graph_.add(op, {real(0), real(3)}), 6, dtype);
+    if (op == "Where") return codes(graph_.add(op, {input(0), real(1), real(4)}), 7, q_.dtypes[1]);
     if (op == "Concat") {
       if (q_.inputs.size() % 3 != 2) return kNoValue;
       std::vector<ValueId> parts;
       for (size_t index = 2; index < q_.inputs.size(); index += 3) parts.push_back(real(index));
-      return codes(sink_.add(op, std::move(parts), attributes_), 0, q_.dtypes[1]);
+      return codes(graph_.add(op, std::move(parts), attributes_), 0, q_.dtypes[1]);
     }
     Attributes attributes = attributes_;
     attributes.erase("channels_last");
@@ -117,32 +119,32 @@ class Lowering {
     ValueId y = real(0);
     if (attributes_.integer_or("opset", 13) < 13) {
       // Before opset 13, Softmax spans all the axes from `axis` on.
-      const ValueId rows = sink_.add(op, {sink_.add("Flatten", {y}, attributes)});
-      y = sink_.add("Reshape", {rows, sink_.add("Shape", {input(0)})}, {{"allowzero", 1}});
+      const ValueId rows = graph_.add(op, {graph_.add("Flatten", {y}, attributes)});
+      y = graph_.add("Reshape", {rows, graph_.add("Shape", {input(0)})}, {{"allowzero", 1}});
       return codes(y, 3, dtype);
     }
-    if (turned) y = sink_.add("Transpose", {y}, to_channels_first(q_.rank));
-    y = sink_.add(op, {y}, std::move(attributes));
-    if (turned) y = sink_.add("Transpose", {y}, to_channels_last(q_.rank));
+    if (turned) y = graph_.transpose(y, to_nchw(q_.rank));
+    y = graph_.add(op, {y}, std::move(attributes));
+    if (turned) y = graph_.transpose(y, to_nhwc(q_.rank));
     return codes(y, 3, dtype);
   }
 
-  NodeSink& sink_;
+  Builder& graph_;
   const QuantizedNode& q_;
   const Attributes& attributes_;
 };
 
 Kernel lowered(Prepare& op) {
-  CompositeSink sink(op);
+  Composite graph(op);
   QuantizedNode quantized{.node = op.node(), .rank = op.rank(0)};
   for (size_t i = 0; i < op.input_count(); ++i) {
-    quantized.inputs.push_back(sink.graph.input(i));
+    quantized.inputs.push_back(graph.input(i));
     quantized.dtypes.push_back(op.dtype(i));
   }
-  const ValueId y = lower_quantized(sink, quantized);
+  const ValueId y = lower_quantized(graph, quantized);
   require(y != kNoValue, "cannot take {} inputs of which the first has shape {}", op.input_count(),
           op.shape(0));
-  return sink.graph.finish({y});
+  return graph.finish({y});
 }
 
 /// Float8 operands have no integer form.
@@ -194,8 +196,8 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-ValueId lower_quantized(NodeSink& sink, const QuantizedNode& quantized) {
-  return Lowering(sink, quantized).run();
+ValueId lower_quantized(Builder& graph, const QuantizedNode& quantized) {
+  return Lowering(graph, quantized).run();
 }
 
 std::span<const OpRow> lowered_quantized_ops() { return selected<kRows>(); }

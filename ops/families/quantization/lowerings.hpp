@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "onnxrun/dtype.hpp"
-#include "ops/common/node_sink.hpp"
+#include "runtime/graph/builder.hpp"
 
 namespace onnxrun {
 
@@ -19,6 +19,6 @@ struct QuantizedNode {
 /// Spells the operator in the integer nodes of fused.hpp, or as a float operator between
 /// DequantizeLinear and QuantizeLinear. Returns its output; kNoValue, with nothing added, for any
 /// other operator or if too little is known.
-ValueId lower_quantized(NodeSink& sink, const QuantizedNode& quantized);
+ValueId lower_quantized(Builder& graph, const QuantizedNode& quantized);
 
 }  // namespace onnxrun

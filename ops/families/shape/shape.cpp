@@ -6,18 +6,32 @@
 namespace onnxrun {
 namespace {
 
-Kernel shape_of(Prepare& op) {
+/// The sizes that a Shape node reports.
+Shape reported(const Infer& op) {
   const auto rank = static_cast<int64_t>(op.rank(0));
   const auto bound = [&](std::string_view name, int64_t otherwise) {
     const int64_t axis = op.attributes().integer_or(name, otherwise);
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  const int64_t first = bound("start", 0);
-  const int64_t count = std::max<int64_t>(bound("end", rank) - first, 0);
-  op.output(0, DType::int64, {count});
-  return [first, count](Run& run) {
-    std::copy_n(run.shape(0).begin() + first, count, run.out<int64_t>(0));
-  };
+  return op.shape(0).slice(bound("start", 0), bound("end", rank));
+}
+
+void infer_shape(const Infer& op) {
+  if (!op.has_rank(0)) return op.output(0, {kUnknown});
+  const Shape sizes = reported(op);
+  op.output(0, {std::ssize(sizes)});
+  op.elements(sizes);
+}
+
+Kernel shape_of(Prepare& op) {
+  const Shape sizes = reported(op);
+  op.output(0, DType::int64, {std::ssize(sizes)});
+  return [sizes](Run& run) { std::ranges::copy(sizes, run.out<int64_t>(0)); };
+}
+
+void infer_size(const Infer& op) {
+  op.output(0, {});
+  if (op.has_rank(0)) op.elements(Shape{op.count(0)});
 }
 
 Kernel element_count(Prepare& op) {
@@ -26,8 +40,18 @@ Kernel element_count(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Shape", {1, 13, 15, 19, 21, 23, 24, 25}, shape_of, Purity::shape_only},
-    {"Size", {1, 13, 19, 21, 23, 24, 25}, element_count, Purity::shape_only},
+    {"Shape",
+     {1, 13, 15, 19, 21, 23, 24, 25},
+     shape_of,
+     {.shape = infer_shape, .any_rank = true},
+     {},
+     Purity::shape_only},
+    {"Size",
+     {1, 13, 19, 21, 23, 24, 25},
+     element_count,
+     {.shape = infer_size, .any_rank = true},
+     {},
+     Purity::shape_only},
 };
 
 }  // namespace

@@ -6,12 +6,13 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/common/channels_last.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families/linear/fused.hpp"
 #include "ops/families/pooling/fused.hpp"
-#include "ops/fusions/float_node.hpp"
 #include "ops/fusions/linear/channel_affine.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/movement/axis_rules.hpp"
+#include "ops/fusions/operands.hpp"
 
 namespace onnxrun {
 namespace {
@@ -23,9 +24,9 @@ void turn_pool(Editor& editor, Node& node) {
   const DType dtype = editor.dtype(node.inputs[0]);
   const bool is_byte = is_integer(dtype) && size_of(dtype) == 1 && editor.registry().has("Cast");
   if (rank == 2 || rank > kMaxRank || !(is_byte || computes_in_float(editor, node))) return;
-  replace_channels_last(editor, node, node.outputs[0], rank,
-                        is_maximum ? kFusedMaxPool : kFusedAveragePool, node.inputs,
-                        node.attributes);
+  editor.redirect(node.outputs[0],
+                  add_in_nhwc(editor, rank, is_maximum ? kFusedMaxPool : kFusedAveragePool,
+                              node.inputs, node.attributes));
 }
 
 // A Mul and an Add need no particular layout, and join the elementwise nodes around them.
@@ -42,10 +43,10 @@ void spell_normalization(Editor& editor, const Node& node, size_t rank) {
   affine.absorb_readers();
   ValueId scaled = node.inputs[0];
   if (const std::vector<float> scales = affine.scales(); !scales.empty()) {
-    scaled = editor.add("Mul", {scaled, editor.add_constant(Tensor::of<float>(scales, shape))});
+    scaled = editor.add("Mul", {scaled, editor.constant(Tensor::of<float>(scales, shape))});
   }
   editor.replace({affine.value}, "Add",
-                 {scaled, editor.add_constant(Tensor::of<float>(affine.shifts(), shape))});
+                 {scaled, editor.constant(Tensor::of<float>(affine.shifts(), shape))});
 }
 
 // Reshape to [batch, groups, channels / groups, spatial...], swap those two, and Reshape back.
@@ -65,17 +66,17 @@ void turn_shuffle(Editor& editor, const Node& split, size_t rank) {
     return;
 
   // The old nodes go between Transposes of their own, to serve if the shapes turn out otherwise.
-  const ValueId x = editor.add("Transpose", {split.inputs[0]}, to_channels_last(rank));
-  ValueId y = editor.add("Transpose", {x}, to_channels_first(rank));
+  const ValueId x = editor.add("Transpose", {split.inputs[0]}, {{"perm", to_nhwc(rank)}});
+  ValueId y = editor.add("Transpose", {x}, {{"perm", to_nchw(rank)}});
   y = editor.add("Reshape", {y, split.inputs[1]}, split.attributes);
   y = editor.add("Transpose", {y}, swap->attributes);
   y = editor.add("Reshape", {y, merge->inputs[1]}, merge->attributes);
-  y = editor.add("Transpose", {y}, to_channels_last(rank));
+  y = editor.add("Transpose", {y}, {{"perm", to_nhwc(rank)}});
   const Attributes zeros{{"allowzero", split.attributes.integer_or("allowzero", 0) |
                                            merge->attributes.integer_or("allowzero", 0)}};
   if (editor.fuse({y}, kFusedShuffle, {x, split.inputs[1], merge->inputs[1]}, zeros) == nullptr)
     return;
-  editor.replace({merge->outputs[0]}, "Transpose", {y}, to_channels_first(rank));
+  editor.replace({merge->outputs[0]}, "Transpose", {y}, {{"perm", to_nchw(rank)}});
 }
 
 void turn_by_rank(Editor& editor, Node& node, size_t rank) {
@@ -83,10 +84,10 @@ void turn_by_rank(Editor& editor, Node& node, size_t rank) {
     const Shape axes = all_axes(rank).slice(2);
     editor.replace(
         node.outputs, node.op == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean",
-        {node.inputs[0], editor.add_constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
+        {node.inputs[0], editor.constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
   } else if (node.op == "LRN" && computes_in_float(editor, node)) {
-    replace_channels_last(editor, node, node.outputs[0], rank, kFusedLrn, node.inputs,
-                          node.attributes);
+    editor.redirect(node.outputs[0],
+                    add_in_nhwc(editor, rank, kFusedLrn, node.inputs, node.attributes));
   } else if (node.op == "BatchNormalization") {
     spell_normalization(editor, node, rank);
   } else if (node.op == "Reshape" && rank == 4) {
@@ -102,14 +103,17 @@ void prefer_channels_last(Graph& graph, const Registry& registry) {
     return node.op == kFusedConv || node.op == kFusedMaxPool;
   };
   if (std::ranges::none_of(graph.nodes, is_image_node)) return;
-  std::vector<std::optional<AxisRule>> rules;
+  std::vector<std::optional<NamedRule>> rules;
   rules.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) rules.push_back(find_axis_rule(node, graph));
   const std::vector<int> ranks = infer_ranks(graph, rules);
   Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
     const ValueId input = node.input(0);
-    if (input != kNoValue && input < ranks.size() && ranks[input] > 2)
-      turn_by_rank(editor, node, ranks[input]);
+    const Shape* shape = editor.shape(input);
+    const int rank = shape != nullptr                            ? shape->size()
+                     : input != kNoValue && input < ranks.size() ? ranks[input]
+                                                                 : 0;
+    if (rank > 2) turn_by_rank(editor, node, rank);
   });
 }
 

@@ -7,12 +7,13 @@
 #include <utility>
 
 #include "ops/common/channels_last.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families/convolution/weights.hpp"
 #include "ops/families/elementwise/cast.hpp"
 #include "ops/families/linear/fused.hpp"
-#include "ops/fusions/float_node.hpp"
 #include "ops/fusions/linear/channel_affine.hpp"
 #include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/kernels/conv/filters.hpp"
 #include "runtime/values/convert.hpp"
 #include "runtime/values/file_view.hpp"
@@ -31,7 +32,7 @@ Tensor float_weights(Graph& graph, ValueId value) {
 ValueId add_bias(Editor& editor, const ChannelAffine& affine) {
   const std::vector<float> shifts = affine.shifts();
   if (shifts.empty()) return kNoValue;
-  return editor.add_constant(Tensor::of<float>(shifts, {std::ssize(shifts)}));
+  return editor.constant(Tensor::of<float>(shifts, {std::ssize(shifts)}));
 }
 
 void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
@@ -62,7 +63,7 @@ void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
   ValueId packed = scales.empty() && found != known.end() ? found->second : kNoValue;
   if (packed == kNoValue) {
     const Tensor weights = float_weights(graph, node.inputs[1]);
-    packed = editor.add_constant(
+    packed = editor.constant(
         pack_matrix(weights, {.depth = depth,
                               .columns = columns,
                               .depth_stride = transposed ? 1 : columns,
@@ -74,8 +75,9 @@ void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
                         {"columns", static_cast<int64_t>(columns)}};
   attributes.set({takes_matrix ? "rank" : "least_rank",
                   static_cast<int64_t>(takes_matrix ? 2 : affine.least_rank)});
-  replace_in_float(editor, node, affine.value, kFusedMatMul,
-                   {node.inputs[0], packed, add_bias(editor, affine)}, std::move(attributes));
+  editor.redirect(affine.value, add_in_float(editor, kFusedMatMul,
+                                             {node.inputs[0], packed, add_bias(editor, affine)},
+                                             std::move(attributes)));
 }
 
 // Turns a Pad of the image with zeros into pads of the convolution, and returns the new input.
@@ -144,9 +146,10 @@ void pack_convolution(Editor& editor, const Node& node) {
   attributes.set({"filter_shape", std::span<const int64_t>(shape)});
   const ValueId input =
       transposed ? node.inputs[0] : absorb_pad(editor, node.inputs[0], rank, attributes);
-  replace_channels_last(editor, node, affine.value, rank, kFusedConv,
-                        {input, editor.add_constant(std::move(packed)), add_bias(editor, affine)},
-                        std::move(attributes));
+  editor.redirect(affine.value,
+                  add_in_nhwc(editor, rank, kFusedConv,
+                              {input, editor.constant(std::move(packed)), add_bias(editor, affine)},
+                              std::move(attributes)));
 }
 
 }  // namespace

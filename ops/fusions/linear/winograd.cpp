@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ops/families/elementwise/cast.hpp"
-#include "ops/fusions/float_node.hpp"
 #include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/kernels/conv/leaks.hpp"
 
 namespace onnxrun {

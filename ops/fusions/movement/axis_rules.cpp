@@ -5,20 +5,21 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/families/elementwise/emitter.hpp"
+#include "runtime/values/convert.hpp"
 
 namespace onnxrun {
 namespace {
 
-using Kind = AxisRule::Kind;
+using Kind = NamedRule::Kind;
 
 struct Family {
-  AxisRule rule;
+  NamedRule rule;
   std::string_view names;
 };
 
 constexpr float kReduced = 1.0f / 16;
 
-constexpr AxisRule kBroadcast = {.kind = Kind::broadcast, .all_inputs = true};
+constexpr NamedRule kBroadcast = {.kind = Kind::broadcast, .all_inputs = true};
 
 // The elementwise operators that broadcast in the usual way need no entry.
 constexpr Family kFamilies[] = {
@@ -39,9 +40,9 @@ constexpr Family kFamilies[] = {
     {{.kind = Kind::tile, .growth = 4}, "Tile"},
 };
 
-const AxisRule* general_rule(const Node& node) {
+const NamedRule* general_rule(const Node& node) {
   static const auto kRules = [] {
-    std::unordered_map<std::string_view, const AxisRule*> rules;
+    std::unordered_map<std::string_view, const NamedRule*> rules;
     for (const Family& family : kFamilies) {
       for (size_t first = 0, last = 0; first < family.names.size(); first = last + 1) {
         last = std::min(family.names.find(' ', first), family.names.size());
@@ -65,19 +66,19 @@ int64_t constant_size(const Node& node, size_t input, const Graph& graph) {
 }
 
 // The axes as a node gives them; nothing if they vary or are too many.
-std::optional<Shape> given_axes(const Node& node, const AxisRule& rule, Graph& graph) {
+std::optional<Shape> given_axes(const Node& node, const NamedRule& rule, Graph& graph) {
   if (rule.kind == Kind::axis) return Shape{node.attributes.integer_or("axis", 1)};
   std::span<const int64_t> axes = node.attributes.integers("axes");
   if (rule.argument > 0 && node.input(rule.argument) != kNoValue) {
     const Tensor* list = graph.constant(node.inputs[rule.argument]);
     if (list == nullptr || list->rank() != 1 || list->size() > kMaxRank) return std::nullopt;
-    return to_list(*list);
+    return Shape(to_integers(*list));
   }
   if (axes.size() > kMaxRank) return std::nullopt;
   return Shape(axes);
 }
 
-void set_axes(Node& node, const AxisRule& rule, const Shape& axes, Graph& graph) {
+void set_axes(Node& node, const NamedRule& rule, const Shape& axes, Graph& graph) {
   if (rule.kind == Kind::axis) {
     node.attributes.set({"axis", axes[0]});
   } else if (node.attributes.has("axes")) {
@@ -90,26 +91,19 @@ void set_axes(Node& node, const AxisRule& rule, const Shape& axes, Graph& graph)
   }
 }
 
-bool names_axes(const Node& node, const AxisRule& rule) {
+bool names_axes(const Node& node, const NamedRule& rule) {
   return rule.kind == Kind::axis || node.attributes.has("axes") ||
          (rule.argument > 0 && node.input(rule.argument) != kNoValue);
 }
 
 // How many entries for each axis an input of Pad, Resize or Tile has.
-int64_t entries_per_axis(const Node& node, const AxisRule& rule, size_t input) {
+int64_t entries_per_axis(const Node& node, const NamedRule& rule, size_t input) {
   if (rule.kind == Kind::pad) return input == 1 ? 2 : 0;
   const bool is_roi = rule.kind == Kind::resize && input == 1 && node.version >= 11;
   return is_roi ? 2 : 1;
 }
 
 }  // namespace
-
-Shape inverse(const Shape& order) {
-  Shape result = order;
-  for (size_t axis = 0; axis < order.size(); ++axis)
-    result[order[axis]] = static_cast<int64_t>(axis);
-  return result;
-}
 
 std::optional<Shape> transpose_order(const Node* node) {
   if (node == nullptr || node->op != "Transpose") return std::nullopt;
@@ -121,10 +115,10 @@ std::optional<Shape> transpose_order(const Node* node) {
   return Shape(perm);
 }
 
-std::optional<AxisRule> find_axis_rule(const Node& node, Graph& graph) {
-  const AxisRule* listed = general_rule(node);
+std::optional<NamedRule> find_axis_rule(const Node& node, Graph& graph) {
+  const NamedRule* listed = general_rule(node);
   if (listed == nullptr || node.output(0) == kNoValue) return std::nullopt;
-  AxisRule rule = *listed;
+  NamedRule rule = *listed;
   const auto operands = std::span(node.inputs).first(rule.operands(node));
   // Old versions broadcast in their own ways, or flatten around their axis.
   const bool unfit = std::ranges::count(operands, kNoValue) > 0 ||
@@ -150,7 +144,7 @@ std::optional<AxisRule> find_axis_rule(const Node& node, Graph& graph) {
   return rule;
 }
 
-bool can_reorder(const Node& node, const AxisRule& rule, int rank, Graph& graph) {
+bool can_reorder(const Node& node, const NamedRule& rule, int rank, Graph& graph) {
   if (rule.is_elementwise()) return true;
   if (names_axes(node, rule)) {
     const std::optional<Shape> axes = given_axes(node, rule, graph);
@@ -177,13 +171,13 @@ bool can_reorder(const Node& node, const AxisRule& rule, int rank, Graph& graph)
   return !varies || given == 1;
 }
 
-Shape named_axes(const Node& node, const AxisRule& rule, int rank, Graph& graph) {
+Shape named_axes(const Node& node, const NamedRule& rule, int rank, Graph& graph) {
   Shape axes = given_axes(node, rule, graph).value_or(Shape());
   for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
   return axes;
 }
 
-void reorder(Node& node, const AxisRule& rule, const Shape& places, Graph& graph,
+void reorder(Node& node, const NamedRule& rule, const Shape& places, Graph& graph,
              FunctionRef<ValueId(ValueId, const std::vector<int64_t>&)> gather) {
   if (rule.is_elementwise()) return;
   const int rank = static_cast<int>(places.size());

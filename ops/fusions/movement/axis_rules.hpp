@@ -14,7 +14,7 @@ namespace onnxrun {
 inline constexpr int kUnknownRank = -1;
 
 /// How one node depends on the order of axes.
-struct AxisRule {
+struct NamedRule {
   enum class Kind : uint8_t {
     /// Not at all, through its first input.
     each,
@@ -47,25 +47,23 @@ struct AxisRule {
 };
 
 /// Empty for an operator that needs its axes as they are.
-std::optional<AxisRule> find_axis_rule(const Node& node, Graph& graph);
+std::optional<NamedRule> find_axis_rule(const Node& node, Graph& graph);
 
 /// The rank of each value that follows from the operators around it, otherwise kUnknownRank.
 /// `rules` are those of the graph's nodes.
-std::vector<int> infer_ranks(Graph& graph, const std::vector<std::optional<AxisRule>>& rules);
+std::vector<int> infer_ranks(Graph& graph, const std::vector<std::optional<NamedRule>>& rules);
 
 /// Whether a node's arguments are valid at this rank, and known well enough to be reordered.
-bool can_reorder(const Node& node, const AxisRule& rule, int rank, Graph& graph);
+bool can_reorder(const Node& node, const NamedRule& rule, int rank, Graph& graph);
 
 /// The axes that a node of kind `axis` or `axes` names, resolved. It must pass can_reorder.
-Shape named_axes(const Node& node, const AxisRule& rule, int rank, Graph& graph);
+Shape named_axes(const Node& node, const NamedRule& rule, int rank, Graph& graph);
 
 /// Rewrites a node's arguments for operands whose axis i has moved to places[i]. `gather` returns
 /// the entries of a list at the given positions.
-void reorder(Node& node, const AxisRule& rule, const Shape& places, Graph& graph,
+void reorder(Node& node, const NamedRule& rule, const Shape& places, Graph& graph,
              FunctionRef<ValueId(ValueId list, const std::vector<int64_t>& positions)> gather);
 
-/// The order that undoes another.
-Shape inverse(const Shape& order);
 /// A Transpose's perm, if it has one and that is valid. Empty for any other node.
 std::optional<Shape> transpose_order(const Node* node);
 

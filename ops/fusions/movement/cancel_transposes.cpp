@@ -32,7 +32,7 @@ class Turner {
     }
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       Node& node = graph_.nodes[index];
-      const std::optional<AxisRule>& rule = regions_.rule(index);
+      const std::optional<NamedRule>& rule = regions_.rule(index);
       if (rule && orders[index] != nullptr) {
         turn(std::move(node), *rule, *orders[index]);
       } else {
@@ -105,7 +105,7 @@ class Turner {
     return rest;
   }
 
-  void turn(Node node, const AxisRule& rule, const Shape& order) {
+  void turn(Node node, const NamedRule& rule, const Shape& order) {
     const int rank = static_cast<int>(order.size());
     const Shape after =
         rule.drops_axes ? without(order, named_axes(node, rule, rank, graph_)) : order;

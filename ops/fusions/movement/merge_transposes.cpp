@@ -44,7 +44,7 @@ void bypass(Editor& editor, Node& shape) {
       order->slice(bound("start", 0), std::max(bound("start", 0), bound("end", rank)));
   editor.replace(shape.outputs, "Gather",
                  {editor.add("Shape", {before->inputs[0]}),
-                  editor.add_constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
+                  editor.constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
 }
 
 }  // namespace

@@ -4,38 +4,15 @@
 #include <optional>
 #include <vector>
 
-#include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
-#include "ops/families/families.hpp"
-#include "ops/families/movement/move.hpp"
 #include "ops/fusions/movement/passes.hpp"
+#include "ops/fusions/operators/moves.hpp"
 #include "runtime/passes/editor.hpp"
 
 namespace onnxrun {
 namespace {
 
-constexpr std::string_view kMoves = "onnxrun:Moves";
 constexpr size_t kLongestChain = 16;
-
-// Composes the moves in its body. The inputs after the first are their variable arguments.
-Kernel moves(Prepare& op) {
-  const Graph& body = op.attributes().graph("body");
-  std::optional<Move> all = Move::reshaping(op.shape(0));
-  for (const Node& node : body.nodes) {
-    const auto read = [&](size_t input) -> const Tensor& {
-      if (const Tensor* constant = body.peek(node.inputs[input])) return *constant;
-      return op.read(std::ranges::find(body.inputs, node.inputs[input]) - body.inputs.begin());
-    };
-    const Operands operands = {node, all->shape, read};
-    const Mover mover = mover_of(node);
-    const std::optional<Move> next = mover != nullptr ? mover(operands) : gather_move(operands);
-    all = next ? all->then(*next) : std::nullopt;
-    if (!all) return run_unfused(op);
-  }
-  return move_output(op, *all);
-}
-
-constexpr OpRow kRows[] = {{kMoves, {1}, moves}};
 
 bool is_move(Editor& editor, const Node& node) {
   if (node.op != "Gather") return mover_of(node) != nullptr;
@@ -73,7 +50,7 @@ void fuse_chain(Editor& editor, Node& first) {
   }
   const ValueId result = chain.back()->outputs[0];
   editor.graph().values[result].dtype = editor.dtype(first.inputs[0]);
-  editor.fuse({result}, kMoves, std::move(inputs));
+  editor.fuse({result}, kFusedMoves, std::move(inputs));
 }
 
 // A constant shape without a 0 does not depend on the shape before.
@@ -119,10 +96,8 @@ void fuse_moves(Graph& graph, const Registry& registry) {
     if (node.op == "Reshape") skip_reshaping(editor, node);
     if (node.op == "Concat") flatten_concat(editor, node);
   });
-  if (registry.has(kMoves))
+  if (registry.has(kFusedMoves))
     Editor::sweep(graph, registry, [](Editor& editor, Node& node) { fuse_chain(editor, node); });
 }
-
-std::span<const OpRow> move_chain_ops() { return selected<kRows>(); }
 
 }  // namespace onnxrun

@@ -7,7 +7,7 @@
 namespace onnxrun {
 namespace {
 
-using Kind = AxisRule::Kind;
+using Kind = NamedRule::Kind;
 
 // Whether an operator is one of those on images, which need their layout but keep their rank.
 bool keeps_rank(std::string_view op) {
@@ -17,9 +17,9 @@ bool keeps_rank(std::string_view op) {
 }
 
 // What is known of each value: its rank and, if it is a list such as a shape, its length.
-class Facts {
+class Ranks {
  public:
-  explicit Facts(const Graph& graph) : ranks(graph.values.size(), kUnknownRank), lengths_(ranks) {
+  explicit Ranks(const Graph& graph) : ranks(graph.values.size(), kUnknownRank), lengths_(ranks) {
     for (size_t value = 0; value < ranks.size(); ++value) {
       const Tensor* constant = graph.values[value].constant.get();
       if (constant == nullptr) continue;
@@ -28,7 +28,7 @@ class Facts {
     }
   }
 
-  void infer_forward(const Node& node, const AxisRule* rule) {
+  void infer_forward(const Node& node, const NamedRule* rule) {
     const int rank = result_rank(node, rule);
     if (rank == kUnknownRank) return;
     for (size_t output = 0; output < (rule != nullptr ? rule->results(node) : 1); ++output) {
@@ -63,7 +63,7 @@ class Facts {
     return count > 0 ? count : kUnknownRank;
   }
 
-  int result_rank(const Node& node, const AxisRule* rule) const {
+  int result_rank(const Node& node, const NamedRule* rule) const {
     const std::string_view op = node.op;
     const int first = of(ranks, node, 0);
     if (const auto order = transpose_order(&node)) return static_cast<int>(order->size());
@@ -105,7 +105,7 @@ class Facts {
 };
 
 // Gives a node's operands the rank of its result, where they can have no other.
-void infer_backward(const Node& node, const AxisRule& rule, std::vector<int>& ranks) {
+void infer_backward(const Node& node, const NamedRule& rule, std::vector<int>& ranks) {
   const int rank = ranks[node.outputs[0]];
   if (rank == kUnknownRank || rule.drops_axes) return;
   const auto operands = std::span(node.inputs).first(rule.operands(node));
@@ -120,11 +120,11 @@ void infer_backward(const Node& node, const AxisRule& rule, std::vector<int>& ra
 
 }  // namespace
 
-std::vector<int> infer_ranks(Graph& graph, const std::vector<std::optional<AxisRule>>& rules) {
-  Facts facts(graph);
+std::vector<int> infer_ranks(Graph& graph, const std::vector<std::optional<NamedRule>>& rules) {
+  Ranks facts(graph);
   const auto forward = [&] {
     for (size_t index = 0; index < graph.nodes.size(); ++index) {
-      const std::optional<AxisRule>& rule = rules[index];
+      const std::optional<NamedRule>& rule = rules[index];
       facts.infer_forward(graph.nodes[index], rule ? &*rule : nullptr);
     }
   };

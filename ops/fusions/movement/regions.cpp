@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/common/arguments.hpp"
 #include "ops/fusions/movement/passes.hpp"
 
 namespace onnxrun {
@@ -71,7 +72,7 @@ void Regions::join(ValueId value, ValueId other) {
 
 void Regions::connect(int index) {
   const Node& node = graph_.nodes[index];
-  std::optional<AxisRule>& rule = rules_[index];
+  std::optional<NamedRule>& rule = rules_[index];
   const int rank = rule ? ranks_[anchor(index)] : kUnknownRank;
   const auto is_higher = [&](ValueId value) { return ranks_[value] > rank; };
   if (rule &&
@@ -122,7 +123,7 @@ bool Regions::leads_to_transpose(const Node* node) const {
 }
 
 void Regions::weigh_node(int index) {
-  const std::optional<AxisRule>& rule = rules_[index];
+  const std::optional<NamedRule>& rule = rules_[index];
   if (!rule) return;
   const Node& node = graph_.nodes[index];
   Region& region = regions_[root(anchor(index))];

@@ -19,7 +19,7 @@ class Regions {
   /// whether there is any.
   bool choose();
 
-  const std::optional<AxisRule>& rule(int node) const { return rules_[node]; }
+  const std::optional<NamedRule>& rule(int node) const { return rules_[node]; }
   int rank(ValueId value) const { return ranks_[value]; }
   /// The order that a node's region is to be turned to, or null.
   const Shape* order_of(int node);
@@ -65,7 +65,7 @@ class Regions {
   void weigh_value(ValueId value, Region& region);
 
   Graph& graph_;
-  std::vector<std::optional<AxisRule>> rules_;
+  std::vector<std::optional<NamedRule>> rules_;
   std::vector<int> ranks_;
   std::vector<ValueInfo> values_;
   std::map<ValueId, Region> regions_;

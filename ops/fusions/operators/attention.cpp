@@ -45,6 +45,21 @@ std::optional<View> view_of(const Move& given, bool may_repeat) {
   return View{{shape[0], shape[1], shape[2], shape[3], head_strides(strides)}, move->offset};
 }
 
+/// The shape of a move's first input, and the elements of the others.
+struct Arguments final : Infer::Source {
+  Arguments(const Node& node, const Shape& first, std::function<const Tensor&(size_t)> read)
+      : node(node), first(first), read(std::move(read)) {}
+  DType dtype(ValueId /*value*/) override { return DType::undefined; }
+  const Shape* shape(ValueId /*value*/) override { return &first; }
+  const Tensor* elements(ValueId value) override {
+    return &read(std::find(node.inputs.begin() + 1, node.inputs.end(), value) -
+                 node.inputs.begin());
+  }
+  const Node& node;
+  const Shape& first;
+  std::function<const Tensor&(size_t)> read;
+};
+
 /// Reads the node's body: two MatMuls, whose operands come through moves and scalar factors.
 class SpelledAttention {
  public:
@@ -106,8 +121,9 @@ class SpelledAttention {
   }
 
   Move move_of(const Node& node, const Shape& shape) const {
-    const auto operand = [&](size_t input) -> const Tensor& { return read(node.inputs[input]); };
-    return mover_of(node)({node, shape, operand});
+    Arguments arguments(node, shape,
+                        [&](size_t input) -> const Tensor& { return read(node.inputs[input]); });
+    return mover_of(node)({node, arguments});
   }
 
   std::optional<Move> follow(ValueId value, Input source) const {
@@ -224,7 +240,9 @@ Kernel shape_after(Prepare& op) {
             .attributes = op.attributes()};
   require(op.registry().resolve(move).empty() && mover_of(move), "{} is no move", move.op);
   const auto read = [&](size_t input) -> const Tensor& { return op.read(input); };
-  const Shape shape = mover_of(move)({move, to_list(op.read(0)), read}).shape;
+  const Shape from = read_list(op, 0);
+  Arguments arguments(move, from, read);
+  const Shape shape = mover_of(move)({move, arguments}).shape;
   op.output(0, DType::int64, {std::ssize(shape)});
   return [shape](Run& run) { std::ranges::copy(shape, run.out<int64_t>(0)); };
 }

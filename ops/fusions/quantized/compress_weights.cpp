@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/common/widened.hpp"
 #include "ops/families/elementwise/cast.hpp"
 #include "ops/families/quantization/fused.hpp"
-#include "ops/fusions/float_node.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 
 namespace onnxrun {
@@ -26,12 +27,9 @@ void replace_product(Editor& editor, const Node& node, const CompressedFormat& f
   pack(format, source, packed.bytes());
   ValueId output = node.outputs[0];
   if (bias == kNoValue) bias = absorb_bias(editor, output, format.columns);
-  if (bias != kNoValue && editor.dtype(bias) != DType::float32) {
-    bias = editor.add("Cast", {bias}, {{"to", static_cast<int>(DType::float32)}});
-  }
-  replace_in_float(editor, node, output, kCompressedMatMul,
-                   {node.inputs[0], editor.add_constant(std::move(packed)), bias},
-                   attributes_of(format, coarse));
+  editor.redirect(output, add_in_float(editor, kCompressedMatMul,
+                                       {node.inputs[0], editor.constant(std::move(packed)), bias},
+                                       attributes_of(format, coarse)));
 }
 
 bool compress_n_bits(Editor& editor, const Node& node) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "ops/common/channels_last.hpp"
-#include "ops/common/node_sink.hpp"
 #include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/lowerings.hpp"
@@ -53,9 +52,8 @@ void lower(Editor& editor, Node& node) {
     const Tensor* filters = editor.graph().peek(node.inputs[node.op == "QLinearConv" ? 3 : 1]);
     quantized.rank = filters != nullptr ? filters->rank() : 0;
   }
-  EditorSink sink(editor, node);
   const ValueId output = node.outputs[0];
-  const ValueId lowered = lower_quantized(sink, quantized);
+  const ValueId lowered = lower_quantized(editor, quantized);
   if (lowered == kNoValue) return;
   // Our own nodes have no schema to infer their types from.
   for (ValueId value = lowered; editor.dtype(value) == DType::undefined;) {
@@ -71,10 +69,6 @@ void lower(Editor& editor, Node& node) {
       value = made.inputs[0];
     }
   }
-  if (editor.dtype(lowered) == DType::undefined) {
-    editor.graph().values[lowered].dtype = editor.dtype(output);
-  }
-  editor.graph().values[lowered].name = editor.graph().values[output].name;
   editor.redirect(output, lowered);
 }
 
@@ -139,7 +133,7 @@ void pack_codes(Editor& editor, Node& node) {
   }
   node.attributes.set({"packed_shape", shape});
   node.attributes.set({"packed_signed", is_signed ? 1 : 0});
-  editor.set_input(node, kCodeWeights, editor.add_constant(std::move(packed)));
+  editor.set_input(node, kCodeWeights, editor.constant(std::move(packed)));
 }
 
 void pool_codes(Editor& editor, Node& node) {
@@ -150,10 +144,11 @@ void pool_codes(Editor& editor, Node& node) {
   }
   const auto kernel = node.attributes.integers("kernel_shape");
   if (kernel.empty() || kernel.size() > 3 || std::ranges::max(kernel) > kWidestKernel) return;
-  const ValueId x = editor.add("Transpose", {node.inputs[0]}, to_channels_last(kernel.size() + 2));
-  const ValueId y = editor.add_value(editor.dtype(x));
-  editor.replace({y}, kCodeMaxPool, {x}, node.attributes).name = node.name;
-  editor.replace({node.outputs[0]}, "Transpose", {y}, to_channels_first(kernel.size() + 2));
+  const auto pool = [&](ValueId image) {
+    const ValueId result = editor.add_value(editor.dtype(image));
+    return editor.replace({result}, kCodeMaxPool, {image}, node.attributes).outputs[0];
+  };
+  editor.redirect(node.outputs[0], add_in_nhwc(editor, node.inputs[0], kernel.size() + 2, pool));
 }
 
 }  // namespace

@@ -126,14 +126,15 @@ void fuse_product(Editor& editor, const Node& node) {
   if (const auto y = quantized(editor, output)) {
     output = y->codes;
     inputs[kResultScale] = y->node->inputs[1];
-    inputs[kResultZero] = editor.add_constant(Tensor::scalar(y->by.zero).cast(y->dtype));
+    inputs[kResultZero] = editor.constant(Tensor::scalar(y->by.zero).cast(y->dtype));
   }
-  const size_t rank = is_conv ? weights->rank() : 0;
-  if (is_conv) inputs[0] = editor.add("Transpose", {inputs[0]}, to_channels_last(rank));
-  const ValueId result = is_conv ? editor.add_value(editor.dtype(output)) : output;
-  const std::string name = node.name;
-  editor.replace({result}, op, std::move(inputs), std::move(attributes)).name = name;
-  if (is_conv) editor.replace({output}, "Transpose", {result}, to_channels_first(rank));
+  const auto multiply = [&](ValueId data) {
+    inputs[0] = data;
+    const ValueId result = editor.add_value(editor.dtype(output));
+    return editor.replace({result}, op, std::move(inputs), std::move(attributes)).outputs[0];
+  };
+  editor.redirect(output, is_conv ? add_in_nhwc(editor, x->codes, weights->rank(), multiply)
+                                  : multiply(x->codes));
 }
 
 void fuse_binary(Editor& editor, const Node& node, const Conversion& a, const Conversion& y) {
@@ -158,7 +159,7 @@ ValueId add_table(Editor& editor, const Conversion& x, const Node* node, const C
     copy.outputs = {editor.add_value()};
     return editor.insert(std::move(copy)).outputs[0];
   };
-  ValueId value = again(*x.node, editor.add_constant(std::move(codes)));
+  ValueId value = again(*x.node, editor.constant(std::move(codes)));
   if (node != nullptr) value = again(*node, value);
   return again(*y.node, value);
 }

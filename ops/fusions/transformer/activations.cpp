@@ -97,7 +97,7 @@ class GatedInput : Spelling {
     // The formula's constants may raise the result's rank.
     const Tensor one = Tensor::scalar(1.0F).cast(dtype_).reshaped(Shape::filled(rank(), 1));
     editor_.replace(node.outputs, "Mul",
-                    {editor_.add(op, {x_}, std::move(attributes)), editor_.add_constant(one)});
+                    {editor_.add(op, {x_}, std::move(attributes)), editor_.constant(one)});
     return true;
   }
 

@@ -45,7 +45,7 @@ class SpelledAttention : Spelling {
  private:
   bool is_constant(ValueId value) const { return editor_.graph().peek(value) != nullptr; }
   ValueId integers(std::initializer_list<int64_t> values) {
-    return editor_.add_constant(Tensor::of(values, {std::ssize(values)}));
+    return editor_.constant(Tensor::of(values, {std::ssize(values)}));
   }
 
   /// Where(IsNaN(p), 0, p), which PyTorch adds for rows that are all masked.
@@ -108,7 +108,7 @@ class SpelledAttention : Spelling {
       if (!(scalar(where->inputs[3 - side]).value_or(0) < kOverwhelming)) continue;
       if (const Node* product = find_scaled_product(where->inputs[side])) {
         std::vector<ValueId> inputs = where->inputs;
-        inputs[side] = editor_.add_constant(Tensor::zeros(editor_.dtype(inputs[3 - side]), {}));
+        inputs[side] = editor_.constant(Tensor::zeros(editor_.dtype(inputs[3 - side]), {}));
         masks_.push_back(editor_.add("Where", inputs));
         operands_.push_back(inputs[0]);
         return product;
@@ -213,7 +213,7 @@ class SpelledAttention : Spelling {
     }
     answer_shape_readers(result, [&] {
       return editor_.add("Gather",
-                         {editor_.add("Shape", {node->outputs[0]}), editor_.add_constant(inverse)});
+                         {editor_.add("Shape", {node->outputs[0]}), editor_.constant(inverse)});
     });
     return node->outputs[0];
   }

@@ -6,15 +6,10 @@ namespace onnxrun {
 void lower_contrib_operators(Graph& graph, const Registry& registry) {
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
     if (!has_lowering(node) || !is_float(editor.dtype(node.inputs[0]))) return;
-    EditorSink sink(editor, node);
     const std::vector<ValueId> outputs = node.outputs;
-    const auto lowered = lower_contrib(sink, node, node.inputs, editor.dtype(node.inputs[0]));
+    const auto lowered = lower_contrib(editor, node, node.inputs, editor.dtype(node.inputs[0]));
     for (size_t i = 0; i < lowered.size(); ++i) {
-      if (outputs[i] == kNoValue) continue;
-      ValueDef& value = editor.graph().values[lowered[i]];
-      value.dtype = editor.dtype(outputs[i]);
-      value.name = editor.graph().values[outputs[i]].name;
-      editor.redirect(outputs[i], lowered[i]);
+      if (outputs[i] != kNoValue) editor.redirect(outputs[i], lowered[i]);
     }
   });
 }

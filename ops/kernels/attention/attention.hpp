@@ -44,6 +44,11 @@ struct AttentionPlan {
   HeadStrides q, k, v, y;
   /// Its positions are the queries, and its elements the keys.
   HeadStrides mask;
+  /// Likewise for a mask that is applied before that one.
+  HeadStrides first_mask;
+  /// Whether the first mask's entries, but for zeros, take the scores' place. Otherwise it is
+  /// added.
+  bool first_mask_selects = false;
 
   double scale = 1;
   /// If positive, scores become softcap * tanh(score / softcap) before the mask is added.
@@ -84,6 +89,7 @@ struct AttentionData {
   T* scores = nullptr;
   /// By batch entry. By default all keys are real and the first query is at position 0.
   FunctionRef<KeySpan(int64_t)> spans = {};
+  const T* first_mask = nullptr;
 };
 
 void attend(const AttentionPlan& plan, const AttentionData<float>& data, ThreadPool& pool);

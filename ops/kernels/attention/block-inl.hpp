@@ -79,7 +79,7 @@ class QueryBlock {
     const int64_t last = plan_.last_key(span_, first_query_ + count_ - 1);
     for (int64_t key = plan_.first_key(span_, first_query_); key < last; key += kKeyBlock) {
       const int64_t keys = std::min(kKeyBlock, last - key);
-      if (data_.mask && !load_mask(key, keys)) continue;
+      if (is_hidden(key_head, key, keys)) continue;
       product(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.k.position, plan_.k.element,
               queries_, plan_.depth, nullptr, scores_);
       adjust_scores(key, keys);
@@ -123,28 +123,70 @@ class QueryBlock {
     StridedCopy(DType::float32, axes)(source, target);
   }
 
-  const float* mask_at(int64_t key) const {
-    return data_.mask + plan_.mask.at(b_, head_, first_query_) + key * plan_.mask.element;
+  /// Whether `holds` for all of `rows` by `columns` elements. False unless they are adjacent in one
+  /// of the two directions.
+  template <class Test>
+  static bool all_hold(const float* first, int64_t rows, int64_t columns, HeadStrides strides,
+                       const Test& holds) {
+    if (strides.element != 1) {
+      std::swap(rows, columns);
+      std::swap(strides.position, strides.element);
+    }
+    bool all = strides.element == 1;
+    for (int64_t row = strides.position == 0 ? 0 : rows - 1; all && row >= 0; --row) {
+      const float* entries = first + row * strides.position;
+      Line<float>::row(columns).each(
+          [&](auto at) { all &= hn::AllTrue(d, holds(at.pad(at.load(entries), entries[0]))); });
+    }
+    return all;
   }
 
-  /// Returns false if the mask gives these keys no weight beside those already seen. Models that
-  /// spell out their causal mask use the lowest float.
-  bool load_mask(int64_t key, int64_t keys) const {
+  const float* mask_at(const float* mask, const HeadStrides& strides, int64_t key) const {
+    return mask + strides.at(b_, head_, first_query_) + key * strides.element;
+  }
+
+  HWY_NOINLINE bool is_below(const float* mask, const HeadStrides& strides, int64_t key,
+                             int64_t keys, float bound) const {
+    return all_hold(mask_at(mask, strides, key), count_, keys, strides,
+                    [bound](FloatVector entries) { return hn::Lt(entries, splat(bound)); });
+  }
+
+  /// Products of such numbers, summed over any depth, stay far below what a mask takes off.
+  HWY_NOINLINE static bool is_moderate(const float* first, int64_t rows, int64_t columns,
+                                       const HeadStrides& strides) {
+    return all_hold(first, rows, columns, strides,
+                    [](FloatVector x) { return hn::Lt(hn::Abs(x), splat(1e10F)); });
+  }
+
+  /// Whether the masks give these keys no weight beside those already seen. Models that spell out
+  /// their causal mask use the lowest float. No mask that is added hides a NaN or an infinity.
+  bool is_hidden(int64_t key_head, int64_t key, int64_t keys) const {
     constexpr float kBlocked = -1e30F;
-    constexpr float kSeen = -1e20F;
-    const float* mask = mask_at(key);
-    const int64_t rows = plan_.mask.position == 0 ? 1 : count_;
-    bool blocked = plan_.mask.element == 1 && mask[0] < kBlocked &&
-                   std::all_of(top_, top_ + count_, [](float top) { return top > kSeen; });
-    for (int64_t row = rows - 1; blocked && row >= 0; --row) {
-      const float* entries = mask + row * plan_.mask.position;
-      Line<float>::row(keys).each([&](auto at) {
-        blocked &=
-            hn::AllTrue(d, hn::Lt(at.pad(at.load(entries), -kInfinity<float>), splat(kBlocked)));
-      });
-    }
-    if (!blocked && rows > 1) load_transposed(mask, plan_.mask, keys, mask_);
-    return !blocked;
+    constexpr float kSeen = 1e20F;
+    const auto blocks = [&](const float* mask, const HeadStrides& strides, const float* other,
+                            const HeadStrides& other_strides) {
+      return mask && *mask_at(mask, strides, key) < kBlocked &&
+             is_below(mask, strides, key, keys, kBlocked) &&
+             (!other || is_below(other, other_strides, key, keys, kSeen));
+    };
+    return (blocks(data_.mask, plan_.mask, data_.first_mask, plan_.first_mask) ||
+            blocks(data_.first_mask, plan_.first_mask, data_.mask, plan_.mask)) &&
+           std::all_of(top_, top_ + count_, [](float top) { return top > -kSeen; }) &&
+           is_moderate(queries_, plan_.depth, width_, {.position = width_, .element = 1}) &&
+           is_moderate(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.depth, plan_.k) &&
+           is_moderate(data_.v + plan_.v.at(b_, key_head, key), keys, plan_.value_depth, plan_.v);
+  }
+
+  HWY_NOINLINE void apply_mask(const float* mask, const HeadStrides& strides, bool selects,
+                               int64_t key, int64_t keys) const {
+    mask = mask_at(mask, strides, key);
+    const bool is_shared = strides.position == 0 || count_ == 1;
+    if (!is_shared) load_transposed(mask, strides, keys, mask_);
+    update(scores_, keys, [&](FloatVector scores, int64_t row, int64_t column) {
+      const FloatVector entries = is_shared ? splat(mask[row * strides.element])
+                                            : hn::Load(d, mask_ + row * width_ + column);
+      return masked(scores, entries, selects);
+    });
   }
 
   void adjust_scores(int64_t key, int64_t keys) const {
@@ -153,13 +195,10 @@ class QueryBlock {
         return capped(scores, static_cast<float>(plan_.softcap));
       });
     }
-    if (data_.mask) {
-      const float* shared = plan_.mask.position == 0 || count_ == 1 ? mask_at(key) : nullptr;
-      update(scores_, keys, [&](FloatVector scores, int64_t row, int64_t column) {
-        return hn::Add(scores, shared ? splat(shared[row * plan_.mask.element])
-                                      : hn::Load(d, mask_ + row * width_ + column));
-      });
+    if (data_.first_mask) {
+      apply_mask(data_.first_mask, plan_.first_mask, plan_.first_mask_selects, key, keys);
     }
+    if (data_.mask) apply_mask(data_.mask, plan_.mask, false, key, keys);
     if (key < plan_.first_key(span_, first_query_ + count_ - 1) ||
         key + keys > plan_.last_key(span_, first_query_)) {
       // The lane of the query whose own position is that of the first key.

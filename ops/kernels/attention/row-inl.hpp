@@ -149,13 +149,15 @@ class QueryRow {
 
     T* scores = all + first_;
     const Line<T> line = Line<T>::row(last_ - first_);
-    if (data_.mask) {
-      const T* mask = data_.mask + plan_.mask.at(b_, head, query_) + first_ * plan_.mask.element;
+    const auto apply = [&](const T* all_masks, const HeadStrides& strides, bool selects) {
+      const T* mask = all_masks + strides.at(b_, head, query_) + first_ * strides.element;
       line.each([&](auto at) {
-        const auto bias = plan_.mask.element == 0 ? splat(*mask) : at.load(mask);
-        at.store(hn::Add(at.load(scores), bias), scores);
+        const auto entries = strides.element == 0 ? splat(*mask) : at.load(mask);
+        at.store(masked(at.load(scores), entries, selects), scores);
       });
-    }
+    };
+    if (data_.first_mask) apply(data_.first_mask, plan_.first_mask, plan_.first_mask_selects);
+    if (data_.mask) apply(data_.mask, plan_.mask, false);
     const T hidden = -kInfinity<T>;
     report(Stage::masked, &hidden);
 

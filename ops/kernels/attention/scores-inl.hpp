@@ -23,6 +23,12 @@ HWY_INLINE VectorOf<T> capped(VectorOf<T> scores, T cap) {
   return hn::Mul(tanh(d, hn::Div(scores, splat(cap))), splat(cap));
 }
 
+template <class Vector>
+HWY_INLINE Vector masked(Vector scores, Vector mask, bool selects) {
+  if (!selects) return hn::Add(scores, mask);
+  return hn::IfThenElse(hn::Eq(mask, hn::Zero(hn::DFromV<Vector>())), scores, mask);
+}
+
 /// What to subtract from scores: their maximum, unless all are masked.
 template <class T>
 HWY_INLINE VectorOf<T> shift_for(VectorOf<T> top) {
