@@ -25,7 +25,8 @@ std::filesystem::path own_folder() {
 
 std::filesystem::path find_module() {
   const std::filesystem::path folder = own_folder();
-  for (const char* relative : {".", "../lib", ONNXRUN_BIN_TO_LIB}) {
+  // The last leads from onnxruntime/capi, in the stand-in wheel, to the Python package.
+  for (const char* relative : {".", "../lib", ONNXRUN_BIN_TO_LIB, "../../onnxrun"}) {
     std::filesystem::path path = folder / relative / ONNXRUN_EXTRAS_MODULE;
     std::error_code ignored;
     if (path.is_absolute() && std::filesystem::exists(path, ignored)) return path;

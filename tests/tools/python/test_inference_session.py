@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import onnxrun
@@ -28,11 +27,6 @@ main (float[batch, 2, ?] x, float[1] bias = {10}) => (float[batch, 2, ?] y, floa
 }""")
 X = np.float32([[[1], [-2]]])
 FEED, Y, Z = {"x": X}, 10 - X, abs(X)
-
-
-@pytest.fixture(params=[onnxrun, onnxruntime], ids=lambda module: module.__name__)
-def ort(request):
-    return request.param
 
 
 @pytest.fixture

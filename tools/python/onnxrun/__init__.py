@@ -103,15 +103,18 @@ __all__ = [
 ]
 
 
+def _stands_in() -> bool:
+    """Clients test the version of `onnxruntime`, so under that name it is the interface's."""
+    return sys.modules.get("onnxruntime") is sys.modules[__name__]
+
+
 def get_version_string() -> str:
-    """Under the name onnxruntime it is that of the interface, which is what clients test for."""
-    stands_in = sys.modules.get("onnxruntime") is sys.modules[__name__]
-    return _process.ORT_VERSION if stands_in else _core.version()
+    return _process.ORT_VERSION if _stands_in() else _core.version()
 
 
 def __getattr__(name: str) -> Any:
     if name in ("__version__", "version"):
-        return get_version_string()
+        return _process.STAND_IN_VERSION if _stands_in() else _core.version()
     if name == "capi":
         return importlib.import_module(f"{__name__}.capi")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,6 +10,7 @@ from . import _core, _errors
 
 #: The release of ONNX Runtime whose interface this package has.
 ORT_VERSION = "1.32.0"
+STAND_IN_VERSION = f"{ORT_VERSION}+onnxrun"
 
 LoggerCallback = Callable[[int, str, str, str, str], None]
 
