@@ -16,6 +16,11 @@ if(TARGET onnx-run)
   set_property(TARGET onnx-run APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
   install(TARGETS onnx-run)
 endif()
+if(TARGET onnxrun_ort_abi)
+  # In a folder of its own, where it neither overwrites nor shadows a real ONNX Runtime.
+  set_property(TARGET onnxrun_ort_abi APPEND PROPERTY INSTALL_RPATH $ORIGIN/..)
+  install(TARGETS onnxrun_ort_abi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/onnxrun)
+endif()
 install(FILES LICENSE NOTICE TYPE DOC)
 
 install(EXPORT onnxrun-targets NAMESPACE onnxrun:: DESTINATION ${package_folder})

@@ -80,6 +80,14 @@ def test_installed_command_finds_the_extra_operators(prefix):
     call(prefix / "bin/onnx-run", "test", f"{DATA_DIR}/simple", "--filter", "strnorm")
 
 
+def test_onnx_runtime_stand_in_is_off_the_library_path(prefix):
+    (library,) = prefix.rglob("libonnxruntime.so")
+    (ours,) = prefix.rglob("libonnxrun.so")
+    assert {path.parent for path in prefix.rglob("libonnxruntime*")} == {ours.parent / "onnxrun"}
+    # That is where it finds the extra operators.
+    assert "[$ORIGIN/..]" in call("readelf", "-d", library)
+
+
 def test_headers_include_only_each_other_and_the_standard_library(prefix):
     headers = "".join(header.read_text() for header in (prefix / "include/onnxrun").iterdir())
     included = set(re.findall(r'#include [<"](.*)[>"]', headers))

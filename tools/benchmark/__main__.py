@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import files, models, quantized, report, scaling, synthetic
+from . import files, models, ort_abi, quantized, report, scaling, synthetic
 from .cases import Recipe, make_case
 from .operators import timing as operator_timing
 from .timing import OURS, PEER, ROOT, Timer
@@ -23,6 +23,7 @@ REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "operators": lambda args: operator_timing.report(args.build, args.filter, args.seconds / 50),
     "files": lambda args: files.report(args.build, args.rounds),
     "scaling": lambda args: scaling.report(args.build, args.rounds),
+    "ort-abi": lambda args: ort_abi.report(args.build, args.rounds),
 }
 
 
