@@ -47,7 +47,8 @@ LoadOptions with_hook(const std::function<void()>& hook) {
     hook();
     return std::vector{inputs[0]};
   };
-  return {.custom_operators = {{.name = "Hook", .create = [compute](auto) { return compute; }}}};
+  return {.custom_operators = {
+              {.name = "Hook", .create = [compute](auto) { return Compute(compute); }}}};
 }
 
 const std::string kNeg = input("x") + node("Neg", {"x"}, "y") + output("y");
