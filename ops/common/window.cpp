@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/graph/sizes.hpp"
 
 namespace onnxrun {
 namespace {
@@ -54,6 +55,13 @@ Window slide(Window window, AutoPad mode, Count count) {
     const int64_t input = window.input[axis];
     const int64_t stride = window.strides[axis];
     int64_t& output = window.output[axis];
+    if (!is_known(input)) {
+      const int64_t padding = window.pads_begin[axis] + window.pads_end[axis];
+      const bool keeps =
+          is_same(mode) || (count != Count::ceil && padding + 1 == window.extent(axis));
+      output = stride == 1 && keeps ? input : kUnknown;
+      continue;
+    }
     if (is_same(mode)) {
       output = ceil_div(input, stride);
       const int64_t needed = (output - 1) * stride + window.extent(axis) - input;
@@ -120,6 +128,10 @@ Window transposed_window(const Attributes& attributes, const Shape& input, const
   check_range("output_shape", wanted, 0);
   for (size_t axis = 0; axis < rank; ++axis) {
     const int64_t stride = window.strides[axis];
+    if (!is_known(input[axis])) {
+      window.input[axis] = wanted.empty() ? kUnknown : wanted[axis];
+      continue;
+    }
     require(input[axis] <= kMaxLength / stride, "the image {} is too large", input);
     const int64_t full = (input[axis] - 1) * stride + extra[axis] + window.extent(axis);
     int64_t& result = window.input[axis];

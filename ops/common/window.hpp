@@ -5,6 +5,8 @@
 
 namespace onnxrun {
 
+// Before a run, an input may have sizes that are not known. Then only `input` and `output` hold.
+
 /// The checked attributes alone: `output` is a copy of `input`, and auto_pad is not yet applied.
 Window unsized_window(const Attributes& attributes, const Shape& input, const Shape& kernel);
 

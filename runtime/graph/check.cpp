@@ -97,12 +97,11 @@ DType infer_type(const Node& node, const Graph& graph, const Parameter& output) 
     return input.type == output.type && input.count != Parameter::Count::optional;
   });
   if (follows_an_input) return DType::undefined;
-  // These two have a default where output_dtype is 0.
-  if (node.attributes.integer_or("output_dtype", 0) == 0) {
-    if (node.op == "DequantizeLinear") return known_type(1);
-    if (node.op == "QuantizeLinear" && node.input(2) == kNoValue) return DType::uint8;
-  }
-  return type_from_attributes(node);
+  const DType named = type_from_attributes(node);
+  const auto by_default = node.row->rules().type;
+  const bool is_first = &output == schema.outputs.data();
+  return named == DType::undefined && by_default != nullptr && is_first ? by_default(node, graph)
+                                                                        : named;
 }
 
 // A model may ignore any result, but kernels rely on having those that are not optional.

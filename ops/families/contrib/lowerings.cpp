@@ -8,6 +8,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -139,17 +140,29 @@ Kernel embed_layer_normalization(Prepare& op) {
   return graph.finish(outputs);
 }
 
+// Whatever is added to the first input broadcasts with it. The fourth output is that sum.
+void infer_sum(const Infer& op) {
+  Shape shape = op.shape(0);
+  for (size_t input = 1; input < op.input_count(); ++input) {
+    if (op.has_input(input)) shape = broadcast(shape, op.shape(input));
+  }
+  op.output(0, shape);
+  op.output(3, shape);
+}
+
+constexpr Rules kSum{.shape = infer_sum, .role = Role::computes};
+
 constexpr std::string_view kRmsNeeds =
     "Add RMSNormalization onnxrun:RMSNormalizationWithStatistics";
 
 constexpr OpRow kRows[] = {
-    {"SimplifiedLayerNormalization", {1}, lowered, Purity::pure, kRmsNeeds},
-    {"com.microsoft:SkipSimplifiedLayerNormalization", {1}, lowered, Purity::pure, kRmsNeeds},
-    {"com.microsoft:SkipLayerNormalization", {1}, lowered, Purity::pure, "Add LayerNormalization"},
-    {"com.microsoft:Gelu", {1}, lowered, Purity::pure, "Gelu"},
-    {"com.microsoft:BiasGelu", {1}, lowered, Purity::pure, "Add Gelu"},
-    {"com.microsoft:FastGelu", {1}, lowered, Purity::pure, "Add Gelu"},
-    {"com.microsoft:QuickGelu", {1}, lowered, Purity::pure, "Swish"},
+    {"SimplifiedLayerNormalization", {1}, lowered, kComputesLikeInput, kRmsNeeds},
+    {"com.microsoft:SkipSimplifiedLayerNormalization", {1}, lowered, kSum, kRmsNeeds},
+    {"com.microsoft:SkipLayerNormalization", {1}, lowered, kSum, "Add LayerNormalization"},
+    {"com.microsoft:Gelu", {1}, lowered, kComputesLikeInput, "Gelu"},
+    {"com.microsoft:BiasGelu", {1}, lowered, kSum, "Add Gelu"},
+    {"com.microsoft:FastGelu", {1}, lowered, kSum, "Add Gelu"},
+    {"com.microsoft:QuickGelu", {1}, lowered, kComputesLikeInput, "Swish"},
     {"com.microsoft:Attention",
      {1},
      lowered,

@@ -58,15 +58,20 @@ void sequence_at(Run& run) {
   run.set(0, items[position(run, 1, items.size(), std::ssize(items) - 1)]);
 }
 
+void infer_length(const Infer& op) { op.output(0, DType::int64, {}); }
+
 Kernel sequence_length(Prepare& op) {
-  op.output(0, DType::int64, {});
+  infer_length(op);
   return [](Run& run) { *run.out<int64_t>(0) = std::ssize(run.value(0).items()); };
 }
 
 constexpr OpRow kRows[] = {
-    {"SequenceEmpty", {11}, sequence_empty},   {"SequenceConstruct", {11}, sequence_construct},
-    {"SequenceInsert", {11}, sequence_insert}, {"SequenceErase", {11}, sequence_erase},
-    {"SequenceAt", {11}, sequence_at},         {"SequenceLength", {11}, sequence_length},
+    {"SequenceEmpty", {11}, sequence_empty},
+    {"SequenceConstruct", {11}, sequence_construct},
+    {"SequenceInsert", {11}, sequence_insert},
+    {"SequenceErase", {11}, sequence_erase},
+    {"SequenceAt", {11}, sequence_at},
+    {"SequenceLength", {11}, sequence_length, {.shape = infer_length, .any_rank = true}},
 };
 
 }  // namespace

@@ -8,17 +8,29 @@
 namespace onnxrun {
 namespace {
 
-Kernel causal_conv_with_state(Prepare& op) {
-  enum : size_t { kX, kWeight, kBias, kHistory };
+enum Input : size_t { kX, kWeight, kBias, kHistory };
+
+Shape history_shape(const Infer& op) {
   const Shape& x = op.shape(kX);
   const Shape& weight = op.shape(kWeight);
-  require(
-      x.size() == 3 && weight.size() == 3 && weight[0] == x[1] && weight[1] == 1 && weight[2] > 0,
-      "the input {} and the weight {} must be [batch,channels,length] and [channels,1,taps]", x,
-      weight);
+  require(x.size() == 3 && weight.size() == 3 && may_equal(weight[0], x[1]) &&
+              may_equal(weight[1], 1) && weight[2] != 0,
+          "the input {} and the weight {} must be [batch,channels,length] and [channels,1,taps]", x,
+          weight);
+  const int64_t dilation = op.attributes().integer_or("dilation", 1);
+  require(dilation >= 1, "dilation must be positive, not {}", dilation);
+  return {x[0], x[1], count_of({computed(std::minus(), weight[2], 1), dilation})};
+}
+
+void infer_causal_conv(const Infer& op) {
+  op.output(1, history_shape(op));
+  like_input(op);
+}
+
+Kernel causal_conv_with_state(Prepare& op) {
+  const Shape& x = op.shape(kX);
+  const Shape history = history_shape(op);
   const Shape dilation{op.attributes().integer_or("dilation", 1)};
-  require(dilation[0] >= 1, "dilation must be positive, not {}", dilation[0]);
-  const Shape history{x[0], x[1], Shape{weight[2] - 1, dilation[0]}.elements()};
   if (op.has_input(kHistory)) {
     require(op.shape(kHistory) == history, "past_state must be {}, not {}", history,
             op.shape(kHistory));
@@ -41,7 +53,7 @@ constexpr OpRow kRows[] = {
     {"CausalConvWithState",
      {27, 29},
      widened<causal_conv_with_state>,
-     Purity::pure,
+     {infer_causal_conv},
      "Concat Slice Conv Swish"},
 };
 

@@ -75,6 +75,11 @@ void convolve_doubles(Run& run, const ConvWeights& weights, const Window& window
                         });
 }
 
+template <bool kTransposed>
+void infer_conv(const Infer& op) {
+  if (const auto shape = convolved_shape(op, 1, kTransposed)) op.output(0, op.dtype(0), *shape);
+}
+
 Kernel convolve(Prepare& op, bool transposed) {
   const ConvWeights weights(op.attributes(), op.shape(1), transposed);
   const Window window = weights.window(op.attributes(), op.shape(0));
@@ -84,9 +89,7 @@ Kernel convolve(Prepare& op, bool transposed) {
     return run_channels_last(op, kFusedConv, std::move(attributes));
   }
   if (op.has_input(2)) weights.check_bias(op.shape(2));
-  Shape shape{op.shape(0)[0], weights.results};
-  shape.append(transposed ? window.input : window.output);
-  op.output(0, DType::float64, shape);
+  (transposed ? infer_conv<true> : infer_conv<false>)(op);
   return [weights, window](Run& run) { convolve_doubles(run, weights, window); };
 }
 
@@ -94,8 +97,16 @@ Kernel conv(Prepare& op) { return convolve(op, false); }
 Kernel conv_transpose(Prepare& op) { return convolve(op, true); }
 
 constexpr OpRow kRows[] = {
-    {"Conv", {1, 11, 22}, conv, Purity::pure, "Transpose onnxrun:Conv onnxrun:Shuffle"},
-    {"ConvTranspose", {1, 11, 22}, conv_transpose, Purity::pure, "Transpose onnxrun:Conv"},
+    {"Conv",
+     {1, 11, 22},
+     conv,
+     {.shape = infer_conv<false>, .role = Role::computes, .any_rank = true},
+     "Transpose onnxrun:Conv onnxrun:Shuffle"},
+    {"ConvTranspose",
+     {1, 11, 22},
+     conv_transpose,
+     {.shape = infer_conv<true>, .role = Role::computes, .any_rank = true},
+     "Transpose onnxrun:Conv"},
 };
 
 }  // namespace

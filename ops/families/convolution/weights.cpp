@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/common/axes.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/window.hpp"
 #include "ops/kernels/conv/filters.hpp"
 #include "runtime/base/fail.hpp"
@@ -55,8 +56,8 @@ void ConvWeights::check_bias(const Shape& bias) const {
 }
 
 Window ConvWeights::window(const Attributes& attributes, const Shape& input) const {
-  require(input.size() == shape_.size() && input[1] % filters.groups == 0 &&
-              input[1] / filters.groups == filters.inputs,
+  require(input.size() == shape_.size() &&
+              may_equal(input[1], static_cast<int64_t>(filters.groups * filters.inputs)),
           "the input {} does not fit the weights {} in {} group(s)", input, shape_, filters.groups);
   return (transposed ? transposed_window : sliding_window)(attributes, input.slice(2),
                                                            settings_.kernel);
@@ -121,6 +122,17 @@ void ConvWeights::pack(const std::byte* source, const float* scales, float* temp
   if (!transposed) return pack_filters(filters, source, scales, packed);
   rearrange(source, scales, temporary);
   pack_filters(filters, temporary, nullptr, packed);
+}
+
+std::optional<Shape> convolved_shape(const Infer& op, size_t weights, bool transposed) {
+  if (!op.has_rank(0) && !op.has_rank(weights)) return std::nullopt;
+  const size_t rank = op.rank(op.has_rank(weights) ? weights : 0);
+  const Shape x = shape_or(op, 0, rank);
+  const Shape w = shape_or(op, weights, rank);
+  if (!is_known(w)) return of_rank(rank);
+  const ConvWeights filters(op.attributes(), w, transposed);
+  const Window window = filters.window(op.attributes(), x);
+  return nchw(x[0], filters.results, transposed ? window.input : window.output);
 }
 
 }  // namespace onnxrun

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
+
 #include <cstddef>
 
 #include "ops/kernels/conv/transposed.hpp"
 #include "runtime/graph/attributes.hpp"
+#include "runtime/graph/infer.hpp"
 
 namespace onnxrun {
 
@@ -43,5 +46,9 @@ class ConvWeights {
   Window settings_;
   Shape computed_kernel_;
 };
+
+/// The shape of a convolution of the first input, in ONNX's layout, with the input `weights`.
+/// Nothing if the rank of neither is known.
+std::optional<Shape> convolved_shape(const Infer& op, size_t weights, bool transposed);
 
 }  // namespace onnxrun

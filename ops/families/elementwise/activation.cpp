@@ -29,6 +29,11 @@ Term emit_prelu(Emitter& emitter, const Node& /*node*/, std::span<const Term> in
   return emitter.apply(lanes_of<LeakyRelu, 2>, inputs);
 }
 
+AxisRule slope_axes(const Node& node, const Graph& /*graph*/) {
+  if (node.version < 7) return {};
+  return {.kind = AxisRule::Kind::elementwise, .all_inputs = true};
+}
+
 Shape align_slope(const Node& node, const Shape& x, const Shape& slope) {
   if (slope.elements() == 1) return {};
   // Before opset 7 there was no broadcasting, and a vector held a slope for each channel.
@@ -150,11 +155,14 @@ Shape align_same(const Node& /*node*/, const Shape& gate, const Shape& value) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Relu", {1, 6, 13, 14}, unary<Relu>},
+    {"Relu", {1, 6, 13, 14}, unary<Relu>.as(Role::exact)},
     {"LeakyRelu", {1, 6, 16}, unary<LeakyRelu>},
-    {"PRelu", {1, 6, 7, 9, 16}, elementwise<emit_prelu, align_slope>},
-    {"ThresholdedRelu", {1, 10, 22}, unary<ThresholdedRelu>},
-    {"Shrink", {9}, unary<Shrink>},
+    {"PRelu",
+     {1, 6, 7, 9, 16},
+     elementwise<emit_prelu, align_slope>,
+     {shaped<elementwise_shape>, slope_axes, Role::computes}},
+    {"ThresholdedRelu", {1, 10, 22}, unary<ThresholdedRelu>.as(Role::other)},
+    {"Shrink", {9}, unary<Shrink>.as(Role::other)},
     {"Elu", {1, 6, 22}, unary<Elu>},
     {"Selu", {1, 6, 22}, unary<Selu>},
     {"Celu", {12, 28}, unary<Celu>},

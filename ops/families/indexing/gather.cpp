@@ -31,6 +31,12 @@ void take(Run& run, const AroundAxis& x, std::span<const int64_t> positions, Ten
   run.pool().for_ranges(x.outer * count, run_cost(bytes) + kJumpCost / 4, take_range);
 }
 
+Shape taken_shape(const Infer& op) {
+  Shape shape = op.attributes().has("axis") ? op.shape(0) : Shape{kUnknown};
+  shape[resolve_axis(op.attributes().integer_or("axis", 0), shape.size())] = kUnknown;
+  return shape;
+}
+
 static size_t gather_axis(const Infer& op) {
   return resolve_axis(op.attributes().integer("axis"), op.rank(0));
 }
@@ -119,10 +125,22 @@ Kernel gather_nd(Prepare& op) {
   return gather_located(op, Locator::for_tuples(op, batch_axes));
 }
 
+void infer_gather_elements(const Infer& op) {
+  if (op.has_rank(1)) op.output(0, op.shape(1));
+}
+
+void infer_gather_nd(const Infer& op) {
+  if (op.rank(1) > 0 && !is_known(op.shape(1).back())) return;
+  op.output(0, picked_shape(op, op.attributes().integer_or("batch_dims", 0)));
+}
+
 constexpr OpRow kRows[] = {
     {"Gather", {1, 11, 13}, gather, {infer_gather, gather_axes, Role::moves}},
-    {"GatherElements", {11, 13}, gather_elements},
-    {"GatherND", {11, 12, 13, 29}, gather_nd},
+    {"GatherElements",
+     {11, 13},
+     gather_elements,
+     {.shape = infer_gather_elements, .role = Role::moves, .any_rank = true}},
+    {"GatherND", {11, 12, 13, 29}, gather_nd, {.shape = infer_gather_nd, .role = Role::moves}},
 };
 
 }  // namespace

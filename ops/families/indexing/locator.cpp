@@ -63,18 +63,25 @@ Locator Locator::for_elements(const Prepare& op, size_t axis) {
   return locator;
 }
 
-Locator Locator::for_tuples(const Prepare& op, size_t batch_axes) {
+Shape picked_shape(const Infer& op, size_t batch_axes) {
   const Shape& data = op.shape(0);
   const Shape& indices = op.shape(1);
   require(batch_axes < std::min(data.size(), indices.size()) &&
               indices.back() <= data.size() - batch_axes &&
-              indices.slice(0, batch_axes) == data.slice(0, batch_axes),
+              may_equal(indices.slice(0, batch_axes), data.slice(0, batch_axes)),
           "indices of shape {} do not fit data of shape {} with {} batch axes", indices, data,
           static_cast<int64_t>(batch_axes));
-  const size_t end = batch_axes + indices.back();
+  Shape shape = indices.slice(0, indices.size() - 1);
+  shape.append(data.slice(batch_axes + indices.back()));
+  return shape;
+}
+
+Locator Locator::for_tuples(Prepare& op, size_t batch_axes) {
+  const Shape& data = op.shape(0);
+  const Shape& indices = op.shape(1);
   Locator locator(op);
-  locator.shape_ = indices.slice(0, indices.size() - 1);
-  locator.shape_.append(data.slice(end));
+  locator.shape_ = picked_shape(op, batch_axes);
+  const size_t end = batch_axes + indices.back();
   locator.count_ = indices.elements(0, indices.size() - 1);
   locator.run_ = data.elements(end);
   locator.grid_ = {data.elements(0, batch_axes), indices.elements(batch_axes, indices.size() - 1)};

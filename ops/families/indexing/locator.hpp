@@ -6,11 +6,16 @@
 
 #include "ops/families/movement/move.hpp"
 #include "runtime/executor/context.hpp"
+#include "runtime/graph/infer.hpp"
 
 namespace onnxrun {
 
 /// Checks indices along an axis of size `limit`, and makes the negative ones count from its end.
 void resolve_indices(const Tensor& indices, int64_t limit, int64_t* positions);
+
+/// The shape of what the tuples of indices in a node's second input pick from its first. The length
+/// of a tuple must be known.
+Shape picked_shape(const Infer& op, size_t batch_axes);
 
 /// Turns a node's indices, its second input, into checked offsets into its data, the first. A
 /// gather reads at those places and a scatter writes there.
@@ -19,7 +24,7 @@ class Locator {
   /// Every index replaces one coordinate of its own position.
   static Locator for_elements(const Prepare& op, size_t axis);
   /// The last axis of the indices lists the coordinates that follow the `batch_axes` shared ones.
-  static Locator for_tuples(const Prepare& op, size_t batch_axes);
+  static Locator for_tuples(Prepare& op, size_t batch_axes);
 
   /// The shape of what a gather reads there.
   const Shape& shape() const { return shape_; }

@@ -1,6 +1,7 @@
 // Finding, or reading, wherever a condition holds.
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/indexing/take.hpp"
 
@@ -78,9 +79,13 @@ void non_zero(Run& run) {
   if (rest != last_row) std::ranges::copy(positions, last_row);
 }
 
+void infer_non_zero(const Infer& op) {
+  op.output(0, {op.has_rank(0) ? std::ssize(op.shape(0)) : kUnknown, kUnknown});
+}
+
 constexpr OpRow kRows[] = {
-    {"Compress", {9, 11, 28}, compress},
-    {"NonZero", {9, 13}, non_zero},
+    {"Compress", {9, 11, 28}, compress, {shaped<taken_shape>}},
+    {"NonZero", {9, 13}, non_zero, {.shape = infer_non_zero, .any_rank = true}},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/indexing/locator.hpp"
@@ -133,9 +134,9 @@ Kernel scatter_elements(Prepare& op) {
 Kernel scatter_nd(Prepare& op) { return scatter(op, Locator::for_tuples(op, 0)); }
 
 constexpr OpRow kRows[] = {
-    {"Scatter", {9}, scatter_elements},
-    {"ScatterElements", {11, 13, 16, 18, 29}, scatter_elements},
-    {"ScatterND", {11, 13, 16, 18, 29}, scatter_nd},
+    {"Scatter", {9}, scatter_elements, kLikeInput},
+    {"ScatterElements", {11, 13, 16, 18, 29}, scatter_elements, kLikeInput},
+    {"ScatterND", {11, 13, 16, 18, 29}, scatter_nd, kLikeInput},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -32,7 +33,7 @@ Kernel scaled_activation(Prepare& op) {
   return graph.finish({times(graph, op, y, "alpha")});
 }
 
-const Shape& image_shape(const Prepare& op) {
+const Shape& image_shape(const Infer& op) {
   require(op.rank(0) == 4, "the input must be [N,C,H,W], not {}", op.shape(0));
   return op.shape(0);
 }
@@ -50,26 +51,38 @@ Kernel image_scaler(Prepare& op) {
 }
 
 // `border` is (left, top, right, bottom). `scale`, if given, is the result's (height, width).
-Kernel crop(Prepare& op) {
+Shape cropped_shape(const Infer& op) {
   const Shape& x = image_shape(op);
   const std::span<const int64_t> border = op.attributes().integers("border");
   const std::span<const int64_t> size = op.attributes().integers("scale");
   require(border.size() == 4 && (size.empty() || size.size() == 2),
           "border must have 4 values and scale 2, but they are {} and {}", border, size);
-  Composite graph(op);
-  ValueId y = graph.input(0);
+  Shape shape = x;
   for (const size_t axis : {2, 3}) {
-    const int64_t before = border[3 - axis];
-    const int64_t after = border[5 - axis];
-    require(before >= 0 && after >= 0 && before <= x[axis] - after,
-            "the border {} does not fit the input {}", border, x);
-    const int64_t length = size.empty() ? x[axis] - before - after : size[axis - 2];
-    require(length >= 0 && length <= x[axis] - before,
-            "a crop of {} within the border {} does not fit the input {}", size, border, x);
-    y = graph.slice(y, axis, before, before + length);
+    const auto crop_axis = [&](int64_t whole) {
+      const int64_t before = border[3 - axis];
+      const int64_t after = border[5 - axis];
+      require(before >= 0 && after >= 0 && before <= whole - after,
+              "the border {} does not fit the input {}", border, x);
+      const int64_t length = size.empty() ? whole - before - after : size[axis - 2];
+      require(length >= 0 && length <= whole - before,
+              "a crop of {} within the border {} does not fit the input {}", size, border, x);
+      return length;
+    };
+    shape[axis] = computed(crop_axis, x[axis]);
   }
-  return graph.finish({y});
+  return shape;
 }
+
+Kernel crop(Prepare& op) {
+  const Shape shape = cropped_shape(op);
+  const std::span<const int64_t> border = op.attributes().integers("border");
+  Composite graph(op);
+  const ValueId rows = graph.slice(graph.input(0), 2, border[1], border[1] + shape[2]);
+  return graph.finish({graph.slice(rows, 3, border[0], border[0] + shape[3])});
+}
+
+Shape sliced_shape(const Infer& op) { return of_rank(op.rank(0)); }
 
 Kernel dynamic_slice(Prepare& op) {
   Composite graph(op);
@@ -77,15 +90,18 @@ Kernel dynamic_slice(Prepare& op) {
       {graph.add("Slice", {graph.input(0), graph.input(1), graph.input(2), graph.input(3)})});
 }
 
-Kernel given_tensor_fill(Prepare& op) {
+Shape filled_shape(const Infer& op) {
   const Attributes& attributes = op.attributes();
-  Shape shape(attributes.integers("shape"));
-  if (op.has_input(0)) {
-    shape = attributes.integer("input_as_shape") != 0 ? read_list(op, 0) : op.shape(0);
-    shape.append(Shape(attributes.integers("extra_shape")));
-  }
+  if (!op.has_input(0)) return Shape(attributes.integers("shape"));
+  Shape shape = attributes.integer("input_as_shape") != 0 ? op.list(0) : op.shape(0);
+  shape.append(Shape(attributes.integers("extra_shape")));
+  return shape;
+}
+
+Kernel given_tensor_fill(Prepare& op) {
+  const Shape shape = filled_shape(op);
   Composite graph(op);
-  return graph.finish({graph.reshape(graph.constant(attributes.tensor("values")), shape)});
+  return graph.finish({graph.reshape(graph.constant(op.attributes().tensor("values")), shape)});
 }
 
 // ONNX Runtime leaves these in a model that it optimised for a GPU.
@@ -95,16 +111,16 @@ Kernel copy_between_devices(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Affine", {1}, affine, Purity::pure, "Mul Add"},
-    {"Crop", {1}, crop, Purity::pure, "Slice"},
-    {"DynamicSlice", {1}, dynamic_slice, Purity::pure, "Slice"},
-    {"GivenTensorFill", {1}, given_tensor_fill, Purity::pure, "Reshape"},
-    {"ImageScaler", {1}, image_scaler, Purity::pure, "Mul Add"},
-    {"MemcpyFromHost", {1}, copy_between_devices},
-    {"MemcpyToHost", {1}, copy_between_devices},
-    {"ParametricSoftplus", {1}, scaled_activation, Purity::pure, "Mul Softplus"},
-    {"Scale", {1}, scale, Purity::pure, "Mul"},
-    {"ScaledTanh", {1}, scaled_activation, Purity::pure, "Mul Tanh"},
+    {"Affine", {1}, affine, kComputesLikeInput, "Mul Add"},
+    {"Crop", {1}, crop, {shaped<cropped_shape>}, "Slice"},
+    {"DynamicSlice", {1}, dynamic_slice, {shaped<sliced_shape>}, "Slice"},
+    {"GivenTensorFill", {1}, given_tensor_fill, {shaped<filled_shape, 0>}, "Reshape"},
+    {"ImageScaler", {1}, image_scaler, kComputesLikeInput, "Mul Add"},
+    {"MemcpyFromHost", {1}, copy_between_devices, kLikeInput},
+    {"MemcpyToHost", {1}, copy_between_devices, kLikeInput},
+    {"ParametricSoftplus", {1}, scaled_activation, kComputesLikeInput, "Mul Softplus"},
+    {"Scale", {1}, scale, kComputesLikeInput, "Mul"},
+    {"ScaledTanh", {1}, scaled_activation, kComputesLikeInput, "Mul Tanh"},
 };
 
 }  // namespace

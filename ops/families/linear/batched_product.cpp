@@ -5,6 +5,7 @@
 #include "ops/kernels/copy/strided_copy.hpp"
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "runtime/graph/sizes.hpp"
 
 namespace onnxrun {
 namespace {
@@ -17,20 +18,39 @@ MatrixSource source_of(const float* b, size_t depth, size_t columns, bool transp
 
 }  // namespace
 
+Shape product_shape(const Shape& a, const Shape& b, bool transposed) {
+  const int64_t b_depth = b[b.size() - (transposed ? 1 : 2)];
+  require(may_equal(a.back(), b_depth),
+          "cannot multiply {} by {}{}: the inner sizes {} and {} differ", a, b,
+          transposed ? " transposed" : "", a.back(), b_depth);
+  Shape shape = broadcast(a.slice(0, a.size() - 2), b.slice(0, b.size() - 2));
+  shape.push_back(a[a.size() - 2]);
+  shape.push_back(b[b.size() - (transposed ? 2 : 1)]);
+  return shape;
+}
+
+Shape matmul_shape(Shape a, Shape b) {
+  require(!a.empty() && !b.empty(), "cannot multiply {} by {}: both need an axis", a, b);
+  const bool is_row = a.size() == 1;
+  const bool is_column = b.size() == 1;
+  if (is_row) a.insert(0, 1);
+  if (is_column) b.push_back(1);
+  Shape shape = product_shape(a, b, false);
+  if (is_row) shape.erase(shape.size() - 2);
+  if (is_column) shape.erase(shape.size() - 1);
+  return shape;
+}
+
 BatchedProduct::BatchedProduct(DType dtype, const Shape& a, const Shape& b, bool transposed)
     : dtype_(dtype),
       transposed_(transposed),
       rows_(a[a.size() - 2]),
       depth_(a.back()),
       columns_(b[b.size() - (transposed ? 2 : 1)]) {
-  const int64_t b_depth = b[b.size() - (transposed ? 1 : 2)];
-  require(a.back() == b_depth, "cannot multiply {} by {}{}: the inner sizes {} and {} differ", a, b,
-          transposed ? " transposed" : "", a.back(), b_depth);
   const Shape a_batch = a.slice(0, a.size() - 2);
   const Shape b_batch = b.slice(0, b.size() - 2);
-  shape_ = batch_ = broadcast(a_batch, b_batch);
-  shape_.push_back(rows_);
-  shape_.push_back(columns_);
+  shape_ = product_shape(a, b, transposed);
+  batch_ = shape_.slice(0, shape_.size() - 2);
   if (b_batch.elements() == 1) {
     // All of A is then one tall matrix.
     rows_ = a.elements(0, a.size() - 1);

@@ -6,6 +6,11 @@
 
 namespace onnxrun {
 
+/// The shape of what BatchedProduct gives; throws if the operands certainly do not fit.
+Shape product_shape(const Shape& a, const Shape& b, bool transposed);
+/// The same by MatMul's rule, where either operand may be a vector.
+Shape matmul_shape(Shape a, Shape b);
+
 /// The products of the matrices in two stacks whose leading axes broadcast.
 class BatchedProduct {
  public:

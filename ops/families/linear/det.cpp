@@ -59,13 +59,17 @@ double determinant(double* a, size_t n) {
   return exponent == 0 ? product : std::scalbln(product, exponent);
 }
 
-Kernel det(Prepare& op) {
+void infer_det(const Infer& op) {
   const Shape& shape = op.shape(0);
-  require(shape.size() >= 2 && shape.back() == shape[shape.size() - 2],
+  require(shape.size() >= 2 && may_equal(shape.back(), shape[shape.size() - 2]),
           "the input must hold square matrices, but has shape {}", shape);
   op.output(0, op.dtype(0), shape.slice(0, shape.size() - 2));
+}
+
+Kernel det(Prepare& op) {
+  infer_det(op);
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
-    return [n = static_cast<size_t>(shape.back())](Run& run) {
+    return [n = static_cast<size_t>(op.shape(0).back())](Run& run) {
       const size_t each = round_up(n * n, kAlignment);
       auto* scratch = run.scratch<double>(each * run.pool().threads());
       const double cost = 10 + n * n * (2 + n / 16.0);
@@ -81,7 +85,7 @@ Kernel det(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Det", {11, 22}, widened<det>},
+    {"Det", {11, 22}, widened<det>, {infer_det}},
 };
 
 }  // namespace

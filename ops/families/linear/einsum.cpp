@@ -40,7 +40,7 @@ Labels parse_term(std::string term, size_t ellipsis_axes) {
 }
 
 struct Equation {
-  explicit Equation(const Prepare& op) {
+  explicit Equation(const Infer& op) {
     const std::string text =
         those(op.attributes().text("equation"), [](char c) { return c != ' '; });
     const size_t arrow = text.find("->");
@@ -79,11 +79,11 @@ struct Equation {
   void record_sizes(const Labels& labels, const Shape& shape) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       int64_t& size = sizes[labels[axis]];
-      require(shape[axis] == shape[labels.find(labels[axis])],
+      require(may_equal(shape[axis], shape[labels.find(labels[axis])]),
               "a diagonal of {} needs axes of the same size", shape);
-      require(size == 1 || shape[axis] == 1 || shape[axis] == size,
+      require(size == 1 || shape[axis] == 1 || may_equal(shape[axis], size),
               "axis {} of {} must have the size {}", axis, shape, size);
-      if (size == 1) size = shape[axis];
+      size = broadcast({size}, {shape[axis]})[0];
     }
   }
 
@@ -199,13 +199,18 @@ class Lowering {
   Composite graph_;
 };
 
+Shape einsum_shape(const Infer& op) {
+  const Equation equation(op);
+  return equation.shape_of(equation.output);
+}
+
 Kernel einsum(Prepare& op) { return Lowering(op).finish(); }
 
 constexpr OpRow kRows[] = {
     {"Einsum",
      {12, 28},
      widened<einsum, Widen::numbers>,
-     Purity::pure,
+     {.shape = shaped<einsum_shape>, .role = Role::computes},
      "Reshape Transpose Slice ReduceSum Mul MatMul"},
 };
 

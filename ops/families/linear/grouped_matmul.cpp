@@ -42,29 +42,35 @@ void multiply_groups(Run& run, const std::vector<int64_t>& groups, bool transpos
   }
 }
 
-void grouped_matmul(Run& run) {
-  const Shape& x = run.shape(0);
-  const Shape& weights = run.shape(1);
-  const Shape& picks = run.shape(2);
-  const bool transposed = run.attributes().integer("transB") != 0;
-  require(x.size() == 2 && weights.size() == 3 && x[1] == weights[transposed ? 2 : 1],
+void infer_grouped(const Infer& op) {
+  const Shape& x = op.shape(0);
+  const Shape& weights = op.shape(1);
+  const Shape& picks = op.shape(2);
+  const bool transposed = op.attributes().integer("transB") != 0;
+  require(x.size() == 2 && weights.size() == 3 && may_equal(x[1], weights[transposed ? 2 : 1]),
           "cannot multiply {} by the matrices in {}", x, weights);
-  require(picks.size() == 2 && picks[0] == x[0],
+  require(picks.size() == 2 && may_equal(picks[0], x[0]),
           "group_indices {} does not have a row for each of {}", picks, x);
-  const int64_t columns = weights[transposed ? 1 : 2];
-  const Shape bias{weights[0], columns};
-  require(!run.has_input(3) || run.shape(3) == bias, "the bias must be {}", bias);
-  const std::vector<int64_t> groups = to_integers(run.input(2));
-  for (const int64_t group : groups) {
-    require(group >= 0 && group < weights[0], "there is no group {} among {}", group, weights[0]);
-  }
-  Tensor& y = run.allocate(0, run.dtype(0), {x[0], picks[1], columns});
-  if (y.size() == 0) return;
-  dispatch<float, double>(y.dtype(),
-                          [&]<class T>(T) { multiply_groups<T>(run, groups, transposed, y); });
+  const Shape bias{weights[0], weights[transposed ? 1 : 2]};
+  require(!op.has_input(3) || may_equal(op.shape(3), bias), "the bias must be {}", bias);
+  op.output(0, op.dtype(0), {x[0], picks[1], bias[1]});
 }
 
-constexpr OpRow kRows[] = {{"GroupedMatMul", {29}, widened<grouped_matmul>}};
+Kernel grouped_matmul(Prepare& op) {
+  infer_grouped(op);
+  return [transposed = op.attributes().integer("transB") != 0](Run& run) {
+    const std::vector<int64_t> groups = to_integers(run.input(2));
+    const int64_t count = run.shape(1)[0];
+    for (const int64_t group : groups) {
+      require(group >= 0 && group < count, "there is no group {} among {}", group, count);
+    }
+    dispatch<float, double>(run.dtype(0), [&]<class T>(T) {
+      multiply_groups<T>(run, groups, transposed, run.output(0));
+    });
+  };
+}
+
+constexpr OpRow kRows[] = {{"GroupedMatMul", {29}, widened<grouped_matmul>, {infer_grouped}}};
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/linear/batched_product.hpp"
@@ -20,17 +21,17 @@ BatchedProduct plan_product(Prepare& op, const Shape& a, const Shape& b, bool tr
   return product;
 }
 
+void infer_matmul(const Infer& op) {
+  op.output(0, op.dtype(0), matmul_shape(op.shape(0), op.shape(1)));
+}
+
 Kernel matmul(Prepare& op) {
+  infer_matmul(op);
   Shape a = op.shape(0);
   Shape b = op.shape(1);
-  require(!a.empty() && !b.empty(), "cannot multiply {} by {}: both need an axis", a, b);
-  if (op.rank(0) == 1) a.insert(0, 1);
-  if (op.rank(1) == 1) b.push_back(1);
+  if (a.size() == 1) a.insert(0, 1);
+  if (b.size() == 1) b.push_back(1);
   const BatchedProduct product = plan_product(op, a, b, false);
-  Shape shape = product.shape();
-  if (op.rank(0) == 1) shape.erase(shape.size() - 2);
-  if (op.rank(1) == 1) shape.erase(shape.size() - 1);
-  op.output(0, op.dtype(0), shape);
   return [product, bytes = product.scratch_bytes(op.threads())](Run& run) {
     product(run.in(0), run.in(1), run.out(0), run.scratch(bytes), run.pool());
   };
@@ -78,26 +79,44 @@ struct GemmTail {
   Shape c_strides = {0};
 };
 
+// Gemm's operands, with A as the matrices that are multiplied, and its result.
+struct GemmShapes {
+  explicit GemmShapes(const Infer& op) : a(shape_or(op, 0, 2)), b(shape_or(op, 1, 2)) {
+    const size_t rank = a.size();
+    require((op.version() < 29 ? rank == 2 : rank > 0) && b.size() == 2,
+            "cannot multiply {} by {}: the ranks do not fit", a, b);
+    if (rank == 1) {
+      a.insert(0, 1);
+    } else if (op.attributes().integer("transA") != 0) {
+      std::swap(a[rank - 2], a[rank - 1]);
+    }
+    shape = product_shape(a, b, op.attributes().integer("transB") != 0).slice(rank == 1 ? 1 : 0);
+  }
+
+  Shape a;
+  Shape b;
+  Shape shape;
+};
+
+void infer_gemm(const Infer& op) {
+  if (op.has_rank(0) || op.version() < 29) op.output(0, GemmShapes(op).shape);
+}
+
 Kernel gemm(Prepare& op) {
   const Attributes& attributes = op.attributes();
   const DType dtype = op.dtype(0);
-  Shape a = op.shape(0);
-  const size_t rank = a.size();
-  require((op.version() < 29 ? rank == 2 : rank > 0) && op.rank(1) == 2,
-          "cannot multiply {} by {}: the ranks do not fit", a, op.shape(1));
+  const GemmShapes shapes(op);
+  const Shape& shape = shapes.shape;
+  op.output(0, dtype, shape);
+  const size_t rank = op.rank(0);
   StridedCopy transpose;
   size_t a_bytes = 0;
-  if (rank == 1) {
-    a.insert(0, 1);
-  } else if (attributes.integer("transA") != 0) {
+  if (const Shape& a = op.shape(0); rank > 1 && attributes.integer("transA") != 0) {
     transpose = StridedCopy::transpose(dtype, {a.elements(0, rank - 2), a[rank - 2], a[rank - 1]},
                                        Shape{0, 2, 1});
     a_bytes = round_up(op.size(0) * size_of(dtype), kAlignment);
-    std::swap(a[rank - 2], a[rank - 1]);
   }
-  BatchedProduct product = plan_product(op, a, op.shape(1), attributes.integer("transB") != 0);
-  const Shape shape = product.shape().slice(rank == 1 ? 1 : 0);
-  op.output(0, dtype, shape);
+  BatchedProduct product = plan_product(op, shapes.a, shapes.b, attributes.integer("transB") != 0);
 
   GemmTail tail{shape.slice(0, rank - 1), shape.back(), attributes.real("alpha")};
   if (op.has_input(2)) {
@@ -155,8 +174,16 @@ Kernel fused_matmul(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"MatMul", {1, 9, 13}, widened<matmul>, Purity::pure, kFusedMatMul},
-    {"Gemm", {1, 6, 7, 9, 11, 13, 29}, widened<gemm>, Purity::pure, kFusedMatMul},
+    {"MatMul",
+     {1, 9, 13},
+     widened<matmul>,
+     {.shape = infer_matmul, .role = Role::computes},
+     kFusedMatMul},
+    {"Gemm",
+     {1, 6, 7, 9, 11, 13, 29},
+     widened<gemm>,
+     {.shape = infer_gemm, .role = Role::computes, .any_rank = true},
+     kFusedMatMul},
     {kFusedMatMul, {1}, fused_matmul},
 };
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/recurrence.hpp"
@@ -69,10 +70,11 @@ void read_activations(const Attributes& attributes, RecurrentLayer& layer) {
   }
 }
 
-RecurrentLayer describe_layer(const Prepare& op, Cell cell) {
+RecurrentLayer describe_layer(const Infer& op, Cell cell) {
   const Attributes& attributes = op.attributes();
-  require(op.rank(kX) == 3 && op.rank(kR) == 3, "X and R must have rank 3, but are {} and {}",
-          op.shape(kX), op.shape(kR));
+  const Shape x = shape_or(op, kX, 3);
+  const Shape r = shape_or(op, kR, 3);
+  require(x.size() == 3 && r.size() == 3, "X and R must have rank 3, but are {} and {}", x, r);
   // "foward" is the default of GRU-1.
   const size_t direction =
       attributes.text("direction") == "foward"
@@ -83,10 +85,10 @@ RecurrentLayer describe_layer(const Prepare& op, Cell cell) {
   RecurrentLayer layer{
       .cell = cell,
       .directions = direction == 2 ? 2 : 1,
-      .input_size = op.shape(kX)[2],
-      .hidden_size = attributes.integer_or("hidden_size", op.shape(kR)[2]),
-      .steps = op.shape(kX)[layout],
-      .batch = op.shape(kX)[1 - layout],
+      .input_size = x[2],
+      .hidden_size = attributes.integer_or("hidden_size", r[2]),
+      .steps = x[layout],
+      .batch = x[1 - layout],
       .reverse = direction == 1,
       .batch_first = layout == 1,
       .linear_before_reset = attributes.integer_or("linear_before_reset", 0) != 0,
@@ -98,30 +100,31 @@ RecurrentLayer describe_layer(const Prepare& op, Cell cell) {
   return layer;
 }
 
-void declare_shapes(Prepare& op, const RecurrentLayer& layer) {
+void state_shapes(const Infer& op, const RecurrentLayer& layer) {
   const auto expect = [&](size_t input, std::string_view name, const Shape& shape) {
-    if (!op.has_input(input)) return;
-    require(op.shape(input) == shape, "{} must be {}, not {}", name, shape, op.shape(input));
+    if (!op.has_input(input) || !op.has_rank(input)) return;
+    require(may_equal(op.shape(input), shape), "{} must be {}, not {}", name, shape,
+            op.shape(input));
   };
   const int64_t directions = layer.directions;
   const int64_t hidden = layer.hidden_size;
-  const int64_t rows = static_cast<int64_t>(layer.cell) * hidden;
+  const auto times_hidden = [&](int64_t factor) { return count_of({factor, hidden}); };
+  const int64_t gates = static_cast<int64_t>(layer.cell);
   const Shape state = layer.batch_first ? Shape{layer.batch, directions, hidden}
                                         : Shape{directions, layer.batch, hidden};
-  expect(kR, "R", {directions, rows, hidden});
-  expect(kW, "W", {directions, rows, layer.input_size});
-  expect(kBias, "B", {directions, 2 * rows});
+  expect(kR, "R", {directions, times_hidden(gates), hidden});
+  expect(kW, "W", {directions, times_hidden(gates), layer.input_size});
+  expect(kBias, "B", {directions, times_hidden(2 * gates)});
   expect(kLengths, "sequence_lens", {layer.batch});
   expect(kInitialHidden, "initial_h", state);
   expect(kInitialCell, "initial_c", state);
-  expect(kPeepholes, "P", {directions, 3 * hidden});
+  expect(kPeepholes, "P", {directions, times_hidden(3)});
 
   Shape sequence = state;
   sequence.insert(layer.batch_first ? 1 : 0, layer.steps);
   op.output(0, op.dtype(kX), sequence);
   op.output(1, op.dtype(kX), state);
   op.output(2, op.dtype(kX), state);
-  op.count_flops(2.0 * layer.steps * layer.batch * directions * rows * (layer.input_size + hidden));
 }
 
 /// Null unless all the weights are constants.
@@ -177,18 +180,33 @@ Kernel recurrent_kernel(Prepare& op, const RecurrentLayer& layer) {
 }
 
 template <Cell kCell>
+void infer_recurrent(const Infer& op) {
+  state_shapes(op, describe_layer(op, kCell));
+}
+
+template <Cell kCell>
 Kernel recurrent(Prepare& op) {
   const RecurrentLayer layer = describe_layer(op, kCell);
-  declare_shapes(op, layer);
+  state_shapes(op, layer);
+  op.count_flops(2.0 * layer.steps * layer.batch * (op.size(kW) + op.size(kR)));
   if (layer.batch == 0 || layer.hidden_size == 0) return {};
   return dispatch<float, double>(op.dtype(kX),
                                  [&]<class T>(T) { return recurrent_kernel<T>(op, layer); });
 }
 
 constexpr OpRow kRows[] = {
-    {"RNN", {1, 7, 14, 22}, widened<recurrent<Cell::simple>>},
-    {"GRU", {1, 3, 7, 14, 22}, widened<recurrent<Cell::gru>>},
-    {"LSTM", {1, 7, 14, 22}, widened<recurrent<Cell::lstm>>},
+    {"RNN",
+     {1, 7, 14, 22},
+     widened<recurrent<Cell::simple>>,
+     {.shape = infer_recurrent<Cell::simple>, .role = Role::computes, .any_rank = true}},
+    {"GRU",
+     {1, 3, 7, 14, 22},
+     widened<recurrent<Cell::gru>>,
+     {.shape = infer_recurrent<Cell::gru>, .role = Role::computes, .any_rank = true}},
+    {"LSTM",
+     {1, 7, 14, 22},
+     widened<recurrent<Cell::lstm>>,
+     {.shape = infer_recurrent<Cell::lstm>, .role = Role::computes, .any_rank = true}},
 };
 
 }  // namespace

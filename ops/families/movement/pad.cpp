@@ -4,6 +4,7 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/movement/move.hpp"
 
@@ -15,6 +16,21 @@ enum class Mode : uint8_t { constant, reflect, edge, wrap };
 // What each axis gains at its two ends. A negative amount crops.
 struct Margins {
   explicit Margins(size_t rank) : before(Shape::filled(rank, 0)), after(before) {}
+
+  Shape around(Shape shape) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!is_known(shape[axis])) {
+        if (__int128{before[axis]} + after[axis] != 0) shape[axis] = kUnknown;
+        continue;
+      }
+      const __int128 size = __int128{shape[axis]} + before[axis] + after[axis];
+      require(size >= 0 && size <= INT64_MAX, "pads of {} and {} do not fit an axis of {}",
+              before[axis], after[axis], shape[axis]);
+      shape[axis] = static_cast<int64_t>(size);
+    }
+    return shape;
+  }
+
   Shape before;
   Shape after;
 };
@@ -88,17 +104,13 @@ Kernel pad_by(Prepare& op, const Margins& margins, Mode mode, const Tensor& valu
   const DType dtype = op.dtype(0);
   const Shape& from = op.shape(0);
   const Shape source = strides_of(from);
-  Shape shape = from;
+  const Shape shape = margins.around(from);
   Shape kept = from;
   Shape origin = from;
   int64_t skipped = 0;
   for (size_t axis = 0; axis < from.size(); ++axis) {
     const int64_t before = margins.before[axis];
     const int64_t after = margins.after[axis];
-    const __int128 size = __int128{from[axis]} + before + after;
-    require(size >= 0 && size <= INT64_MAX, "pads of {} and {} do not fit an axis of {}", before,
-            after, from[axis]);
-    shape[axis] = static_cast<int64_t>(size);
     const int64_t first = -std::clamp<int64_t>(before, -from[axis], 0);
     kept[axis] = from[axis] - first + std::clamp<int64_t>(after, first - from[axis], 0);
     origin[axis] = std::clamp<int64_t>(before, 0, shape[axis]);
@@ -125,47 +137,70 @@ Kernel pad_by(Prepare& op, const Margins& margins, Mode mode, const Tensor& valu
   };
 }
 
-Kernel pad(Prepare& op) {
-  const Attributes& attributes = op.attributes();
-  const Shape axes =
-      op.has_input(3) ? resolve_axes(read_list(op, 3), op.rank(0)) : all_axes(op.rank(0));
+Margins margins_of(const Infer& op) {
+  const Shape axes = op.has_input(3) ? resolve_axes(op.list(3), op.rank(0)) : all_axes(op.rank(0));
   const std::span<const int64_t> pads =
       op.has_input(1) ? op.read(1).data<int64_t>()
-                      : attributes.integers(op.version() == 1 ? "paddings" : "pads");
+                      : op.attributes().integers(op.version() == 1 ? "paddings" : "pads");
   require(pads.size() == 2 * axes.size(), "pads {} must have two entries for each of {} axes", pads,
           axes.size());
-  require(!op.has_input(2) || op.size(2) <= 1, "constant_value must be a scalar");
   Margins margins(op.rank(0));
   for (size_t i = 0; i < axes.size(); ++i) {
     margins.before[axes[i]] = pads[i];
     margins.after[axes[i]] = pads[i + axes.size()];
   }
+  return margins;
+}
+
+void infer_pad(const Infer& op) {
+  if (!op.has_rank(0)) return;
+  const bool known = op.is_known(1) && op.is_known(3);
+  op.output(0, known ? margins_of(op).around(op.shape(0)) : of_rank(op.rank(0)));
+}
+
+AxisRule pad_axes(const Node& node, const Graph& /*graph*/) {
+  if (node.version == 1) return {};
+  return {.kind = AxisRule::Kind::lists, .argument = 3, .entries = {2}};
+}
+
+Kernel pad(Prepare& op) {
+  const Attributes& attributes = op.attributes();
+  require(!op.has_input(2) || op.size(2) <= 1, "constant_value must be a scalar");
   const auto mode =
       static_cast<Mode>(attributes.choice("mode", {"constant", "reflect", "edge", "wrap"}));
-  return pad_by(op, margins, mode,
+  return pad_by(op, margins_of(op), mode,
                 attributes.has("value") ? Tensor::scalar(attributes.real("value")).cast(op.dtype(0))
                                         : Tensor::zeros(op.dtype(0), {}));
 }
 
-Kernel center_crop_pad(Prepare& op) {
-  const Shape wanted = read_list(op, 1);
+Shape centred_shape(const Infer& op) {
+  Shape shape = op.shape(0);
   const Shape axes = op.attributes().has("axes")
-                         ? resolve_axes(op.attributes().integers("axes"), op.rank(0))
-                         : all_axes(op.rank(0));
+                         ? resolve_axes(op.attributes().integers("axes"), shape.size())
+                         : all_axes(shape.size());
+  const Shape wanted = op.has_list(1) ? op.list(1) : of_rank(axes.size());
   require(wanted.size() == axes.size(), "the shape {} does not fit the axes {}", wanted, axes);
-  Margins margins(op.rank(0));
   for (size_t i = 0; i < axes.size(); ++i) {
-    require(wanted[i] >= 0, "the shape {} has a negative size", wanted);
-    const int64_t growth = wanted[i] - op.shape(0)[axes[i]];
-    margins.before[axes[i]] = growth / 2;
-    margins.after[axes[i]] = growth - growth / 2;
+    require(wanted[i] >= 0 || !is_known(wanted[i]), "the shape {} has a negative size", wanted);
+    shape[axes[i]] = wanted[i];
+  }
+  return shape;
+}
+
+Kernel center_crop_pad(Prepare& op) {
+  const Shape shape = centred_shape(op);
+  Margins margins(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t growth = shape[axis] - op.shape(0)[axis];
+    margins.before[axis] = growth / 2;
+    margins.after[axis] = growth - growth / 2;
   }
   return pad_by(op, margins, Mode::constant, Tensor::zeros(op.dtype(0), {}));
 }
 
 constexpr OpRow kRows[] = {
-    {"Pad", {1, 2, 11, 13, 18, 19, 21, 23, 24, 25}, pad},
-    {"CenterCropPad", {18}, center_crop_pad},
+    {"Pad", {1, 2, 11, 13, 18, 19, 21, 23, 24, 25}, pad, {infer_pad, pad_axes, Role::moves, true}},
+    {"CenterCropPad", {18}, center_crop_pad, {shaped<centred_shape>}},
 };
 
 }  // namespace

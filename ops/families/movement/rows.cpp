@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/indexing/take.hpp"
 #include "ops/kernels/copy/plane_copy.hpp"
@@ -123,9 +124,9 @@ Kernel tensor_scatter(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Trilu", {14}, trilu},
-    {"ReverseSequence", {10, 28}, reverse_sequence},
-    {"TensorScatter", {24}, tensor_scatter},
+    {"Trilu", {14}, trilu, kLikeInput},
+    {"ReverseSequence", {10, 28}, reverse_sequence, kLikeInput},
+    {"TensorScatter", {24}, tensor_scatter, kLikeInput},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/normalize.hpp"
@@ -119,16 +120,22 @@ Kernel batch_normalization(Prepare& op) {
   });
 }
 
+void infer_batch_normalization(const Infer& op) {
+  like_input(op);
+  for (size_t i = 1; op.has_rank(kMean) && i < op.output_count(); ++i)
+    op.output(i, op.shape(kMean));
+}
+
 constexpr OpRow kRows[] = {
     {"BatchNormalization",
      {1, 6, 7, 9, 14, 15},
      widened<batch_normalization>,
-     Purity::pure,
+     {.shape = infer_batch_normalization, .role = Role::computes, .any_rank = true},
      "Reshape ReduceMean Sub Mul Add"},
     {"MeanVarianceNormalization",
      {1, 9, 13, 29},
      widened<mean_variance_normalization>,
-     Purity::pure,
+     kComputesLikeInput,
      "ReduceMean Sub Mul Add Sqrt Div"},
 };
 

@@ -3,6 +3,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/normalize.hpp"
@@ -54,7 +55,7 @@ Kernel kernel_for(Prepare& op, const Plan& plan) {
   });
 }
 
-size_t axis_of(const Prepare& op) {
+size_t axis_of(const Infer& op) {
   return resolve_axis(op.attributes().integer("axis"), op.rank(0));
 }
 
@@ -142,11 +143,20 @@ Kernel layer_normalization_in_steps(Prepare& op, Kind kind, size_t axis, DType s
   return graph.finish(std::span(results).first(op.output_count()));
 }
 
-Kernel standardize_axes(Prepare& op, Kind kind, size_t first, size_t last) {
+void state_statistics(const Infer& op, DType dtype, size_t first, size_t last) {
   Shape reduced = op.shape(0);
   std::fill(reduced.begin() + first, reduced.begin() + last, 1);
-  op.output(1, op.dtype(0), reduced);
-  op.output(2, op.dtype(0), reduced);
+  op.output(1, dtype, reduced);
+  op.output(2, dtype, reduced);
+}
+
+void infer_layer_normalization(const Infer& op) {
+  like_input(op);
+  if (op.has_rank(0)) state_statistics(op, DType::undefined, axis_of(op), op.rank(0));
+}
+
+Kernel standardize_axes(Prepare& op, Kind kind, size_t first, size_t last) {
+  state_statistics(op, op.dtype(0), first, last);
   Plan plan(op, kind, first, last);
   plan.epsilon = op.attributes().real("epsilon");
   return kernel_for(op, plan);
@@ -185,30 +195,42 @@ Kernel standardize(Prepare& op) {
   return standardize_axes(op, kind, first, last);
 }
 
+constexpr Rules kLayerRules{
+    .shape = infer_layer_normalization, .role = Role::computes, .any_rank = true};
+
 constexpr OpRow kRows[] = {
-    {"Softmax", {1, 11, 13}, widened<softmax<Kind::softmax>>},
-    {"LogSoftmax", {1, 11, 13}, widened<softmax<Kind::log_softmax>>},
-    {"LpNormalization", {1, 22}, widened<lp_normalization>},
-    {"InstanceNormalization", {1, 6, 22}, widened<instance_normalization>},
+    {"Softmax",
+     {1, 11, 13},
+     widened<softmax<Kind::softmax>>,
+     {like_input, softmax_axes, Role::computes}},
+    {"LogSoftmax",
+     {1, 11, 13},
+     widened<softmax<Kind::log_softmax>>,
+     {like_input, softmax_axes, Role::computes}},
+    {"LpNormalization",
+     {1, 22},
+     widened<lp_normalization>,
+     {like_input, always<AxisRule{AxisRule::Kind::axis}>, Role::computes}},
+    {"InstanceNormalization", {1, 6, 22}, widened<instance_normalization>, kComputesLikeInput},
     {"GroupNormalization",
      {18, 21},
      widened<group_normalization>,
-     Purity::pure,
+     kComputesLikeInput,
      "Reshape InstanceNormalization"},
     {"LayerNormalization",
      {1, 17},
      layer_normalization<Kind::standard>,
-     Purity::pure,
+     kLayerRules,
      "onnxrun:Standardize Mul Add"},
     {"RMSNormalization",
      {23},
      layer_normalization<Kind::rms>,
-     Purity::pure,
+     kLayerRules,
      "onnxrun:Standardize Mul"},
     {"onnxrun:RMSNormalizationWithStatistics",
      {1},
      layer_normalization<Kind::rms>,
-     Purity::pure,
+     kLayerRules,
      "onnxrun:Standardize Mul"},
     {"onnxrun:Standardize", {1}, standardize},
 };

@@ -3,6 +3,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/pooling/norm_order.hpp"
@@ -10,9 +11,14 @@
 namespace onnxrun {
 namespace {
 
+Shape pooled_shape(const Infer& op) {
+  const Shape& x = op.shape(0);
+  require(x.size() >= 2, "the input {} needs a batch and a channel axis", x);
+  return nchw(x[0], x[1], Shape::filled(x.size() - 2, 1));
+}
+
 ValueId reduce_space(Prepare& op, Composite& graph, std::string_view reduction, ValueId x) {
-  require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));
-  return graph.add(reduction, {x, graph.integers(all_axes(op.rank(0)).slice(2))},
+  return graph.add(reduction, {x, graph.integers(all_axes(pooled_shape(op).size()).slice(2))},
                    {{"noop_with_empty_axes", 1}});
 }
 
@@ -38,12 +44,20 @@ Kernel global_lp_pool(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"GlobalAveragePool", {1, 22}, global_average_pool, Purity::pure, "ReduceMean"},
-    {"GlobalMaxPool", {1, 22}, global_max_pool, Purity::pure, "ReduceMax"},
+    {"GlobalAveragePool",
+     {1, 22},
+     global_average_pool,
+     {.shape = shaped<pooled_shape>, .role = Role::computes},
+     "ReduceMean"},
+    {"GlobalMaxPool",
+     {1, 22},
+     global_max_pool,
+     {.shape = shaped<pooled_shape>, .role = Role::ranks},
+     "ReduceMax"},
     {"GlobalLpPool",
      {1, 2, 22},
      widened<global_lp_pool>,
-     Purity::pure,
+     {.shape = shaped<pooled_shape>, .role = Role::computes},
      "Abs Pow ReduceL1 ReduceL2 ReduceSum"},
 };
 

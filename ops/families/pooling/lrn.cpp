@@ -4,6 +4,7 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/pooling/fused.hpp"
 #include "ops/kernels/conv/response_norm.hpp"
@@ -53,8 +54,8 @@ Kernel fused_lrn(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"LRN", {1, 13}, lrn, Purity::pure, "Transpose onnxrun:LRN"},
-    {kFusedLrn, {1}, fused_lrn},
+    {"LRN", {1, 13}, lrn, kComputesLikeInput, "Transpose onnxrun:LRN"},
+    {kFusedLrn, {1}, fused_lrn, kComputesLikeInput},
 };
 
 }  // namespace

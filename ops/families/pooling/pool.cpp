@@ -5,6 +5,7 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
@@ -97,16 +98,29 @@ struct PlainPool {
   bool column_major = false;
 };
 
-Shape planar_shape(const Prepare& op, const Window& window) {
-  Shape shape = op.shape(0).slice(0, 2);
-  shape.append(window.output);
-  return shape;
+Shape image_of(const Infer& op) {
+  return shape_or(op, 0, op.attributes().integers("kernel_shape").size() + 2);
+}
+
+Shape planar_shape(const Infer& op) {
+  const Shape x = image_of(op);
+  return nchw(x[0], x[1], pooling_window(op.attributes(), x.slice(2)).output);
+}
+
+Shape nhwc_shape(const Infer& op) {
+  const Shape x = image_of(op);
+  const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
+  return image_shape(x[0], window.output, x.back());
+}
+
+void infer_pool(const Infer& op) {
+  const Shape shape = planar_shape(op);
+  op.output(0, op.dtype(0), shape);
+  op.output(1, DType::int64, shape);
 }
 
 Kernel pool_plainly(Prepare& op, const PlainPool& pool) {
-  const Shape shape = planar_shape(op, pool.window);
-  op.output(0, op.dtype(0), shape);
-  op.output(1, DType::int64, shape);
+  infer_pool(op);
   return pool;
 }
 
@@ -128,7 +142,7 @@ Kernel pool_planes(Prepare& op, Stencil::Kind kind, const Window& window, std::s
   const bool is_bytes = size_of(dtype) == 1;
   const bool is_wide = dtype == DType::float32 && planes.window.input.back() >= kLeastWidth;
   if (is_narrow(planes) && (is_bytes || is_wide))
-    return pool_by_stencil(op, planes, planar_shape(op, window));
+    return pool_by_stencil(op, planes, planar_shape(op));
   if (is_bytes) return pool_plainly(op, {PlainPool::Kind::maximum, window});
   return run_channels_last(op, nhwc, op.attributes());
 }
@@ -165,23 +179,30 @@ Kernel lp_pool(Prepare& op) {
 Kernel pool_channels_last(Prepare& op, Stencil::Kind kind) {
   const Shape& x = op.shape(0);
   const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
-  return pool_by_stencil(op, Stencil(kind, x[0], x.back(), squeezed(window)),
-                         image_shape(x[0], window.output, x.back()));
+  return pool_by_stencil(op, Stencil(kind, x[0], x.back(), squeezed(window)), nhwc_shape(op));
 }
 
 Kernel fused_max_pool(Prepare& op) { return pool_channels_last(op, Stencil::Kind::maximum); }
 Kernel fused_average_pool(Prepare& op) { return pool_channels_last(op, kind_of_mean(op)); }
 
+constexpr Rules pool_rules(void (*shape)(const Infer&), Role role) {
+  return {.shape = shape, .role = role, .any_rank = true};
+}
+
 constexpr OpRow kRows[] = {
-    {"MaxPool", {1, 8, 10, 11, 12, 22}, max_pool, Purity::pure, "Transpose onnxrun:MaxPool"},
+    {"MaxPool",
+     {1, 8, 10, 11, 12, 22},
+     max_pool,
+     pool_rules(infer_pool, Role::ranks),
+     "Transpose onnxrun:MaxPool"},
     {"AveragePool",
      {1, 7, 10, 11, 19, 22},
      average_pool,
-     Purity::pure,
+     pool_rules(infer_pool, Role::computes),
      "Transpose onnxrun:AveragePool"},
-    {"LpPool", {1, 2, 11, 18, 22}, widened<lp_pool>},
-    {kFusedMaxPool, {1}, fused_max_pool},
-    {kFusedAveragePool, {1}, fused_average_pool},
+    {"LpPool", {1, 2, 11, 18, 22}, widened<lp_pool>, pool_rules(infer_pool, Role::computes)},
+    {kFusedMaxPool, {1}, fused_max_pool, pool_rules(shaped<nhwc_shape>, Role::ranks)},
+    {kFusedAveragePool, {1}, fused_average_pool, pool_rules(shaped<nhwc_shape>, Role::computes)},
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-#include "ops/common/arguments.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
@@ -7,16 +7,20 @@
 namespace onnxrun {
 namespace {
 
-Kernel max_unpool(Prepare& op) {
+Shape unpooled_shape(const Infer& op) {
   const Shape& x = op.shape(0);
-  require(op.shape(1) == x, "the indices are {}, but the input is {}", op.shape(1), x);
+  require(may_equal(op.shape(1), x), "the indices are {}, but the input is {}", op.shape(1), x);
   const Shape kernel(op.attributes().integers("kernel_shape"));
   const Window window = transposed_window(op.attributes(), x.slice(2), kernel);
-  Shape least = x.slice(0, 2);
-  least.append(window.input);
-  const Shape shape = op.has_input(2) ? read_list(op, 2) : least;
+  if (!op.has_input(2)) return nchw(x[0], x[1], window.input);
+  const Shape shape = op.has_list(2) ? op.list(2) : of_rank(x.size());
   require(shape.size() == x.size(), "output_shape {} does not have the rank of the input {}", shape,
           x);
+  return shape;
+}
+
+Kernel max_unpool(Prepare& op) {
+  const Shape shape = unpooled_shape(op);
   op.output(0, op.dtype(0), shape);
   require(shape.elements() > 0 || op.size(0) == 0, "the output {} has no room for the input",
           shape);
@@ -34,7 +38,8 @@ Kernel max_unpool(Prepare& op) {
   });
 }
 
-constexpr OpRow kRows[] = {{"MaxUnpool", {9, 11, 22}, widened<max_unpool>}};
+constexpr OpRow kRows[] = {
+    {"MaxUnpool", {9, 11, 22}, widened<max_unpool>, {shaped<unpooled_shape>}}};
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/quantization/codes.hpp"
 #include "ops/kernels/program/conversion.hpp"
@@ -243,10 +244,14 @@ ValueRange span_of_input(Run& run) {
   return spans[0];
 }
 
-Kernel dynamic_quantize_linear(Prepare& op) {
-  op.output(0, DType::uint8, op.shape(0));
+void infer_dynamic_quantize(const Infer& op) {
+  if (op.has_rank(0)) op.output(0, DType::uint8, op.shape(0));
   op.output(1, DType::float32, {});
   op.output(2, DType::uint8, {});
+}
+
+Kernel dynamic_quantize_linear(Prepare& op) {
+  infer_dynamic_quantize(op);
   return [](Run& run) {
     const ValueRange span = span_of_input(run);
     Quantization to;
@@ -261,10 +266,34 @@ Kernel dynamic_quantize_linear(Prepare& op) {
   };
 }
 
+AxisRule scale_axes(const Node& node, const Graph& graph) {
+  if (node.attributes.integer_or("block_size", 0) != 0) return {};
+  const Shape* scale = graph.shape(node.inputs[kScale]);
+  if (scale != nullptr && count_of(*scale) == 1) return {.kind = AxisRule::Kind::elementwise};
+  return node.attributes.has("axis") ? AxisRule{.kind = AxisRule::Kind::axis} : AxisRule{};
+}
+
+DType quantized_type(const Node& node, const Graph& /*graph*/) {
+  return node.input(kZeroPoint) == kNoValue ? DType::uint8 : DType::undefined;
+}
+
+DType dequantized_type(const Node& node, const Graph& graph) {
+  return graph.values[node.inputs[kScale]].dtype;
+}
+
 constexpr OpRow kRows[] = {
-    {"QuantizeLinear", {10, 13, 19, 21, 23, 24, 25, 28}, quantize_linear},
-    {"DequantizeLinear", {10, 13, 19, 21, 23, 24, 25, 28}, dequantize_linear},
-    {"DynamicQuantizeLinear", {11}, dynamic_quantize_linear},
+    {"QuantizeLinear",
+     {10, 13, 19, 21, 23, 24, 25, 28},
+     quantize_linear,
+     {.shape = like_input, .axes = scale_axes, .any_rank = true, .type = quantized_type}},
+    {"DequantizeLinear",
+     {10, 13, 19, 21, 23, 24, 25, 28},
+     dequantize_linear,
+     {.shape = like_input, .axes = scale_axes, .any_rank = true, .type = dequantized_type}},
+    {"DynamicQuantizeLinear",
+     {11},
+     dynamic_quantize_linear,
+     {.shape = infer_dynamic_quantize, .axes = kEachElement.axes, .any_rank = true}},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/random/stream.hpp"
@@ -48,12 +49,16 @@ DType output_type(const Prepare& op) {
   return op.attributes().has("dtype") ? op.attributes().element_type("dtype") : op.dtype(0);
 }
 
+Shape drawn_shape(const Infer& op) {
+  return op.has_input(0) ? op.shape(0) : Shape(op.attributes().integers("shape"));
+}
+
 /// For the operators that take a shape as an attribute or from an input. make(T{}) gives the fill.
 template <class Make>
 Kernel generate_floats(Prepare& op, const Make& make) {
   const DType dtype = output_type(op);
   require(is_float(dtype), "cannot draw {}; dtype must be a floating-point type", dtype);
-  const Shape shape = op.has_input(0) ? op.shape(0) : Shape(op.attributes().integers("shape"));
+  const Shape shape = drawn_shape(op);
   return dtype == DType::float64 ? generate<double>(op, dtype, shape, make(double{}))
                                  : generate<float>(op, dtype, shape, make(float{}));
 }
@@ -101,16 +106,22 @@ Kernel bernoulli(Prepare& op) {
                          });
 }
 
-Kernel multinomial(Prepare& op) {
+void infer_multinomial(const Infer& op) {
   const Shape& shape = op.shape(0);
   const int64_t samples = op.attributes().integer("sample_size");
   const DType dtype = op.attributes().element_type("dtype");
-  require(shape.size() == 2 && shape[1] > 0 && samples >= 0,
+  require(shape.size() == 2 && shape[1] != 0 && samples >= 0,
           "cannot draw {} samples from an input of shape {}", samples, shape);
   require(dtype == DType::int32 || dtype == DType::int64, "dtype must be int32 or int64, not {}",
           dtype);
   op.output(0, dtype, {shape[0], samples});
-  return [=, rows = shape[0], classes = shape[1], source = stream_of(op)](Run& run) {
+}
+
+Kernel multinomial(Prepare& op) {
+  infer_multinomial(op);
+  const int64_t samples = op.attributes().integer("sample_size");
+  const DType dtype = output_type(op);
+  return [=, rows = op.shape(0)[0], classes = op.shape(0)[1], source = stream_of(op)](Run& run) {
     const Stream stream = source->take(rows * samples);
     auto* scratch = run.scratch<double>(classes * run.pool().threads());
     run.pool().for_ranges(
@@ -138,12 +149,12 @@ Kernel multinomial(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Bernoulli", {15, 22}, bernoulli, Purity::impure},
-    {"Multinomial", {7, 22}, multinomial, Purity::impure},
-    {"RandomNormal", {1, 22}, random_normal, Purity::impure},
-    {"RandomNormalLike", {1, 22}, random_normal, Purity::impure},
-    {"RandomUniform", {1, 22}, random_uniform, Purity::impure},
-    {"RandomUniformLike", {1, 22}, random_uniform, Purity::impure},
+    {"Bernoulli", {15, 22}, bernoulli, {shaped<drawn_shape>}, "", Purity::impure},
+    {"Multinomial", {7, 22}, multinomial, {infer_multinomial}, "", Purity::impure},
+    {"RandomNormal", {1, 22}, random_normal, {shaped<drawn_shape>}, "", Purity::impure},
+    {"RandomNormalLike", {1, 22}, random_normal, {shaped<drawn_shape>}, "", Purity::impure},
+    {"RandomUniform", {1, 22}, random_uniform, {shaped<drawn_shape>}, "", Purity::impure},
+    {"RandomUniformLike", {1, 22}, random_uniform, {shaped<drawn_shape>}, "", Purity::impure},
 };
 
 }  // namespace

@@ -112,8 +112,18 @@ Kernel dropout(Prepare& op) {
   });
 }
 
+void infer_dropout(const Infer& op) {
+  like_input(op);
+  if (op.has_rank(0)) op.output(1, op.shape(0));
+}
+
 constexpr OpRow kRows[] = {
-    {"Dropout", {1, 6, 7, 10, 12, 13, 22}, dropout, Purity::impure},
+    {"Dropout",
+     {1, 6, 7, 10, 12, 13, 22},
+     dropout,
+     {.shape = infer_dropout, .any_rank = true},
+     "",
+     Purity::impure},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 
@@ -140,9 +141,9 @@ Kernel log_cum_sum_exp(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"CumSum", {11, 14}, widened<cumulative<Sum>>},
-    {"CumProd", {26}, widened<cumulative<Product>>},
-    {"LogCumSumExp", {29}, widened<log_cum_sum_exp>},
+    {"CumSum", {11, 14}, widened<cumulative<Sum>>, kComputesLikeInput},
+    {"CumProd", {26}, widened<cumulative<Product>>, kComputesLikeInput},
+    {"LogCumSumExp", {29}, widened<log_cum_sum_exp>, kComputesLikeInput},
 };
 
 }  // namespace

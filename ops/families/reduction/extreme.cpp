@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/copy/runs.hpp"
@@ -82,17 +83,25 @@ class ExtremeSearch {
   Reduction reduction_;
 };
 
+size_t axis_of(const Infer& op) {
+  return resolve_axis(op.attributes().integer("axis"), op.rank(0));
+}
+
+Shape positions_shape(const Infer& op) {
+  Shape shape = op.shape(0);
+  shape[axis_of(op)] = 1;
+  if (op.attributes().integer("keepdims") == 0) shape.erase(axis_of(op));
+  return shape;
+}
+
 template <Fold kFold>
 Kernel arg_extreme(Prepare& op) {
   if (size_of(op.dtype(0)) == 2) return widen(op, Widen::numbers);
-  Shape shape = op.shape(0);
-  const size_t axis = resolve_axis(op.attributes().integer("axis"), shape.size());
-  const AroundAxis x(shape, axis);
-  shape[axis] = 1;
-  if (op.attributes().integer("keepdims") == 0) shape.erase(axis);
+  const Shape shape = positions_shape(op);
+  const AroundAxis x(op.shape(0), axis_of(op));
   op.output(0, DType::int64, shape);
   if (shape.elements() == 0) return {};
-  require(x.length > 0, "axis {} of {} is empty", axis, op.shape(0));
+  require(x.length > 0, "axis {} of {} is empty", axis_of(op), op.shape(0));
   const bool last = op.attributes().integer_or("select_last_index", 0) != 0;
   return [search = ExtremeSearch(op.dtype(0), kFold, x, last)](Run& run) {
     search(run, run.out<int64_t>(0));
@@ -100,7 +109,7 @@ Kernel arg_extreme(Prepare& op) {
 }
 
 Kernel hardmax(Prepare& op) {
-  AroundAxis x(op.shape(0), resolve_axis(op.attributes().integer("axis"), op.rank(0)));
+  AroundAxis x(op.shape(0), axis_of(op));
   if (op.version() < 13) x.length *= std::exchange(x.inner, 1);
   op.output(0, op.dtype(0), op.shape(0));
   op.allow_in_place(0, 0);
@@ -118,9 +127,9 @@ Kernel hardmax(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"ArgMax", {1, 11, 12, 13}, arg_extreme<Fold::max>},
-    {"ArgMin", {1, 11, 12, 13}, arg_extreme<Fold::min>},
-    {"Hardmax", {1, 11, 13}, widened<hardmax>},
+    {"ArgMax", {1, 11, 12, 13}, arg_extreme<Fold::max>, {shaped<positions_shape>, reduced_axes}},
+    {"ArgMin", {1, 11, 12, 13}, arg_extreme<Fold::min>, {shaped<positions_shape>, reduced_axes}},
+    {"Hardmax", {1, 11, 13}, widened<hardmax>, {like_input, softmax_axes}},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/reduction/reduction.hpp"
@@ -15,16 +16,16 @@ namespace {
 
 // What a node folds, and the shape that this leaves.
 struct Reduced {
-  explicit Reduced(Prepare& op) : axes(resolve_axis_set(read_list(op, 1, "axes"), op.rank(0))) {
+  explicit Reduced(const Infer& op) : axes(resolve_axis_set(op.list(1, "axes"), op.rank(0))) {
     const Shape& from = op.shape(0);
     if (axes.empty() && op.attributes().integer_or("noop_with_empty_axes", 0) == 0) {
       axes = all_axes(from.size());
     }
     mask = axis_mask(axes);
+    length = count_of(permuted(from, axes));
     const bool keep = op.attributes().integer("keepdims") != 0;
     for (size_t axis = 0; axis < from.size(); ++axis) {
       const bool folded = (mask >> axis & 1) != 0;
-      if (folded) length *= from[axis];
       if (keep || !folded) shape.push_back(folded ? 1 : from[axis]);
     }
   }
@@ -40,6 +41,11 @@ struct Reduced {
   uint32_t mask = 0;
   int64_t length = 1;
 };
+
+void infer_reduction(const Infer& op) {
+  if (op.is_known(1)) return op.output(0, Reduced(op).shape);
+  if (op.attributes().integer("keepdims") != 0) op.output(0, of_rank(op.rank(0)));
+}
 
 void apply(Finish finish, Tensor& y) {
   if (y.dtype() == DType::float32) return finish_floats(y.data<float>().data(), y.size(), finish);
@@ -116,20 +122,23 @@ Kernel reduce_log_sum_exp(Prepare& op) {
   return graph.finish({graph.reshape(y, reduced.shape)});
 }
 
+constexpr Rules kComputes{infer_reduction, reduced_axes, Role::computes};
+constexpr Rules kRanks{infer_reduction, reduced_axes, Role::ranks};
+
 constexpr OpRow kRows[] = {
-    {"ReduceSum", {1, 11, 13}, reduce<Fold::sum>},
-    {"ReduceProd", {1, 11, 13, 18}, reduce<Fold::product>},
-    {"ReduceMax", {1, 11, 12, 13, 18, 20}, reduce<Fold::max>},
-    {"ReduceMin", {1, 11, 12, 13, 18, 20}, reduce<Fold::min>},
-    {"ReduceL1", {1, 11, 13, 18}, reduce<Fold::sum_magnitudes>},
-    {"ReduceSumSquare", {1, 11, 13, 18}, reduce<Fold::sum_squares>},
-    {"ReduceMean", {1, 11, 13, 18}, reduce_mean},
-    {"ReduceL2", {1, 11, 13, 18}, reduce_l2},
-    {"ReduceLogSum", {1, 11, 13, 18, 28}, widened<reduce_log_sum>, Purity::pure, "Log ReduceSum"},
+    {"ReduceSum", {1, 11, 13}, reduce<Fold::sum>, kComputes},
+    {"ReduceProd", {1, 11, 13, 18}, reduce<Fold::product>, kComputes},
+    {"ReduceMax", {1, 11, 12, 13, 18, 20}, reduce<Fold::max>, kRanks},
+    {"ReduceMin", {1, 11, 12, 13, 18, 20}, reduce<Fold::min>, kRanks},
+    {"ReduceL1", {1, 11, 13, 18}, reduce<Fold::sum_magnitudes>, kComputes},
+    {"ReduceSumSquare", {1, 11, 13, 18}, reduce<Fold::sum_squares>, kComputes},
+    {"ReduceMean", {1, 11, 13, 18}, reduce_mean, kComputes},
+    {"ReduceL2", {1, 11, 13, 18}, reduce_l2, kComputes},
+    {"ReduceLogSum", {1, 11, 13, 18, 28}, widened<reduce_log_sum>, kComputes, "Log ReduceSum"},
     {"ReduceLogSumExp",
      {1, 11, 13, 18, 28},
      widened<reduce_log_sum_exp>,
-     Purity::pure,
+     kComputes,
      "Add Clip Exp Log ReduceMax ReduceSum Reshape Sub"},
 };
 

@@ -4,6 +4,7 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/copy/runs.hpp"
@@ -12,13 +13,20 @@
 namespace onnxrun {
 namespace {
 
-Kernel constant_of_shape(Prepare& op) {
-  const Tensor value =
-      op.attributes().has("value") ? op.attributes().tensor("value") : Tensor::scalar(0.0f);
+Tensor filling(const Attributes& attributes) {
+  Tensor value = attributes.has("value") ? attributes.tensor("value") : Tensor::scalar(0.0f);
   require(value.size() == 1, "value must have one element, but has shape {}", value.shape());
-  const Shape shape = read_list(op, 0);
-  op.output(0, value.dtype(), shape);
-  return [value, fill = StridedCopy::fill(value.dtype(), shape.elements())](Run& run) {
+  return value;
+}
+
+void infer_constant_of_shape(const Infer& op) {
+  if (op.has_list(0)) op.output(0, filling(op.attributes()).dtype(), op.list(0));
+}
+
+Kernel constant_of_shape(Prepare& op) {
+  infer_constant_of_shape(op);
+  const Tensor value = filling(op.attributes());
+  return [value, fill = StridedCopy::fill(value.dtype(), read_list(op, 0).elements())](Run& run) {
     fill(value.bytes(), run.out(0), run.pool());
   };
 }
@@ -58,6 +66,23 @@ int64_t range_length(T start, T limit, T delta) {
   }
 }
 
+Shape range_shape(const Infer& op) {
+  for (const size_t input : {0, 1, 2}) {
+    require(!op.has_rank(input) || may_equal(op.count(input), 1),
+            "input {} must be a scalar, not {}", input, shape_or(op, input, 0));
+  }
+  if (!op.is_known(0) || !op.is_known(2)) return {kUnknown};
+  if (!is_integer(op.dtype(0))) {
+    if (!op.is_known(1)) return {kUnknown};
+    return {range_length(to_real(op.read(0)), to_real(op.read(1)), to_real(op.read(2)))};
+  }
+  const int64_t start = to_integer(op.read(0));
+  const int64_t delta = to_integer(op.read(2));
+  if (op.is_known(1)) return {range_length(start, to_integer(op.read(1)), delta)};
+  // Counting up to the size of an axis gives as many numbers.
+  return {start == 0 && delta == 1 ? integer_in(op, 1) : kUnknown};
+}
+
 template <class T>
 void fill_range(T* y, int64_t first, int64_t last, T start, T delta) {
   // The compiler makes vectors of whole blocks, if it need not multiply or convert 64-bit integers.
@@ -78,15 +103,9 @@ Kernel range(Prepare& op) {
   if (op.dtype(0) != DType::int32) {
     if (Kernel kernel = widen(op, Widen::numbers)) return kernel;
   }
+  op.output(0, op.dtype(0), range_shape(op));
   return dispatch<float, double, int32_t, int64_t>(op.dtype(0), [&]<class T>(T) -> Kernel {
-    const auto scalar = [&](size_t input) {
-      require(op.size(input) == 1, "input {} must be a scalar, not {}", input, op.shape(input));
-      return op.read(input).data<T>()[0];
-    };
-    const T start = scalar(0);
-    const T delta = scalar(2);
-    op.output(0, kDTypeOf<T>, {range_length(start, scalar(1), delta)});
-    return [start, delta](Run& run) {
+    return [start = op.read(0).data<T>()[0], delta = op.read(2).data<T>()[0]](Run& run) {
       run.pool().for_ranges(run.output(0).size(), 0.1, [&](int64_t first, int64_t last, size_t) {
         fill_range(run.out<T>(0), first, last, start, delta);
       });
@@ -94,17 +113,26 @@ Kernel range(Prepare& op) {
   });
 }
 
-Kernel one_hot(Prepare& op) {
-  const int64_t depth = to_integer(op.read(1));
-  require(depth >= 0, "depth must not be negative, but is {}", depth);
-  require(op.size(2) == 2, "values must have two elements, but has shape {}", op.shape(2));
+size_t hot_axis(const Infer& op) {
+  return resolve_axis(op.attributes().integer("axis"), op.rank(0) + 1);
+}
+
+Shape one_hot_shape(const Infer& op) {
+  const int64_t depth = integer_in(op, 1);
+  require(depth >= 0 || !is_known(depth), "depth must not be negative, but is {}", depth);
+  require(may_equal(op.count(2), 2), "values must have two elements, but has shape {}",
+          op.shape(2));
   Shape shape = op.shape(0);
-  const size_t axis = resolve_axis(op.attributes().integer("axis"), shape.size() + 1);
-  shape.insert(axis, depth);
+  shape.insert(hot_axis(op), depth);
+  return shape;
+}
+
+Kernel one_hot(Prepare& op) {
+  const Shape shape = one_hot_shape(op);
   const DType dtype = op.dtype(2);
   op.output(0, dtype, shape);
-  const AroundAxis y(shape, axis);
-  const int64_t lowest = op.version() >= 11 ? -depth : 0;
+  const AroundAxis y(shape, hot_axis(op));
+  const int64_t lowest = op.version() >= 11 ? -y.length : 0;
   return [y, lowest, dtype, fill = StridedCopy::fill(dtype, shape.elements())](Run& run) {
     fill(run.in(2), run.out(0), run.pool());
     auto* index = run.scratch<int64_t>(run.size(0));
@@ -124,10 +152,10 @@ Kernel one_hot(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"ConstantOfShape", {9, 20, 21, 23, 24, 25}, constant_of_shape},
-    {"EyeLike", {9, 22}, eye_like},
-    {"Range", {11, 27}, range},
-    {"OneHot", {9, 11, 28}, one_hot},
+    {"ConstantOfShape", {9, 20, 21, 23, 24, 25}, constant_of_shape, {infer_constant_of_shape}},
+    {"EyeLike", {9, 22}, eye_like, kLikeInput},
+    {"Range", {11, 27}, range, {.shape = shaped<range_shape>, .any_rank = true}},
+    {"OneHot", {9, 11, 28}, one_hot, {shaped<one_hot_shape>}},
 };
 
 }  // namespace

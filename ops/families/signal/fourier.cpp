@@ -1,6 +1,7 @@
 #include <variant>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/fft.hpp"
@@ -30,7 +31,10 @@ struct Transforms {
   int64_t result_step;
 
   bool real_result() const { return inverse && onesided; }
-  int64_t bins() const { return onesided && !inverse ? length / 2 + 1 : length; }
+  int64_t bins() const {
+    if (!onesided || inverse) return length;
+    return is_known(length) ? length / 2 + 1 : kUnknown;
+  }
   bool halves() const { return !complex && !inverse && length % 2 == 0; }
 };
 
@@ -108,74 +112,105 @@ Kernel transform_all(Prepare& op, const Transforms& t) {
   });
 }
 
-bool is_complex(const Shape& shape) {
-  require(shape.size() >= 2 && (shape.back() == 1 || shape.back() == 2),
+void check_samples(const Shape& shape) {
+  require(shape.size() >= 2 && (may_equal(shape.back(), 1) || shape.back() == 2),
           "a signal's last axis must be 1 for real or 2 for complex samples, but it has shape {}",
           shape);
-  return shape.back() == 2;
 }
 
 int64_t checked_length(int64_t length) {
-  require(length > 0 && length <= (1 << 27), "a transform cannot have length {}", length);
+  require(!is_known(length) || (length > 0 && length <= (1 << 27)),
+          "a transform cannot have length {}", length);
   return length;
 }
 
+/// What a DFT node asks for.
+struct Dft {
+  explicit Dft(const Infer& op)
+      : t{.inverse = op.attributes().integer("inverse") != 0,
+          .onesided = op.attributes().integer("onesided") != 0},
+        shape(op.shape(0)) {
+    check_samples(shape);
+    t.complex = shape.back() == 2;
+    require(!t.onesided || may_equal(shape.back(), t.inverse ? 2 : 1),
+            "a one-sided {} transform takes {} samples", t.inverse ? "inverse" : "forward",
+            t.inverse ? "complex" : "real");
+    axis = resolve_axis(
+        op.has_input(2) ? integer_in(op, 2) : op.attributes().integer_or("axis", -2), shape.size());
+    require(axis + 1 < shape.size(),
+            "the last axis holds the parts of samples and has no transform");
+    const auto from_bins = [](int64_t bins) { return 2 * (bins - 1); };
+    t.length = checked_length(op.has_input(1)   ? integer_in(op, 1)
+                              : t.real_result() ? computed(from_bins, shape[axis])
+                                                : shape[axis]);
+    shape[axis] = t.bins();
+    shape.back() = t.real_result() ? 1 : 2;
+  }
+
+  Transforms t;
+  Shape shape;
+  size_t axis;
+};
+
+void infer_dft(const Infer& op) {
+  op.output(0, op.is_known(2) ? Dft(op).shape : of_rank(op.rank(0)));
+}
+
 Kernel dft(Prepare& op) {
-  Shape shape = op.shape(0);
-  Transforms t{.inverse = op.attributes().integer("inverse") != 0,
-               .onesided = op.attributes().integer("onesided") != 0,
-               .complex = is_complex(shape)};
-  require(!t.onesided || t.complex == t.inverse, "a one-sided {} transform takes {} samples",
-          t.inverse ? "inverse" : "forward", t.inverse ? "complex" : "real");
-  const size_t axis = resolve_axis(
-      op.has_input(2) ? to_integer(op.read(2)) : op.attributes().integer_or("axis", -2),
-      shape.size());
-  require(axis + 1 < shape.size(), "the last axis holds the parts of samples and has no transform");
-  const AroundAxis around(shape.slice(0, shape.size() - 1), axis);
-  t.length = checked_length(op.has_input(1)   ? to_integer(op.read(1))
-                            : t.real_result() ? 2 * (around.length - 1)
-                                              : around.length);
+  auto [t, shape, axis] = Dft(op);
+  op.output(0, op.dtype(0), shape);
+  const AroundAxis around(op.shape(0).slice(0, shape.size() - 1), axis);
   t.samples = around.length;
   t.outer = around.outer;
   t.stride = t.inner = around.inner;
   t.outer_step = around.length * around.inner;
   t.inner_step = t.result_step = 1;
-  shape[axis] = t.bins();
-  shape.back() = t.real_result() ? 1 : 2;
-  op.output(0, op.dtype(0), shape);
   return transform_all(op, t);
+}
+
+Transforms frames_of(const Infer& op) {
+  // PyTorch's exporter leaves out the last axis of a real signal.
+  Shape shape = shape_or(op, 0, 3);
+  if (shape.size() == 2) shape.push_back(1);
+  require(shape.size() == 3, "the signal must have rank 3, not shape {}", shape);
+  check_samples(shape);
+  Transforms t{.onesided = op.attributes().integer("onesided") != 0, .complex = shape.back() == 2};
+  const Shape window = shape_or(op, 2, 1);
+  t.windowed = op.has_input(2);
+  t.length = checked_length(op.has_input(3) ? integer_in(op, 3)
+                            : t.windowed    ? count_of(window)
+                                            : shape[1]);
+  require(!t.windowed || may_equal(window, Shape{t.length}),
+          "the window {} does not fit frames of {}", window, t.length);
+  t.inner_step = integer_in(op, 1);
+  require(t.inner_step > 0 || !is_known(t.inner_step), "frame_step must be positive, not {}",
+          t.inner_step);
+  const auto count_frames = [](int64_t signal, int64_t frame, int64_t step) {
+    require(frame <= signal, "frames of {} do not fit a signal of {}", frame, signal);
+    return (signal - frame) / step + 1;
+  };
+  t.inner = computed(count_frames, shape[1], t.length, t.inner_step);
+  t.samples = t.length;
+  t.stride = 1;
+  t.outer = shape[0];
+  t.outer_step = shape[1];
+  t.result_step = t.bins();
+  return t;
+}
+
+Shape spectrogram_shape(const Infer& op) {
+  const Transforms t = frames_of(op);
+  return {t.outer, t.inner, t.bins(), 2};
 }
 
 Kernel stft(Prepare& op) {
-  // PyTorch's exporter leaves out the last axis of a real signal.
-  Shape shape = op.shape(0);
-  if (shape.size() == 2) shape.push_back(1);
-  require(shape.size() == 3, "the signal must have rank 3, not shape {}", shape);
-  Transforms t{.onesided = op.attributes().integer("onesided") != 0, .complex = is_complex(shape)};
-  t.length = checked_length(op.has_input(3)   ? to_integer(op.read(3))
-                            : op.has_input(2) ? static_cast<int64_t>(op.size(2))
-                                              : shape[1]);
-  if (op.has_input(2)) {
-    require(op.shape(2) == Shape{t.length}, "the window {} does not fit frames of {}", op.shape(2),
-            t.length);
-  }
-  t.inner_step = to_integer(op.read(1));
-  require(t.inner_step > 0, "frame_step must be positive, not {}", t.inner_step);
-  require(t.length <= shape[1], "frames of {} do not fit a signal of {}", t.length, shape[1]);
-  t.samples = t.length;
-  t.windowed = op.has_input(2);
-  t.stride = 1;
-  t.outer = shape[0];
-  t.inner = (shape[1] - t.length) / t.inner_step + 1;
-  t.outer_step = shape[1];
-  t.result_step = t.bins();
-  op.output(0, op.dtype(0), {t.outer, t.inner, t.bins(), 2});
-  return transform_all(op, t);
+  op.output(0, op.dtype(0), spectrogram_shape(op));
+  return transform_all(op, frames_of(op));
 }
 
 constexpr OpRow kRows[] = {
-    {"DFT", {17, 20}, widened<dft>},
-    {"STFT", {17}, widened<stft>},
+    {"DFT", {17, 20}, widened<dft>, {infer_dft}},
+    {"STFT", {17}, widened<stft>, {.shape = shaped<spectrogram_shape>, .any_rank = true}},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -41,6 +42,8 @@ void hamming_window(Run& run) {
   cosine_window(run, attributes.real("alpha"), attributes.real("beta"), 0);
 }
 
+int64_t bins_of(int64_t length) { return length / 2 + 1; }
+
 // The spec gives only the scale. The official case decides the rest: the range is cut into as many
 // steps as there are corners, and each corner falls on a whole bin.
 void mel_weight_matrix(Run& run) {
@@ -51,7 +54,7 @@ void mel_weight_matrix(Run& run) {
           "cannot make {} bands for a transform of {} at a rate of {}", bands, length, rate);
   const double low_hertz = to_real(run.input(3));
   const double high_hertz = to_real(run.input(4));
-  const int64_t bins = length / 2 + 1;
+  const int64_t bins = bins_of(length);
   const auto bin_of = [&](double hertz) { return std::floor((length + 1.0) * hertz / rate); };
   require(low_hertz >= 0 && low_hertz <= high_hertz && bin_of(high_hertz) <= bins,
           "{} to {} Hz is no range for a sample rate of {}", low_hertz, high_hertz, rate);
@@ -81,11 +84,17 @@ void mel_weight_matrix(Run& run) {
   if (!single) set_output(run, matrix);
 }
 
+void infer_window(const Infer& op) { op.output(0, {integer_in(op, 0)}); }
+
+void infer_mel_weights(const Infer& op) {
+  op.output(0, {computed(bins_of, integer_in(op, 1)), integer_in(op, 0)});
+}
+
 constexpr OpRow kRows[] = {
-    {"BlackmanWindow", {17}, blackman_window},
-    {"HammingWindow", {17, 29}, hamming_window},
-    {"HannWindow", {17}, hann_window},
-    {"MelWeightMatrix", {17}, mel_weight_matrix},
+    {"BlackmanWindow", {17}, blackman_window, {infer_window}},
+    {"HammingWindow", {17, 29}, hamming_window, {infer_window}},
+    {"HannWindow", {17}, hann_window, {infer_window}},
+    {"MelWeightMatrix", {17}, mel_weight_matrix, {infer_mel_weights}},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/sorting/order_key.hpp"
@@ -164,15 +165,29 @@ Kernel top_k_of(const AroundAxis& x, int64_t k, bool largest) {
   };
 }
 
+Shape top_shape(const Infer& op) {
+  Shape shape = op.shape(0);
+  int64_t& length = shape[resolve_axis(op.attributes().integer("axis"), shape.size())];
+  const int64_t k = op.has_input(1) ? integer_in(op, 1) : op.attributes().integer("k");
+  require(!is_known(k) || (k >= 0 && (k <= length || !is_known(length))),
+          "cannot take {} elements from an axis of {}", k, std::max<int64_t>(length, 0));
+  length = k;
+  return shape;
+}
+
+void infer_top_k(const Infer& op) {
+  op.output(0, op.dtype(0), top_shape(op));
+  op.output(1, DType::int64, top_shape(op));
+}
+
 Kernel top_k(Prepare& op) {
   const DType dtype = op.dtype(0);
   if (size_of(dtype) < 4) return computed_in(op, is_float(dtype) ? DType::float32 : DType::int32);
   if (dtype == DType::uint32) return computed_in(op, DType::int64);
-  Shape shape = op.shape(0);
+  const Shape shape = top_shape(op);
   const size_t axis = resolve_axis(op.attributes().integer("axis"), shape.size());
-  const AroundAxis x(shape, axis);
-  const int64_t k = op.has_input(1) ? to_integer(op.read(1)) : op.attributes().integer("k");
-  require(k >= 0 && k <= x.length, "cannot take {} elements from an axis of {}", k, x.length);
+  const AroundAxis x(op.shape(0), axis);
+  const int64_t k = shape[axis];
   const bool largest = op.attributes().integer_or("largest", 1) != 0;
   if (k == 1 && largest) {
     Composite graph(op);
@@ -191,16 +206,14 @@ Kernel top_k(Prepare& op) {
                        {{"largest", largest ? 1 : 0}});
     return graph.finish({graph.transpose(best[0], order), graph.transpose(best[1], order)});
   }
-  shape[axis] = k;
-  op.output(0, dtype, shape);
-  op.output(1, DType::int64, shape);
+  infer_top_k(op);
   if (shape.elements() == 0) return {};
   return dispatch<float, double, int32_t, int64_t, uint64_t>(
       dtype, [&]<class T>(T) { return top_k_of<T>(x, k, largest); });
 }
 
 constexpr OpRow kRows[] = {
-    {"TopK", {1, 10, 11, 24}, top_k, Purity::pure, "ArgMax GatherElements Transpose"}};
+    {"TopK", {1, 10, 11, 24}, top_k, {infer_top_k}, "ArgMax GatherElements Transpose"}};
 
 }  // namespace
 

@@ -132,7 +132,12 @@ void unique(Run& run) {
   take(run, x, firsts, run.allocate(0, dtype, shape));
 }
 
-constexpr OpRow kRows[] = {{"Unique", {11, 28}, unique}};
+void infer_unique(const Infer& op) {
+  op.output(0, taken_shape(op));
+  for (const size_t list : {1, 2, 3}) op.output(list, {kUnknown});
+}
+
+constexpr OpRow kRows[] = {{"Unique", {11, 28}, unique, {infer_unique}}};
 
 }  // namespace
 

@@ -4,8 +4,10 @@
 namespace onnxrun {
 namespace {
 
+Shape joined_shape(const Infer& op) { return broadcast(op.shape(0), op.shape(1)); }
+
 Kernel string_concat(Prepare& op) {
-  Shape shape = broadcast(op.shape(0), op.shape(1));
+  Shape shape = joined_shape(op);
   op.output(0, DType::string, shape);
   if (shape.empty()) shape = {1};
   return [shape, a_strides = broadcast_strides(op.shape(0), shape),
@@ -71,9 +73,16 @@ void string_split(Run& run) {
   }
 }
 
+void infer_split(const Infer& op) {
+  Shape shape = op.shape(0);
+  op.output(1, shape);
+  shape.push_back(kUnknown);
+  op.output(0, shape);
+}
+
 constexpr OpRow kRows[] = {
-    {"StringConcat", {20}, string_concat},
-    {"StringSplit", {20}, string_split},
+    {"StringConcat", {20}, string_concat, {shaped<joined_shape>}},
+    {"StringSplit", {20}, string_split, {infer_split}},
 };
 
 }  // namespace

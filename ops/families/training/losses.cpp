@@ -43,20 +43,28 @@ struct Loss {
   }
 };
 
-Kernel negative_log_likelihood(Prepare& op) {
+Reduction reduction_of(const Attributes& attributes) {
+  return static_cast<Reduction>(attributes.choice("reduction", {"none", "sum", "mean"}));
+}
+
+void infer_loss(const Infer& op) {
   require(op.rank(0) >= 2, "the input must have shape [N,C,...], not {}", op.shape(0));
   Shape labels = op.shape(0);
   labels.erase(1);
-  require(op.shape(1) == labels, "the labels have shape {}, not {}", op.shape(1), labels);
+  require(may_equal(op.shape(1), labels), "the labels have shape {}, not {}", op.shape(1), labels);
+  op.output(0, op.dtype(0), reduction_of(op.attributes()) == Reduction::none ? labels : Shape{});
+  op.output(1, op.dtype(0), op.shape(0));
+}
+
+Kernel negative_log_likelihood(Prepare& op) {
+  infer_loss(op);
   const Attributes& attributes = op.attributes();
-  const Loss loss{AroundAxis(op.shape(0), 1),
-                  static_cast<Reduction>(attributes.choice("reduction", {"none", "sum", "mean"})),
+  const Loss loss{AroundAxis(op.shape(0), 1), reduction_of(attributes),
                   attributes.has("ignore_index"), attributes.integer_or("ignore_index", 0)};
   if (op.has_input(2)) {
     require(op.shape(2) == Shape{loss.x.length}, "the weights {} do not fit {} classes",
             op.shape(2), loss.x.length);
   }
-  op.output(0, op.dtype(0), loss.reduction == Reduction::none ? labels : Shape{});
   return [loss](Run& run) {
     dispatch<float, double>(run.dtype(0), [&]<class T>(T) { loss.compute<T>(run); });
   };
@@ -71,11 +79,11 @@ Kernel softmax_cross_entropy(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"NegativeLogLikelihoodLoss", {12, 13, 22}, widened<negative_log_likelihood>},
+    {"NegativeLogLikelihoodLoss", {12, 13, 22}, widened<negative_log_likelihood>, {infer_loss}},
     {"SoftmaxCrossEntropyLoss",
      {12, 13},
      widened<softmax_cross_entropy>,
-     Purity::pure,
+     {infer_loss},
      "LogSoftmax NegativeLogLikelihoodLoss"},
 };
 

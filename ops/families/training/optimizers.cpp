@@ -98,11 +98,22 @@ Kernel momentum(Prepare& op) {
   });
 }
 
+// A tensor and what is kept for it have one shape, unless they broadcast; then nothing is stated.
+void infer_step(const Infer& op) {
+  const size_t inputs = op.input_count() - 2;
+  if (op.output_count() >= inputs) return;
+  const size_t count = inputs - op.output_count();
+  for (size_t i = count; i < inputs; ++i) {
+    if (!same_shape(op.shape(2 + i), op.shape(2 + i % count))) return;
+  }
+  for (size_t i = 0; i < op.output_count(); ++i) op.output(i, op.shape(2 + i % count));
+}
+
 constexpr std::string_view kNeeds = "Add Div Mul Sqrt Sub";
 constexpr OpRow kRows[] = {
-    {"ai.onnx.preview.training:Adagrad", {1}, adagrad, Purity::pure, kNeeds},
-    {"ai.onnx.preview.training:Adam", {1}, adam, Purity::pure, kNeeds},
-    {"ai.onnx.preview.training:Momentum", {1}, momentum, Purity::pure, kNeeds},
+    {"ai.onnx.preview.training:Adagrad", {1}, adagrad, {infer_step}, kNeeds},
+    {"ai.onnx.preview.training:Adam", {1}, adam, {infer_step}, kNeeds},
+    {"ai.onnx.preview.training:Momentum", {1}, momentum, {infer_step}, kNeeds},
 };
 
 }  // namespace

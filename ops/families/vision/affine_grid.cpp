@@ -1,23 +1,33 @@
 // AffineGrid: the points at which GridSample reads a transformed image.
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
 namespace {
 
-Kernel affine_grid(Prepare& op) {
-  const Shape size(op.read(1).data<int64_t>());
-  require(size.size() == 4 || size.size() == 5, "size is {}, but must have 4 or 5 values", size);
-  const Shape image = size.slice(2);
-  const int64_t rank = image.size();
-  require(op.shape(0) == Shape{size[0], rank, rank + 1}, "theta {} does not fit the size {}",
-          op.shape(0), size);
-  Shape shape = size;
+Shape grid_shape(const Infer& op) {
+  Shape shape = op.list(1);
+  require(shape.size() == 4 || shape.size() == 5, "size is {}, but must have 4 or 5 values", shape);
+  const int64_t rank = std::ssize(shape) - 2;
+  require(may_equal(op.shape(0), Shape{shape[0], rank, rank + 1}),
+          "theta {} does not fit the size {}", op.shape(0), shape);
   shape.erase(1);
   shape.push_back(rank);
-  op.output(0, op.dtype(0), shape);
+  return shape;
+}
+
+void infer_affine_grid(const Infer& op) {
+  if (op.has_list(1)) op.output(0, op.dtype(0), grid_shape(op));
+}
+
+Kernel affine_grid(Prepare& op) {
+  infer_affine_grid(op);
+  const Shape size(op.read(1).data<int64_t>());
+  const Shape image = size.slice(2);
+  const int64_t rank = image.size();
   const bool corners = op.attributes().integer("align_corners") != 0;
 
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
@@ -59,7 +69,7 @@ Kernel affine_grid(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"AffineGrid", {20}, widened<affine_grid>},
+    {"AffineGrid", {20}, widened<affine_grid>, {infer_affine_grid}},
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
@@ -76,6 +77,13 @@ Kernel add_stretches(const Window& window) {
   };
 }
 
+void infer_col2im(const Infer& op) {
+  if (!op.has_list(1) || !op.has_list(2) || op.rank(0) != 3) return;
+  const int64_t block = count_of(op.list(2));
+  const int64_t channels = block == 0 ? kUnknown : computed(std::divides(), op.shape(0)[1], block);
+  op.output(0, op.dtype(0), nchw(op.shape(0)[0], channels, op.list(1)));
+}
+
 Kernel col2im(Prepare& op) {
   const Shape image(op.read(1).data<int64_t>());
   const Shape block(op.read(2).data<int64_t>());
@@ -85,10 +93,8 @@ Kernel col2im(Prepare& op) {
   const Shape& x = op.shape(0);
   require(x.size() == 3 && x[1] % block.elements() == 0 && x[2] == window.output.elements(),
           "the input {} is not {} blocks of {}", x, window.output, block);
-  Shape shape{x[0], x[1] / block.elements()};
-  shape.append(image);
-  op.output(0, op.dtype(0), shape);
-  if (shape.elements() == 0) return {};
+  infer_col2im(op);
+  if (x.elements(0, 2) == 0 || image.elements() == 0) return {};
   switch (op.dtype(0)) {
     case DType::float32: return add_stretches<float>(window);
     case DType::float64: return add_stretches<double>(window);
@@ -100,7 +106,7 @@ Kernel col2im(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Col2Im", {18}, widened<col2im, Widen::numbers>},
+    {"Col2Im", {18}, widened<col2im, Widen::numbers>, {infer_col2im}},
 };
 
 }  // namespace

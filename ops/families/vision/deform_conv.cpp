@@ -2,6 +2,7 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
@@ -65,6 +66,13 @@ Kernel deformed_columns(Prepare& op) {
   });
 }
 
+// There is an offset for each position of the result.
+Shape deformed_shape(const Infer& op) {
+  require(op.rank(0) > 2 && op.rank(1) > 2, "the input {} and the weights {} need spatial axes",
+          op.shape(0), op.shape(1));
+  return nchw(op.shape(0)[0], op.shape(1)[0], op.shape(2).slice(2));
+}
+
 [[gnu::cold]] Kernel deform_conv(Prepare& op) {
   const Shape& x = op.shape(0);
   const Shape& w = op.shape(1);
@@ -89,16 +97,14 @@ Kernel deformed_columns(Prepare& op) {
     require(op.shape(3) == Shape{w[0]}, "the bias {} does not fit the weights {}", op.shape(3), w);
     y = graph.add("Add", {y, graph.reshape(graph.input(3), {groups, w[0] / groups, 1})});
   }
-  Shape shape{x[0], w[0]};
-  shape.append(window.output);
-  return graph.finish({graph.reshape(y, shape)});
+  return graph.finish({graph.reshape(y, deformed_shape(op))});
 }
 
 constexpr OpRow kRows[] = {
     {"DeformConv",
      {19, 22},
      widened<deform_conv>,
-     Purity::pure,
+     {shaped<deformed_shape>},
      "Add MatMul Reshape onnxrun:DeformedColumns"},
     {"onnxrun:DeformedColumns", {1}, deformed_columns},
 };

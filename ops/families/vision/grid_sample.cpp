@@ -1,6 +1,7 @@
 // GridSample: reading an image at given points.
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/vision/point_tiles.hpp"
@@ -62,19 +63,23 @@ Kernel sample_grid(Prepare& op, Interpolation mode, size_t points) {
   };
 }
 
-Kernel grid_sample(Prepare& op) {
+Shape sampled_shape(const Infer& op) {
   const Shape& x = op.shape(0);
   const Shape& grid = op.shape(1);
-  require(x.size() > 2 && grid.size() == x.size() && grid[0] == x[0] && grid.back() == x.size() - 2,
+  require(x.size() > 2 && grid.size() == x.size() && may_equal(grid[0], x[0]) &&
+              may_equal(grid.back(), std::ssize(x) - 2),
           "the grid {} does not fit the input {}", grid, x);
+  return nchw(fuller(x[0], grid[0]), x[1], grid.slice(1, grid.size() - 1));
+}
+
+Kernel grid_sample(Prepare& op) {
+  const Shape shape = sampled_shape(op);
   const Interpolation mode = interpolation_of(op.attributes());
   const DType dtype = op.dtype(0);
   const bool nearest = mode == Interpolation::nearest;
   if (!nearest && dtype != DType::float32 && dtype != DType::float64) {
     return interpolate_as_floats(op, false);
   }
-  Shape shape = grid.slice(0, grid.size() - 1);
-  shape.insert(1, x[1]);
   op.output(0, dtype, shape);
   if (shape.elements() == 0) return {};
   return op.dtype(nearest ? 1 : 0) == DType::float64
@@ -83,7 +88,7 @@ Kernel grid_sample(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"GridSample", {16, 20, 22}, grid_sample, Purity::pure, "Clip"},
+    {"GridSample", {16, 20, 22}, grid_sample, {shaped<sampled_shape>}, "Clip"},
 };
 
 }  // namespace

@@ -119,8 +119,13 @@ Kernel non_max_suppression(Prepare& op) {
   };
 }
 
+void infer_selection(const Infer& op) { op.output(0, {kUnknown, 3}); }
+
 constexpr OpRow kRows[] = {
-    {"NonMaxSuppression", {10, 11}, non_max_suppression},
+    {"NonMaxSuppression",
+     {10, 11},
+     non_max_suppression,
+     {.shape = infer_selection, .any_rank = true}},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/vision/channel_sampler.hpp"
@@ -12,15 +13,27 @@
 namespace onnxrun {
 namespace {
 
-/// Declares [regions, C, height, width], for X and regions of `columns` numbers each.
-void declare_pooled(Prepare& op, int64_t columns, int64_t height, int64_t width) {
-  const Shape& x = op.shape(0);
-  require(x.size() == 4 && x.elements(2) > 0 && x.elements(2) <= INT32_MAX,
+/// States [regions, C, height, width], for X and regions of `columns` numbers each.
+void state_pooled(const Infer& op, int64_t columns, int64_t height, int64_t width) {
+  const Shape x = shape_or(op, 0, 4);
+  const Shape regions = shape_or(op, 1, 2);
+  require(x.size() == 4 && count_of(x, 2) != 0 && count_of(x, 2) <= INT32_MAX,
           "the input must be a batch of images, not {}", x);
-  require(op.rank(1) == 2 && op.shape(1)[1] == columns, "rois must have shape [R,{}], not {}",
-          columns, op.shape(1));
+  require(regions.size() == 2 && may_equal(regions[1], columns),
+          "rois must have shape [R,{}], not {}", columns, regions);
   require(height > 0 && width > 0, "cannot pool to {} by {}", height, width);
-  op.output(0, op.dtype(0), {op.shape(1)[0], x[1], height, width});
+  op.output(0, op.dtype(0), {regions[0], x[1], height, width});
+}
+
+void infer_roi_align(const Infer& op) {
+  state_pooled(op, 4, op.attributes().integer("output_height"),
+               op.attributes().integer("output_width"));
+}
+
+void infer_max_roi_pool(const Infer& op) {
+  const auto pooled = op.attributes().integers("pooled_shape");
+  require(pooled.size() == 2, "pooled_shape must have two values, not {}", pooled);
+  state_pooled(op, 5, pooled[0], pooled[1]);
 }
 
 /// One axis of a region, cut into bins that are each sampled at evenly spaced points.
@@ -101,7 +114,7 @@ class RoiAlign {
                     op.attributes().choice("coordinate_transformation_mode",
                                            {"half_pixel", "output_half_pixel"}) == 0),
         rooms_(std::make_shared<std::vector<Room>>(op.threads())) {
-    declare_pooled(op, 4, height_, width_);
+    infer_roi_align(op);
     require(op.shape(2) == op.shape(1).slice(0, 1), "batch_indices {} does not fit rois {}",
             op.shape(2), op.shape(1));
     const Shape& x = op.shape(0);
@@ -229,9 +242,8 @@ void max_pool_region(const Run& run, size_t region, T scale, Interval* bins) {
 }
 
 Kernel max_roi_pool(Prepare& op) {
+  infer_max_roi_pool(op);
   const auto pooled = op.attributes().integers("pooled_shape");
-  require(pooled.size() == 2, "pooled_shape must have two values, not {}", pooled);
-  declare_pooled(op, 5, pooled[0], pooled[1]);
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
     return [pooled, scale = op.attributes().real("spatial_scale")](Run& run) {
       const size_t each = round_up<size_t>(pooled[0] + pooled[1], 4);
@@ -246,8 +258,8 @@ Kernel max_roi_pool(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"MaxRoiPool", {1, 22}, widened<max_roi_pool>},
-    {"RoiAlign", {10, 16, 22}, widened<roi_align>},
+    {"MaxRoiPool", {1, 22}, widened<max_roi_pool>, {.shape = infer_max_roi_pool, .any_rank = true}},
+    {"RoiAlign", {10, 16, 22}, widened<roi_align>, {.shape = infer_roi_align, .any_rank = true}},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/vision/resize_geometry.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
@@ -305,9 +306,24 @@ Kernel then_extrapolate(Kernel kernel, const Prepare& op, AroundAxis axis,
   return kernel;
 }
 
+void infer_resize(const Infer& op) {
+  if (!op.has_rank(0)) return;
+  const bool known =
+      op.version() <= 10 ? op.is_known(1) : op.has_rank(1) && op.is_known(2) && op.has_list(3);
+  op.output(0, known ? ResizeGeometry(op).shape() : of_rank(op.rank(0)));
+}
+
+AxisRule resize_axes(const Node& node, const Graph& /*graph*/) {
+  if (node.version == 1) return {};
+  if (node.version < 11) return {.kind = AxisRule::Kind::lists, .entries = {1}, .growth = 4};
+  return {.kind = AxisRule::Kind::lists, .entries = {2, 1, 1}, .growth = 4};
+}
+
+constexpr Rules kRules{infer_resize, resize_axes, Role::computes, true};
+
 constexpr OpRow kRows[] = {
-    {"Resize", {10, 11, 13, 18, 19}, resize, Purity::pure, "Clip Round"},
-    {"Upsample", {1, 7, 9}, resize, Purity::pure, "Clip Round"},
+    {"Resize", {10, 11, 13, 18, 19}, resize, kRules, "Clip Round"},
+    {"Upsample", {1, 7, 9}, resize, kRules, "Clip Round"},
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ AxisMap AxisMap::over_elements(int64_t inner) const {
   return wide;
 }
 
-ResizeGeometry::ResizeGeometry(Prepare& op)
+ResizeGeometry::ResizeGeometry(const Infer& op)
     : input_(op.shape(0)),
       shape_(input_),
       mode_(interpolation_of(op.attributes())),
@@ -58,14 +58,15 @@ ResizeGeometry::ResizeGeometry(Prepare& op)
        "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
   nearest_ = static_cast<Nearest>(attributes.choice(
       "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
-  const auto given = [&](size_t input) { return op.has_input(input) && op.size(input) > 0; };
-  if (coordinates_ == Coordinates::tf_crop_and_resize && given(1)) read_roi(op.read(1), axes);
+  const auto given = [&](size_t input) { return op.has_input(input) && op.count(input) != 0; };
+  if (coordinates_ == Coordinates::tf_crop_and_resize && given(1) && op.is_known(1))
+    read_roi(op.read(1), axes);
   if (axes.empty()) return;
   require(given(2) != given(3), "exactly one of scales and sizes must be given");
   if (given(2)) {
     apply_scales(op.read(2).data<float>(), axes);
   } else {
-    apply_sizes(op.read(3).data<int64_t>(), axes, attributes);
+    apply_sizes(op.list(3), axes, attributes);
   }
 }
 
@@ -86,6 +87,10 @@ void ResizeGeometry::apply_scales(std::span<const float> scales, const Shape& ax
   for (size_t i = 0; i < axes.size(); ++i) {
     require(scales[i] > 0, "a scale must be positive, not {}", scales[i]);
     if (scales[i] == 1) continue;
+    if (!is_known(input_[axes[i]])) {
+      shape_[axes[i]] = kUnknown;
+      continue;
+    }
     // Exporters count on float32 here: 10 times 0.7F is 7, not a little less.
     const double length = 1.0 * input_[axes[i]] * scales[i];
     shape_[axes[i]] = checked_length(length < 0x1p23 ? static_cast<float>(length) : length);
@@ -95,13 +100,19 @@ void ResizeGeometry::apply_scales(std::span<const float> scales, const Shape& ax
   }
 }
 
-void ResizeGeometry::apply_sizes(std::span<const int64_t> sizes, const Shape& axes,
+void ResizeGeometry::apply_sizes(const Shape& sizes, const Shape& axes,
                                  const Attributes& attributes) {
   require(sizes.size() == axes.size(), "there are {} sizes for {} axes", sizes.size(), axes.size());
   constexpr std::string_view kPolicy = "keep_aspect_ratio_policy";
   const size_t policy = attributes.has(kPolicy)
                             ? attributes.choice(kPolicy, {"stretch", "not_larger", "not_smaller"})
                             : 0;
+  if (!is_known(sizes) || !is_known(permuted(input_, axes))) {
+    for (size_t i = 0; i < axes.size(); ++i) {
+      shape_[axes[i]] = policy == 0 && (sizes[i] >= 0 || !is_known(sizes[i])) ? sizes[i] : kUnknown;
+    }
+    return;
+  }
   const Axis* leader = nullptr;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t from = input_[axes[i]];

@@ -5,6 +5,7 @@
 #include "ops/families/vision/interpolation.hpp"
 #include "ops/kernels/resample.hpp"
 #include "runtime/base/buffer.hpp"
+#include "runtime/graph/infer.hpp"
 
 namespace onnxrun {
 
@@ -29,7 +30,8 @@ struct AxisMap {
 /// What a node of any version of Resize or Upsample asks for.
 class ResizeGeometry {
  public:
-  explicit ResizeGeometry(Prepare& op);
+  /// Scales must be known, and so must the number of sizes.
+  explicit ResizeGeometry(const Infer& op);
 
   const Shape& shape() const { return shape_; }
   /// For a result that is not empty.
@@ -56,7 +58,7 @@ class ResizeGeometry {
 
   void read_roi(const Tensor& roi, const Shape& axes);
   void apply_scales(std::span<const float> scales, const Shape& axes);
-  void apply_sizes(std::span<const int64_t> sizes, const Shape& axes, const Attributes& attributes);
+  void apply_sizes(const Shape& sizes, const Shape& axes, const Attributes& attributes);
   double source_of(size_t axis, int64_t position) const;
   double nearest_to(double x, double scale) const;
   void weigh(AxisMap& map, size_t position, double x, double stretch) const;

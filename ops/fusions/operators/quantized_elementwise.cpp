@@ -2,6 +2,7 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/quantization/fused.hpp"
 
@@ -57,13 +58,19 @@ Kernel look_up(Prepare& op) {
   };
 }
 
+void infer_binary(const Infer& op) {
+  op.output(0, op.attributes().element_type("to"), broadcast(op.shape(0), op.shape(1)));
+}
+
+constexpr AxisRule kBroadcasts{.kind = AxisRule::Kind::elementwise, .all_inputs = true};
+
 constexpr OpRow kRows[] = {
     {kQuantizedBinary,
      {1},
      quantized_binary,
-     Purity::pure,
+     {infer_binary, always<kBroadcasts>},
      "Add Mul QuantizeLinear DequantizeLinear"},
-    {kLookUp, {1}, look_up},
+    {kLookUp, {1}, look_up, kEachElement},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
+#include "ops/families/linear/batched_product.hpp"
 #include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
 
@@ -161,7 +162,13 @@ class IntegerMatMul {
 
 Kernel integer_mat_mul(Prepare& op) { return IntegerMatMul(op); }
 
+void infer_compressed(const Infer& op) {
+  const Shape weights{op.attributes().integer("depth"), op.attributes().integer("columns")};
+  if (op.has_rank(0)) op.output(0, DType::float32, matmul_shape(op.shape(0), weights));
+}
+
 Kernel compressed_mat_mul(Prepare& op) {
+  infer_compressed(op);
   const auto number = [&](std::string_view name) {
     return static_cast<size_t>(op.attributes().integer(name));
   };
@@ -169,14 +176,8 @@ Kernel compressed_mat_mul(Prepare& op) {
       .format = {static_cast<CompressedFormat::Element>(number("element")), number("depth"),
                  number("columns"), number("block"), number("has_zeros") != 0},
       .coarse = number("coarse") != 0};
-  Shape shape = op.shape(0);
-  require(!shape.empty() && shape.back() == product.format.depth,
-          "cannot multiply {} by [{},{}]: the inner sizes differ", shape, product.format.depth,
-          product.format.columns);
-  product.rows = shape.elements(0, shape.size() - 1);
-  shape.back() = product.format.columns;
-  op.output(0, DType::float32, shape);
-  op.count_flops(2.0 * shape.elements() * product.format.depth);
+  product.rows = op.shape(0).elements(0, op.rank(0) - 1);
+  op.count_flops(2.0 * op.size(0) * product.format.columns);
   return [product](Run& run) {
     CompressedProduct bound = product;
     bound.a = run.in<float>(0);
@@ -189,7 +190,10 @@ Kernel compressed_mat_mul(Prepare& op) {
 
 constexpr OpRow kRows[] = {
     {kIntegerMatMul, {1}, integer_mat_mul},
-    {kCompressedMatMul, {1}, compressed_mat_mul},
+    {kCompressedMatMul,
+     {1},
+     compressed_mat_mul,
+     {.shape = infer_compressed, .role = Role::computes, .any_rank = true}},
 };
 
 }  // namespace
