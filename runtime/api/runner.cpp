@@ -11,9 +11,12 @@
 #include "runtime/base/function_ref.hpp"
 #include "runtime/base/interruption.hpp"
 #include "runtime/base/memory_budget.hpp"
+#include "runtime/base/system.hpp"
 
 namespace onnxrun {
 namespace {
+
+constexpr auto kUnused = std::chrono::milliseconds::max();
 
 /// A Session for one caller at a time. Lanes form a list that only grows, so it needs no lock.
 struct Lane {
@@ -21,6 +24,8 @@ struct Lane {
   /// Made on first use.
   std::unique_ptr<Session> session;
   std::shared_ptr<MemoryBudget> budget;
+  /// By coarse_time(), while it has a Session.
+  std::atomic<std::chrono::milliseconds> last_used = kUnused;
   std::atomic<Lane*> next = nullptr;
 };
 
@@ -70,6 +75,7 @@ class Runner::Lanes {
     try {
       Lane& lane = take_idle(run);
       const Claim::Holder holding(lane.claim);
+      if (first_.next != nullptr && !options_.profile) close_idle_lanes(lane);
       return work(session_of(lane));
     } catch (const Error& error) {
       const bool crowded = error.code() == ErrorCode::out_of_memory && first_.next != nullptr;
@@ -142,6 +148,20 @@ class Runner::Lanes {
       } else {
         return *lane;
       }
+    }
+  }
+
+  // Callers take the first lane that is free, so those that a burst has added may never run again.
+  void close_idle_lanes(Lane& busy) {
+    constexpr std::chrono::seconds kMostIdleTime{1};
+    const std::chrono::milliseconds now = coarse_time();
+    if (busy.last_used.load() != now) busy.last_used = now;
+    for (Lane* lane = first_.next; lane != nullptr; lane = lane->next) {
+      if (lane->last_used.load() > now - kMostIdleTime || !take(*lane)) continue;
+      const Claim::Holder holding(lane->claim);
+      lane->session.reset();
+      lane->last_used = kUnused;
+      release_spare_memory();
     }
   }
 

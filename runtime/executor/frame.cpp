@@ -151,7 +151,7 @@ Value Frame::take_output(size_t output) {
   return only_use ? Steps::take(*slot) : static_cast<const Value&>(*slot);
 }
 
-Buffer& Frame::spare(size_t index) { return steps_->blocks.spare(index); }
+Buffer& Frame::spare() { return steps_->blocks.spare(steps_->spares_taken++); }
 
 void Frame::run_for(Run& node, size_t first_input) {
   for (size_t input = first_input, position = 0; input < node.input_count(); ++input) {

@@ -37,8 +37,9 @@ class Frame {
   const Value& output(size_t output) const;
   /// The same, but a sequence is moved out so that its next owner can edit it without a copy.
   Value take_output(size_t output);
-  /// Memory from the arena for the node that runs this frame, until that node returns.
-  Buffer& spare(size_t index);
+  /// Another buffer of the arena on each call, for the node that runs this frame to keep. Other
+  /// nodes use it too, so its contents last only until the node returns.
+  Buffer& spare();
 
  private:
   friend class Prepare;

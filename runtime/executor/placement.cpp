@@ -73,9 +73,14 @@ void Frame::Steps::place_outside(size_t output, Slot& outer) {
   if (slot.outer != nullptr) return;
   Slot* const wanted = slot.born >= 0 && slot.needs_block() ? &slot : nullptr;
   Slot* const former = std::exchange(outside_[output], wanted);
-  if (former != nullptr) former->outer = nullptr;
-  if (wanted != nullptr) wanted->outer = &outer;
-  if (wanted != former) placement = Placement::outdated;
+  if (former != nullptr) {
+    former->outer = nullptr;
+    if (former->request.kind != Slot::Request::Kind::view) placement = Placement::outdated;
+  }
+  if (wanted != nullptr) {
+    wanted->outer = &outer;
+    wanted->block = nullptr;
+  }
 }
 
 void Frame::Steps::release_dead(const Step& step, int index) {

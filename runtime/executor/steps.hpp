@@ -131,6 +131,7 @@ class Frame::Steps {
   Steps* const parent;
   const size_t depth;
   Arena::Tier& blocks;
+  size_t spares_taken = 0;
   /// Whether its nodes are the Model's. Those that an operator built are timed as part of it.
   const bool in_model;
   std::vector<Slot> slots;

@@ -72,7 +72,7 @@ class Loop {
       bind_captures(*body_, run);
       body_->run();
       for (size_t i = 0; i < stacks_.size(); ++i) {
-        stacks_[i].push(body_->output(1 + carried_count_ + i).tensor());
+        stacks_[i].push(*body_, body_->output(1 + carried_count_ + i).tensor());
       }
       // Given a trip count alone, it is a for loop, which ignores its body's condition.
       const bool condition = (has_own(0) && !has_own(1)) || is_true(body_->output(0).tensor());

@@ -17,6 +17,26 @@ void bind_captures(Frame& body, const Run& run) {
   }
 }
 
+std::byte* Storage::reserve(Frame& body, DType dtype, size_t count, size_t kept) {
+  // Doubling what is kept bounds the copying.
+  const size_t ample = count + kept;
+  if (dtype == DType::string) {
+    if (strings_.size() < count) {
+      Tensor larger(dtype, {static_cast<int64_t>(ample)});
+      copy_elements(dtype, strings_.bytes(), larger.bytes(), kept);
+      strings_ = std::move(larger);
+    }
+    return strings_.bytes();
+  }
+  if (numbers_ == nullptr) numbers_ = &body.spare();
+  if (kept > 0 && numbers_->capacity() < count * size_of(dtype)) {
+    Buffer larger(ample * size_of(dtype));
+    copy_elements(dtype, numbers_->data(), larger.data(), kept);
+    *numbers_ = std::move(larger);
+  }
+  return numbers_->reserve(count * size_of(dtype));
+}
+
 void Carried::start(size_t index, Value value) {
   if (index >= entries_.size()) entries_.resize(index + 1);
   entries_[index].current = std::move(value);
@@ -41,42 +61,37 @@ void Carried::advance(Frame& body, size_t first) {
       continue;
     }
     const Tensor& next = body.output(output).tensor();
-    Tensor& storage = entry.storage[parity_];
-    if (storage.dtype() != next.dtype() || storage.size() < next.size()) {
-      storage = Tensor(next.dtype(), next.shape());
-    }
-    copy_elements(next.dtype(), next.bytes(), storage.bytes(), next.size());
-    entry.current = Tensor::view(next.dtype(), next.shape(), storage.bytes());
+    std::byte* storage = entry.storage[parity_].reserve(body, next.dtype(), next.size());
+    copy_elements(next.dtype(), next.bytes(), storage, next.size());
+    entry.current = Tensor::view(next.dtype(), next.shape(), storage);
   }
 }
 
-void Stack::push(const Tensor& item) {
-  if (count_ == 0) item_shape_ = item.shape();
-  require(item.shape() == item_shape_ && (count_ == 0 || item.dtype() == storage_.dtype()),
-          "a scan output changed from {}{} to {}{}", storage_.dtype(), item_shape_, item.dtype(),
+void Stack::push(Frame& body, const Tensor& item) {
+  if (count_ == 0) {
+    item_shape_ = item.shape();
+    dtype_ = item.dtype();
+  }
+  require(item.shape() == item_shape_ && item.dtype() == dtype_,
+          "a scan output changed from {}{} to {}{}", dtype_, item_shape_, item.dtype(),
           item.shape());
   const size_t used = count_ * item.size();
-  if (storage_.dtype() != item.dtype() || storage_.size() < used + item.size()) {
-    Tensor larger(item.dtype(), {static_cast<int64_t>(2 * used + item.size())});
-    copy_elements(item.dtype(), storage_.bytes(), larger.bytes(), used);
-    storage_ = std::move(larger);
-  }
-  copy_elements(item.dtype(), item.bytes(), storage_.bytes() + used * size_of(item.dtype()),
-                item.size());
+  items_ = storage_.reserve(body, dtype_, used + item.size(), used);
+  copy_elements(dtype_, item.bytes(), items_ + used * size_of(dtype_), item.size());
   ++count_;
 }
 
-void Stack::pad_to(int64_t count) {
+void Stack::pad_to(Frame& body, int64_t count) {
   if (count_ == 0 || count_ >= count) return;
-  const Tensor zeros = Tensor::zeros(storage_.dtype(), item_shape_);
-  while (count_ < count) push(zeros);
+  const Tensor zeros = Tensor::zeros(dtype_, item_shape_);
+  while (count_ < count) push(body, zeros);
 }
 
 Tensor Stack::view(const Graph& body, size_t output) const {
   Shape shape{count_};
   if (count_ > 0) {
     shape.append(item_shape_);
-    return Tensor::view(storage_.dtype(), shape, storage_.bytes());
+    return Tensor::view(dtype_, shape, items_);
   }
   const ValueType& declared = body.output_types[output];
   for (const Dimension& dim : declared.shape.value_or(std::vector<Dimension>())) {

@@ -15,6 +15,17 @@ void check_body(const NodeContext& op, const Graph& body, size_t inputs, size_t 
 /// Binds the outer values that a node's body reads.
 void bind_captures(Frame& body, const Run& run);
 
+/// Room for elements while a node runs its body. Numbers go into the Session's arena.
+class Storage {
+ public:
+  /// Makes room for `count` elements, and keeps the first `kept`.
+  std::byte* reserve(Frame& body, DType dtype, size_t count, size_t kept = 0);
+
+ private:
+  Buffer* numbers_ = nullptr;
+  Tensor strings_;
+};
+
 /// The values that each trip hands to the next.
 class Carried {
  public:
@@ -31,7 +42,7 @@ class Carried {
     /// A tensor here is a view.
     Value current;
     /// A trip may read the old value of one entry after writing the new value of another.
-    std::array<Tensor, 2> storage;
+    std::array<Storage, 2> storage;
   };
   std::vector<Entry> entries_;
   size_t parity_ = 0;
@@ -41,14 +52,16 @@ class Carried {
 class Stack {
  public:
   void clear() { count_ = 0; }
-  void push(const Tensor& item);
+  void push(Frame& body, const Tensor& item);
   /// Adds items of zeros until there are `count`.
-  void pad_to(int64_t count);
+  void pad_to(Frame& body, int64_t count);
   /// A view of the items along a new first axis. With none, it follows what the body declares.
   Tensor view(const Graph& body, size_t output) const;
 
  private:
-  Tensor storage_;
+  Storage storage_;
+  std::byte* items_ = nullptr;
+  DType dtype_ = DType::undefined;
   Shape item_shape_;
   int64_t count_ = 0;
 };

@@ -101,7 +101,7 @@ class Scan {
       bind_captures(*body_, run);
       body_->run();
       for (size_t output = state_count_; output < stacks_.size(); ++output) {
-        stacks_[output].push(body_->output(output).tensor());
+        stacks_[output].push(*body_, body_->output(output).tensor());
       }
       states_.advance(*body_, 0);
     }
@@ -126,8 +126,8 @@ class Scan {
         sources_[i] = item_of(run.input(1 + state_count_ + i), batch);
       scan(run, "directions", length);
       for (size_t output = 0; output < stacks_.size(); ++output) {
-        if (output < state_count_) stacks_[output].push(states_.take(output).tensor());
-        if (output >= state_count_) stacks_[output].pad_to((batch + 1) * first[1]);
+        if (output < state_count_) stacks_[output].push(*body_, states_.take(output).tensor());
+        if (output >= state_count_) stacks_[output].pad_to(*body_, (batch + 1) * first[1]);
       }
     }
     for (size_t output = 0; output < stacks_.size(); ++output) {

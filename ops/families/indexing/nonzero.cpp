@@ -8,21 +8,37 @@
 namespace onnxrun {
 namespace {
 
-// Lists the positions in [0, count) that pass, without a branch that would be mispredicted.
+// Gives room for so many positions.
+using Room = FunctionRef<int64_t*(int64_t count)>;
+
+// Lists the positions in [0, count) that pass. Counting them first spares a list as long as the
+// input, which for bytes would be eight times its size.
 template <class Test>
-std::span<const int64_t> positions_where(Run& run, int64_t count, const Test& passes) {
-  auto* const positions = run.scratch<int64_t>(count);
-  size_t found = 0;
+std::span<const int64_t> positions_where(int64_t count, Room room, const Test& passes) {
+  // A loop of a fixed length is vectorised, and a block's count fits a byte.
+  constexpr int64_t kBlock = 128;
+  int64_t total = 0;
+  int64_t i = 0;
+  for (; i + kBlock <= count; i += kBlock) {
+    uint8_t in_block = 0;
+    for (int64_t j = 0; j < kBlock; ++j) in_block += passes(i + j) ? 1 : 0;
+    total += in_block;
+  }
+  for (; i < count; ++i) total += passes(i) ? 1 : 0;
+
+  int64_t* const positions = room(total);
+  int64_t found = 0;
+  // Every position is written, and only some are kept, since a branch would be mispredicted.
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i) {
+  for (i = 0; found < total; ++i) {
     positions[found] = i;
     found += passes(i) ? 1 : 0;
   }
-  return {positions, found};
+  return {positions, positions + total};
 }
 
 // The flat positions of an input's elements that are not zero, false or empty.
-std::span<const int64_t> nonzero_positions(Run& run, size_t input) {
+std::span<const int64_t> nonzero_positions(Run& run, size_t input, Room room) {
   const DType dtype = run.dtype(input);
   return dispatch_width(dtype, [&]<class T>(const T&) {
     const T* x = run.in<T>(input);
@@ -30,9 +46,9 @@ std::span<const int64_t> nonzero_positions(Run& run, size_t input) {
       // Without their sign bits, both zeros of a float are 0.
       T mask = is_float(dtype) ? T(~T{0}) >> 1 : ~T{0};
       if (dtype == DType::complex64) mask = static_cast<T>(0x7fffffff7fffffff);
-      return positions_where(run, run.size(input), [=](int64_t i) { return (x[i] & mask) != 0; });
+      return positions_where(run.size(input), room, [=](int64_t i) { return (x[i] & mask) != 0; });
     } else {
-      return positions_where(run, run.size(input), [x](int64_t i) {
+      return positions_where(run.size(input), room, [x](int64_t i) {
         if constexpr (std::is_same_v<T, std::string>) {
           return !x[i].empty();
         } else {
@@ -41,6 +57,10 @@ std::span<const int64_t> nonzero_positions(Run& run, size_t input) {
       });
     }
   });
+}
+
+std::span<const int64_t> nonzero_positions(Run& run, size_t input) {
+  return nonzero_positions(run, input, [&](int64_t count) { return run.scratch<int64_t>(count); });
 }
 
 void compress(Run& run) {
@@ -58,25 +78,24 @@ void compress(Run& run) {
 
 void non_zero(Run& run) {
   const Shape& shape = run.shape(0);
-  const std::span<const int64_t> positions = nonzero_positions(run, 0);
-  const int64_t count = std::ssize(positions);
-  Tensor& y = run.allocate(0, DType::int64, {std::ssize(shape), count});
-  if (y.size() == 0) return;
-  // Each axis takes its coordinate out of the positions and leaves the rest to the next. They
-  // ascend, so a division is needed only where the coordinate changes.
-  const int64_t* rest = positions.data();
-  int64_t* const last_row = y.data<int64_t>().data() + y.size() - count;
-  for (size_t axis = 0; axis + 1 < shape.size(); ++axis, rest = last_row) {
-    int64_t* const row = y.data<int64_t>().data() + axis * count;
+  int64_t* y = nullptr;
+  int64_t* rest = nullptr;
+  const int64_t count = std::ssize(nonzero_positions(run, 0, [&](int64_t found) {
+    y = run.allocate(0, DType::int64, {std::ssize(shape), found}).data<int64_t>().data();
+    return rest = shape.empty() ? run.scratch<int64_t>(1) : y + (shape.size() - 1) * found;
+  }));
+  // Each axis takes its coordinate out of the positions in the last row, and leaves the rest to the
+  // next. They ascend, so a division is needed only where the coordinate changes.
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    int64_t* const row = y + axis * count;
     const auto stride = static_cast<uint64_t>(shape.elements(axis + 1));
     uint64_t coordinate = 0;
     for (int64_t i = 0; i < count; ++i) {
       if (rest[i] - coordinate * stride >= stride) coordinate = rest[i] / stride;
       row[i] = static_cast<int64_t>(coordinate);
-      last_row[i] = static_cast<int64_t>(rest[i] - coordinate * stride);
+      rest[i] -= static_cast<int64_t>(coordinate * stride);
     }
   }
-  if (rest != last_row) std::ranges::copy(positions, last_row);
 }
 
 void infer_non_zero(const Infer& op) {
