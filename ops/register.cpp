@@ -2,7 +2,9 @@
 #include "ops/families/contrib/quantized_schemas.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/legacy/schemas.hpp"
+#include "ops/kernels/simd/dot_instructions.hpp"
 #include "runtime/api/compiled_model.hpp"
+#include "runtime/base/fail.hpp"
 
 namespace onnxrun {
 
@@ -13,6 +15,11 @@ void register_operators(Registry& registry) {
   registry.add_schemas(legacy_schemas());
   registry.add_schemas(contrib_float_schemas());
   registry.add_schemas(contrib_quantized_schemas());
+}
+
+std::string describe_cpu() {
+  const DotInstructions& dot = dot_instructions();
+  return fmt::format("{}, dot products {} {}", simd_target(), dot.widest, dot.avx_vnni);
 }
 
 }  // namespace onnxrun

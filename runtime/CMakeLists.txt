@@ -1,5 +1,10 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(onnxrun_runtime OBJECT ${sources})
+file(GLOB_RECURSE digested CONFIGURE_DEPENDS *.?pp ${PROJECT_SOURCE_DIR}/ops/*.?pp)
+set(digest_script ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake)
+add_custom_command(OUTPUT source_digest.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=source_digest.cpp -P ${digest_script}
+  DEPENDS ${digested} ${digest_script} VERBATIM)
+add_library(onnxrun_runtime OBJECT ${sources} source_digest.cpp)
 target_include_directories(onnxrun_runtime PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(onnxrun_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog)
 # xxHash is used as a header alone.

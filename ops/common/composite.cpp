@@ -51,7 +51,12 @@ Node Composite::bind(std::string_view op, std::vector<ValueId> inputs, std::vect
 ValueId Composite::cast(ValueId value, DType dtype) {
   if (value == kNoValue || graph_.values[value].dtype == dtype) return value;
   // A constant stays one, so that weights are packed once.
-  if (const Tensor* tensor = graph_.peek(value)) return constant(cast_tensor(*tensor, dtype));
+  if (const Tensor* tensor = graph_.peek(value)) {
+    const auto cast = [&] {
+      return cast_tensor(*tensor, dtype).reshaped({tensor->shape().elements()});
+    };
+    return constant(op_.packed({tensor}, name_of(dtype), cast).reshaped(tensor->shape()));
+  }
   const ValueId result = graph_.add_value({}, dtype);
   graph_.nodes.push_back(make_cast(value, result, dtype));
   return result;

@@ -30,6 +30,10 @@ void register_operators(Registry& registry);
 /// Adds to ParsedModel::tolerated what the nodes, resolved but not yet bound, get away with.
 void find_tolerated(const Graph& graph, const Registry& registry, std::vector<std::string>& lines);
 void optimize(Graph& graph, const Registry& registry);
+/// What layouts of packed weights depend on in this CPU.
+std::string describe_cpu();
+// Written by the build.
+const char* source_digest();
 
 /// The built-in operators and a program's own.
 class Operators {
@@ -56,8 +60,8 @@ struct CompiledModel {
   std::vector<ValueInfo> outputs;
   std::unordered_map<std::string_view, size_t> input_positions;
   std::unordered_map<std::string_view, size_t> output_positions;
-  /// For the last inputs.
-  std::vector<Value> defaults;
+  /// For the last inputs. They are empty until overridable_graph() has returned.
+  mutable std::vector<Value> defaults;
   /// Takes the inputs without a default; the others are constants, which makes it faster.
   Graph graph;
   mutable WeightStore weights;
@@ -66,6 +70,7 @@ struct CompiledModel {
   void finish(Graph& target) const;
 
   bool optimize_;
+  std::optional<DiskCache> cache_;
   mutable std::mutex mutex_;
   mutable Graph overridable_;
   mutable bool overridable_finished_ = false;

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "runtime/api/compiled_model.hpp"
+#include "runtime/api/constants.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/graph/check.hpp"
 #include "runtime/graph/infer.hpp"
@@ -78,13 +80,18 @@ void declare_inputs(Graph& graph, std::span<const ValueInfo> infos, SizeNames& n
   }
 }
 
-void copy_constants_out_of_file(Graph& graph) {
-  for (ValueId value = 0; value < std::ssize(graph.values); ++value) graph.constant(value);
-  for (Node& node : graph.nodes) {
-    for (Attribute& attribute : node.attributes) {
-      if (attribute.graph) copy_constants_out_of_file(*attribute.graph);
-    }
-  }
+std::filesystem::path cache_folder(const LoadOptions& options) {
+  const char* from_environment = std::getenv("ONNXRUN_CACHE");
+  return options.cache.empty() && from_environment != nullptr ? from_environment : options.cache;
+}
+
+void log_cache_use(const DiskCache& cache, const LoadOptions& options) {
+  const std::string folder = cache_folder(options).string();
+  log(options, LogLevel::info,
+      fmt::format("the cache {} had {} tensors, and {} were added", folder, cache.hits.load(),
+                  cache.writes.load()));
+  if (cache.failed_writes > 0)
+    log(options, LogLevel::warning, "cannot write to the cache " + folder);
 }
 
 std::optional<size_t> position_in(const std::unordered_map<std::string_view, size_t>& positions,
@@ -116,6 +123,9 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
   rename_overridden(graph, operators.registry());
   const size_t nodes_in_file = graph.nodes.size();
   remove_dead_code(graph);
+  if (const std::filesystem::path folder = cache_folder(options); !folder.empty()) {
+    weights.use_cache(cache_.emplace(folder, source_digest() + describe_cpu()));
+  }
   set_store(graph, weights);
 
   metadata = std::move(parsed.metadata);
@@ -124,20 +134,18 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
   input_positions.reserve(inputs.size());
   for (size_t input = 0; input < inputs.size(); ++input) {
     input_positions.emplace(inputs[input].name, input);
-    if (!inputs[input].has_default) continue;
-    const Tensor* initial = graph.constant(graph.inputs[input]);
-    defaults.push_back(initial != nullptr ? Value(*initial) : Value());
+    if (inputs[input].has_default) defaults.emplace_back();
   }
   for (size_t output = 0; output < outputs.size(); ++output) {
     output_positions.emplace(outputs[output].name, output);
   }
   if (!defaults.empty()) {
-    copy_constants_out_of_file(graph);
     overridable_ = graph;
-    for (const ValueId input : graph.inputs) overridable_.values[input].constant.reset();
     graph.inputs.resize(inputs.size() - defaults.size());
   }
   finish(graph);
+  if (!defaults.empty()) set_constants_aside(overridable_, graph, weights);
+  if (cache_) log_cache_use(*cache_, options);
   log(options, LogLevel::info,
       std::to_string(nodes_in_file) + " nodes in the model, " + std::to_string(graph.nodes.size()) +
           " to run");
@@ -149,7 +157,8 @@ void CompiledModel::finish(Graph& target) const {
   // A mismatch with a default proves nothing, since every run may override it.
   infer_facts(target, defaults.empty());
   if (optimize_) optimize(target, operators.registry());
-  copy_constants_out_of_file(target);
+  keep_constants(target, weights);
+  weights.drop_unused();
 }
 
 const Graph& CompiledModel::overridable_graph() const {
@@ -157,6 +166,13 @@ const Graph& CompiledModel::overridable_graph() const {
   const std::lock_guard lock(mutex_);
   if (!overridable_finished_) {
     Graph finished = overridable_;
+    const auto with_defaults = std::span(finished.inputs).last(defaults.size());
+    for (size_t input = 0; input < defaults.size(); ++input) {
+      // No node reads a default that has lost its constant.
+      const std::shared_ptr<Tensor> initial =
+          std::move(finished.values[with_defaults[input]].constant);
+      if (initial) defaults[input] = *initial;
+    }
     finish(finished);
     overridable_ = std::move(finished);
     overridable_finished_ = true;

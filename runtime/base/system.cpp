@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 #include <cstring>
 #include <ctime>
 #include <string>
+#include <utility>
 
 #include "runtime/base/buffer.hpp"
 #include "runtime/base/cgroups.hpp"
@@ -96,6 +98,11 @@ size_t available_memory() {
         static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(page_size());
     return static_cast<size_t>(std::min(installed, own_cgroups().memory()));
   });
+}
+
+size_t file_size_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
 }
 
 size_t last_level_cache_bytes() {
@@ -207,6 +214,41 @@ MappedFile::~MappedFile() {
 void MappedFile::evict(std::span<const std::byte> part) {
   const size_t head = reinterpret_cast<uintptr_t>(part.data()) % page_size();
   madvise(const_cast<std::byte*>(part.data()) - head, head + part.size(), MADV_DONTNEED);
+}
+
+TemporaryFile::TemporaryFile(size_t bytes) : bytes_(bytes) {
+  // Unlike /tmp, /var/tmp is seldom held in memory.
+  for (const char* folder : std::array<const char*, 3>{std::getenv("TMPDIR"), "/var/tmp", "/tmp"}) {
+    if (folder == nullptr || bytes > file_size_limit()) continue;
+    std::error_code error;
+    if (std::filesystem::space(folder, error).available / 4 < bytes || error) continue;
+    std::string path = std::string(folder) + "/onnxrun-XXXXXX";
+    descriptor_ = mkostemp(path.data(), O_CLOEXEC);
+    if (descriptor_ < 0) continue;
+    unlink(path.c_str());
+    if (ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) discard();
+    return;
+  }
+}
+
+void TemporaryFile::discard() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+}
+
+void TemporaryFile::write(size_t offset, std::span<const std::byte> bytes) {
+  const auto position = static_cast<off_t>(offset);
+  if (descriptor_ >= 0 &&
+      pwrite(descriptor_, bytes.data(), bytes.size(), position) != std::ssize(bytes)) {
+    discard();
+  }
+}
+
+std::shared_ptr<const MappedFile> TemporaryFile::map() const {
+  if (descriptor_ < 0) return nullptr;
+  void* mapped = mmap(nullptr, bytes_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const std::span bytes(static_cast<const std::byte*>(mapped), bytes_);
+  return std::shared_ptr<const MappedFile>(new MappedFile(bytes));
 }
 
 }  // namespace onnxrun

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 
 namespace onnxrun {
@@ -16,6 +17,8 @@ size_t available_cpus();
 size_t available_memory();
 /// The size of the largest data cache.
 size_t last_level_cache_bytes();
+/// The size beyond which writing a file would get the process killed.
+size_t file_size_limit();
 /// A monotonic clock that is cheap to read, and ticks every few milliseconds.
 std::chrono::milliseconds coarse_time();
 /// Has fork() call these from now on. False if the system refuses.
@@ -40,7 +43,29 @@ class MappedFile {
   static void evict(std::span<const std::byte> part);
 
  private:
+  friend class TemporaryFile;
+  explicit MappedFile(std::span<const std::byte> mapped) : bytes_(mapped) {}
+
   std::span<const std::byte> bytes_;
+};
+
+/// A file without a name, which lasts as long as it is mapped.
+class TemporaryFile {
+ public:
+  explicit TemporaryFile(size_t bytes);
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile() { discard(); }
+
+  void write(size_t offset, std::span<const std::byte> bytes);
+  /// Null if there was no place with ample room for the file, or if a write has failed.
+  std::shared_ptr<const MappedFile> map() const;
+
+ private:
+  void discard();
+
+  size_t bytes_;
+  int descriptor_ = -1;
 };
 
 }  // namespace onnxrun

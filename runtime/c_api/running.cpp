@@ -95,6 +95,10 @@ onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options
       [&] { non_null(options, "options")->load.external_data_folder = non_null(path, "path"); });
 }
 
+onnxrun_status onnxrun_options_set_cache(onnxrun_options* options, const char* path) {
+  return guarded([&] { non_null(options, "options")->load.cache = non_null(path, "path"); });
+}
+
 onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
                                                  const void* bytes, size_t size) {
   return guarded([&] {

@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A mapping takes a whole page.
-constexpr size_t kLeastBytes = 4096;
 // Each file is a mapping, and Linux allows a process 65,530 of them for all purposes.
 constexpr int kMostMappings = 16 << 10;
 std::atomic<int> mappings = 0;
@@ -36,17 +34,21 @@ struct Trailer {
 };
 static_assert(sizeof(Trailer) == kAlignment);
 
-struct CountedMapping : MappedFile {
-  explicit CountedMapping(const fs::path& path) : MappedFile(path) { ++mappings; }
-  ~CountedMapping() { --mappings; }
+struct Unmap {
+  void operator()(const MappedFile* file) const {
+    delete file;
+    --mappings;
+  }
 };
 
 // Null unless the file is there and can be read.
-std::shared_ptr<const CountedMapping> map(const fs::path& path) {
+std::shared_ptr<const MappedFile> map(const fs::path& path) {
   std::error_code error;
   if (!fs::is_regular_file(path, error)) return nullptr;
   try {
-    return std::make_shared<const CountedMapping>(path);
+    std::shared_ptr<const MappedFile> file(new MappedFile(path), Unmap());
+    ++mappings;
+    return file;
   } catch (const Error&) {
     return nullptr;
   }
@@ -79,12 +81,20 @@ Tensor DiskCache::get(const Digest& key, FunctionRef<Tensor()> make) {
   return read(name).value_or(made);
 }
 
+bool DiskCache::is_mapped(const Tensor& tensor) {
+  return std::get_deleter<Unmap>(tensor.owner()) != nullptr;
+}
+
+void DiskCache::evict(const Tensor& tensor) {
+  if (is_mapped(tensor)) MappedFile::evict({tensor.bytes(), tensor.byte_size()});
+}
+
 fs::path DiskCache::path_of(const Digest& name) const {
   return folder_ / fmt::format("{:016x}{:016x}.packed", name.high, name.low);
 }
 
 std::optional<Tensor> DiskCache::read(const Digest& name) const {
-  const std::shared_ptr<const CountedMapping> file = map(path_of(name));
+  const std::shared_ptr<const MappedFile> file = map(path_of(name));
   if (!file || file->bytes().size() < kLeastBytes + sizeof(Trailer)) return std::nullopt;
   const size_t bytes = file->bytes().size() - sizeof(Trailer);
   Trailer trailer;
@@ -101,6 +111,7 @@ std::optional<Tensor> DiskCache::read(const Digest& name) const {
 
 // There is no need to wait for the disk: what a power cut leaves fails its checksum.
 bool DiskCache::write(const Digest& name, const Tensor& tensor) const {
+  if (tensor.byte_size() + sizeof(Trailer) > file_size_limit()) return false;
   std::error_code error;
   fs::create_directories(folder_, error);
   fs::path draft = path_of(name);

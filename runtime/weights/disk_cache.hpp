@@ -15,11 +15,18 @@ namespace onnxrun {
 /// fails its checksum is replaced.
 class DiskCache {
  public:
+  /// Smaller tensors are not kept, since a mapping takes a whole page.
+  static constexpr size_t kLeastBytes = 4096;
+
   /// `maker` describes all that tensors depend on besides their keys: the build and the CPU.
   DiskCache(const std::filesystem::path& folder, std::string_view maker);
 
   /// The tensor that `make` made for this key, now or in any earlier process.
   Tensor get(const Digest& key, FunctionRef<Tensor()> make);
+
+  static bool is_mapped(const Tensor& tensor);
+  /// Takes a tensor out of resident memory if it is mapped. It can still be read.
+  static void evict(const Tensor& tensor);
 
   /// How many tensors were found, how many were written, and how many could not be.
   std::atomic<size_t> hits = 0;

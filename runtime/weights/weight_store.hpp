@@ -24,6 +24,7 @@ class WeightStore {
  public:
   /// Has packed() look here before it packs, and write here afterwards. Call it first.
   void use_cache(DiskCache& cache) { cache_ = &cache; }
+  bool has_cache() const { return cache_ != nullptr; }
 
   /// The flat tensor that `pack` makes. It must follow from nothing but the CPU, the `sources`,
   /// of which some may be null, and `layout`, which describes it: "GEMM panels, transposed", say.

@@ -129,6 +129,14 @@ def test_options(c):
     assert messages and all(context == 42 and message for context, message in messages)
 
 
+def test_cache(c, tmp_path):
+    options, x = c.make("options_create"), np.ones(2, np.float32)
+    c.do("options_set_cache", options, bytes(tmp_path))
+    case = node("MatMul", x, np.ones([2, 1024], np.float32)).with_initializers()
+    assert c.floats(c.run(c.session(case, options), c.view(x))) == [2] * 1024
+    assert len(list(tmp_path.iterdir())) == 1
+
+
 def test_limits_and_cancellation(c):
     options, go = c.make("options_create"), np.array(True)
     c.get(None, "options_set_timeout", options, ctypes.c_double(0.01))

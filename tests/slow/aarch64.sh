@@ -12,7 +12,7 @@ if [[ ! -d $sysroot ]]; then
     -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$scratch/lists"
     -o Dir::State::Status="$scratch/status" -o Dir::Cache="$scratch")
   "${apt[@]}" update
-  "${apt[@]}" install --download-only --no-install-recommends libprotobuf-dev libspdlog-dev \
+  "${apt[@]}" install --download-only --no-install-recommends libprotobuf-dev libspdlog-dev libxxhash-dev \
     libfmt-dev libhwy-dev libcli11-dev nlohmann-json3-dev libzip-dev libre2-dev libutf8proc-dev \
     libleptonica-dev
   # The cross compiler has its own copy of these, which another release's would not match.

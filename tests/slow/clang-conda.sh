@@ -6,7 +6,7 @@ need_packages clang-19
 
 # Without a bound, the solver takes an old spdlog for the sake of a newer fmt.
 prefix=$root/build-clang-conda/conda
-conda_environment "$prefix" libprotobuf "spdlog>=1.17" libhwy
+conda_environment "$prefix" libprotobuf "spdlog>=1.17" libhwy xxhash
 micromamba list -p "$prefix" | grep -E 'protobuf|spdlog|hwy'
 
 # Those libraries need the newer libstdc++ that lies beside them.

@@ -76,6 +76,7 @@ void add_run_options(CLI::App& app, RunOptions& run) {
       ->transform(at_least_zero());
   add_value(app, "--timeout", "SECONDS", run.timeout, "Stop a run that takes longer")
       ->check(at_least_zero());
+  add_value(app, "--cache", "DIR", run.cache, "Keep packed weights here, for later loads to map");
   app.add_flag("-v,--verbose", run.verbose, "Say what is being done");
 }
 

@@ -12,7 +12,8 @@ ModelFile::ModelFile(std::string path, const RunOptions& options) : path_(std::m
   options_.custom_operators = extra_operators();
   options_.optimize = !options.no_optimize;
   options_.max_memory = options.max_memory;
-  if (options.verbose) options_.log = log_to_stderr(LogLevel::debug);
+  options_.cache = options.cache;
+  options_.log = log_to_stderr(options.verbose ? LogLevel::debug : LogLevel::warning);
   std::error_code unreadable;  // Loading tells why.
   if (path_ == "-" || std::filesystem::is_fifo(path_, unreadable)) piped_ = read_file(path_);
 }

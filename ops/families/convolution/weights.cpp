@@ -124,6 +124,19 @@ void ConvWeights::pack(const std::byte* source, const float* scales, float* temp
   pack_filters(filters, temporary, nullptr, packed);
 }
 
+Tensor ConvWeights::packed(const Tensor& source, const float* scales) const {
+  const Buffer temporary(temporary_size() * sizeof(float));
+  Tensor result(DType::float32, {static_cast<int64_t>(packed_size(filters))});
+  pack(source.bytes(), scales, temporary.data<float>(), result.data<float>().data());
+  return result;
+}
+
+std::string ConvWeights::layout() const {
+  return fmt::format("{} filters {} in {} groups, strides {}, dilations {}",
+                     transposed ? "ConvTranspose" : "Conv", to_string(shape_), filters.groups,
+                     to_string(settings_.strides), to_string(settings_.dilations));
+}
+
 std::optional<Shape> convolved_shape(const Infer& op, size_t weights, bool transposed) {
   if (!op.has_rank(0) && !op.has_rank(weights)) return std::nullopt;
   const size_t rank = op.rank(op.has_rank(weights) ? weights : 0);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <cstddef>
+#include <string>
 
 #include "ops/kernels/conv/transposed.hpp"
 #include "runtime/graph/attributes.hpp"
@@ -28,6 +29,9 @@ class ConvWeights {
   /// Writes packed_size(filters) floats. `source` may be unaligned; `scales` is null, or has a
   /// factor for each of the `results`.
   void pack(const std::byte* source, const float* scales, float* temporary, float* packed) const;
+  /// The same as a new tensor, from float32 weights, and its description for the WeightStore.
+  Tensor packed(const Tensor& source, const float* scales) const;
+  std::string layout() const;
 
   bool transposed;
   /// The operator's output channels.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <optional>
 #include <utility>
 
 #include "ops/common/channels_last.hpp"
@@ -14,20 +12,22 @@
 #include "ops/fusions/linear/channel_affine.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/operands.hpp"
-#include "ops/kernels/conv/filters.hpp"
+#include "ops/kernels/gemm/panels.hpp"
+#include "runtime/graph/check.hpp"
 #include "runtime/values/convert.hpp"
 #include "runtime/values/file_view.hpp"
+#include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
 namespace {
 
-// Matrices that several nodes use unscaled are packed once, by value and by whether transposed.
-using PackedMatrices = std::map<std::pair<ValueId, bool>, ValueId>;
-
-Tensor float_weights(Graph& graph, ValueId value) {
-  if (graph.values[value].dtype == DType::float32) return *graph.peek(value);
-  return cast_tensor(*graph.constant(value), DType::float32);
+// Float32 weights stay where they are, and may be unaligned.
+Tensor as_floats(const Tensor& weights) {
+  if (weights.dtype() == DType::float32) return weights;
+  return cast_tensor(is_file_view(weights) ? copy_out_of_file(weights) : weights, DType::float32);
 }
+
+Tensor view_of(std::span<const float> scales) { return Tensor::view(scales, {std::ssize(scales)}); }
 
 ValueId add_bias(Editor& editor, const ChannelAffine& affine) {
   const std::vector<float> shifts = affine.shifts();
@@ -35,7 +35,7 @@ ValueId add_bias(Editor& editor, const ChannelAffine& affine) {
   return editor.constant(Tensor::of<float>(shifts, {std::ssize(shifts)}));
 }
 
-void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
+void pack_product(Editor& editor, const Node& node) {
   Graph& graph = editor.graph();
   const Tensor* matrix = graph.peek(node.inputs[1]);
   if (matrix == nullptr || matrix->rank() != 2 || matrix->size() == 0) return;
@@ -58,19 +58,7 @@ void pack_product(Editor& editor, const Node& node, PackedMatrices& known) {
   }
   affine.absorb_readers();
 
-  const std::vector<float> scales = affine.scales();
-  const auto found = known.find({node.inputs[1], transposed});
-  ValueId packed = scales.empty() && found != known.end() ? found->second : kNoValue;
-  if (packed == kNoValue) {
-    const Tensor weights = float_weights(graph, node.inputs[1]);
-    packed = editor.constant(
-        pack_matrix(weights, {.depth = depth,
-                              .columns = columns,
-                              .depth_stride = transposed ? 1 : columns,
-                              .column_stride = transposed ? depth : 1,
-                              .column_scales = scales.empty() ? nullptr : scales.data()}));
-    if (scales.empty()) known[{node.inputs[1], transposed}] = packed;
-  }
+  const ValueId packed = pack_matrix(editor, node.inputs[1], transposed, affine.scales());
   Attributes attributes{{"depth", static_cast<int64_t>(depth)},
                         {"columns", static_cast<int64_t>(columns)}};
   attributes.set({takes_matrix ? "rank" : "least_rank",
@@ -123,25 +111,19 @@ void pack_convolution(Editor& editor, const Node& node) {
   const ValueId bias = node.input(2);
   const Tensor* constant_bias = bias == kNoValue ? nullptr : graph.constant(bias);
   if (bias != kNoValue && constant_bias == nullptr) return;
-  std::optional<ConvWeights> weights;
-  try {
-    weights.emplace(attributes, shape, transposed);
-    if (constant_bias != nullptr) weights->check_bias(constant_bias->shape());
-  } catch (const Error&) {
-    // The node reports this itself, under its own name.
-    return;
-  }
+  const ConvWeights weights =
+      naming(node, graph, [&] { return ConvWeights(attributes, shape, transposed); });
+  if (constant_bias != nullptr && constant_bias->shape() != Shape{weights.results}) return;
 
   const size_t rank = shape.size();
-  ChannelAffine affine(editor, node.outputs[0], weights->results, rank - 2, rank);
+  ChannelAffine affine(editor, node.outputs[0], weights.results, rank - 2, rank);
   if (constant_bias != nullptr) affine.add(*constant_bias);
   affine.absorb_readers();
   const std::vector<float> scales = affine.scales();
-  Tensor packed(DType::float32, {static_cast<int64_t>(packed_size(weights->filters))});
-  const Buffer temporary(weights->temporary_size() * sizeof(float));
-  weights->pack(float_weights(graph, node.inputs[1]).bytes(),
-                scales.empty() ? nullptr : scales.data(), temporary.data<float>(),
-                packed.data<float>().data());
+  const Tensor scale_tensor = view_of(scales);
+  Tensor packed = graph.weights->packed({filter, &scale_tensor}, weights.layout(), [&] {
+    return weights.packed(as_floats(*filter), scales.empty() ? nullptr : scales.data());
+  });
 
   attributes.set({"filter_shape", std::span<const int64_t>(shape)});
   const ValueId input =
@@ -154,34 +136,35 @@ void pack_convolution(Editor& editor, const Node& node) {
 
 }  // namespace
 
-// Packs a few megabytes of columns at a time, so that the file's copy need not stay in memory.
-Tensor pack_matrix(const Tensor& weights, const MatrixSource& whole) {
-  constexpr size_t kPieceFloats = 1 << 20;
-  Tensor packed(DType::float32, {static_cast<int64_t>(packed_size(whole.depth, whole.columns))});
-  const bool by_columns = whole.depth_stride == 1;
-  const size_t step =
-      by_columns ? round_up(ceil_div(kPieceFloats, whole.depth), panel_width()) : whole.columns;
-  for (size_t first = 0; first < whole.columns; first += step) {
-    MatrixSource piece = whole;
-    const std::byte* source = weights.bytes() + first * whole.column_stride * sizeof(float);
-    piece.data = source;
-    piece.columns = std::min(step, whole.columns - first);
-    if (whole.column_scales) piece.column_scales += first;
-    pack(piece, packed.data<float>().data() + first * whole.depth);
-    if (step < whole.columns)
-      evict_from_memory(weights, {source, piece.columns * whole.depth * sizeof(float)});
-  }
-  return packed;
+ValueId pack_matrix(Editor& editor, ValueId value, bool transposed, std::span<const float> scales) {
+  const Tensor& matrix = *editor.graph().peek(value);
+  const size_t depth = matrix.shape()[transposed ? 1 : 0];
+  const size_t columns = matrix.shape()[transposed ? 0 : 1];
+  const auto pack = [&] {
+    const Tensor floats = as_floats(matrix);
+    Tensor panels(DType::float32, {static_cast<int64_t>(packed_size(depth, columns))});
+    pack_in_pieces({.data = floats.bytes(),
+                    .depth = depth,
+                    .columns = columns,
+                    .depth_stride = transposed ? 1 : columns,
+                    .column_stride = transposed ? depth : 1,
+                    .column_scales = scales.empty() ? nullptr : scales.data()},
+                   panels.data<float>().data(),
+                   [&](std::span<const std::byte> piece) { evict_from_memory(floats, piece); });
+    return panels;
+  };
+  const Tensor scale_tensor = view_of(scales);
+  const char* layout = transposed ? "GEMM panels, transposed" : "GEMM panels";
+  return editor.constant(editor.graph().weights->packed({&matrix, &scale_tensor}, layout, pack));
 }
 
 void pack_weights(Graph& graph, const Registry& registry) {
-  PackedMatrices known;
   Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
     const bool is_product = node.op == "MatMul" || node.op == "Gemm";
     if (!is_product && node.op != "Conv" && node.op != "ConvTranspose") return;
     if (!computes_in_float(editor, node)) return;
     if (!is_product) return pack_convolution(editor, node);
-    if (registry.has(kFusedMatMul)) pack_product(editor, node, known);
+    if (registry.has(kFusedMatMul)) pack_product(editor, node);
   });
 }
 

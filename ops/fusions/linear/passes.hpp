@@ -2,13 +2,14 @@
 
 // The passes for convolution, pooling and matrix products, in the order that they run.
 
-#include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/passes/editor.hpp"
 
 namespace onnxrun {
 
-/// Packs float32 weights, which `whole` describes but for their address.
-Tensor pack_matrix(const Tensor& weights, const MatrixSource& whole);
+/// A constant matrix, or its transpose, as a PackedMatrix. `scales` is empty, or has a factor for
+/// each column of the result.
+ValueId pack_matrix(Editor& editor, ValueId value, bool transposed,
+                    std::span<const float> scales = {});
 
 /// Sets the attribute "winograd" on each Conv and ConvTranspose whose filters are finite and
 /// learned.

@@ -80,20 +80,20 @@ class FusedConv {
 
  private:
   void keep_weights(Prepare& op, const Tensor& constant) {
-    const auto pack = [&] {
-      const Buffer temporary(weights_.temporary_size() * sizeof(float));
-      Buffer packed(packed_size(weights_.filters) * sizeof(float));
-      weights_.pack(constant.bytes(), nullptr, temporary.data<float>(), packed.data<float>());
-      return packed;
-    };
+    const std::string layout = weights_.layout();
+    const auto pack = [&] { return weights_.packed(constant, nullptr); };
+    const Tensor filters = is_packed_ ? constant : op.packed({&constant}, layout, pack);
+    kept_.weights = kept_.filters = filters.data<float>().data();
+    const int64_t format = convolution_.weights_format();
+    if (format == 0) return;
     const auto derive = [&] {
-      Buffer derived(convolution_.derived_size() * sizeof(float));
-      convolution_.derive(kept_.filters, derived.data<float>());
+      Tensor derived(DType::float32, {static_cast<int64_t>(convolution_.derived_size())});
+      convolution_.derive(kept_.filters, derived.data<float>().data());
       return derived;
     };
-    kept_.filters = is_packed_ ? constant.data<float>().data() : op.shared(0, pack)->data<float>();
-    const int64_t format = convolution_.weights_format();
-    kept_.weights = format == 0 ? kept_.filters : op.shared(format, derive)->data<float>();
+    const Tensor derived =
+        op.packed({&filters}, fmt::format("{}, form {}", layout, format), derive);
+    kept_.weights = derived.data<float>().data();
   }
 
   // For weights that may differ on every run.

@@ -3,7 +3,7 @@
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
-#include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/gemm/panels.hpp"
 
 namespace onnxrun {
 namespace {
@@ -39,16 +39,14 @@ Kernel packed_embedding(Prepare& op) {
   op.output(0, DType::float32, shape);
   return dispatch<int32_t, int64_t>(op.dtype(0), [&]<class Index>(Index) -> Kernel {
     return [depth, columns](Run& run) {
-      const int64_t panel = panel_width();
+      const PackedMatrix table{run.in<float>(1), static_cast<size_t>(depth),
+                               static_cast<size_t>(columns)};
       float* out = run.out<float>(0);
       for (const int64_t index : run.input(0).data<Index>()) {
         require(index >= -columns && index < columns, "index {} is outside an axis of size {}",
                 index, columns);
-        const int64_t column = index < 0 ? index + columns : index;
-        const int64_t first = column / panel * panel;
-        const int64_t width = std::min(panel, round_up(columns - first, float_lanes()));
-        const float* source = run.in<float>(1) + first * depth + column - first;
-        for (int64_t i = 0; i < depth; ++i) *out++ = source[i * width];
+        unpack_column(table, index < 0 ? index + columns : index, out);
+        out += depth;
       }
     };
   });

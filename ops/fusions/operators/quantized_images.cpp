@@ -96,11 +96,13 @@ class IntegerConv {
     const Tensor* zeros = op.has_input(kWeightZero) ? op.constant(kWeightZero) : nullptr;
     if (is_depthwise(shape, groups_) && codes && (zeros || !op.has_input(kWeightZero))) {
       const auto centre_once = [&] {
-        Buffer buffer(centred_bytes());
-        centre(codes->bytes(), zeros ? zeros->bytes() : nullptr, buffer.data<int32_t>());
-        return buffer;
+        Tensor centred(DType::int32, {static_cast<int64_t>(centred_bytes() / sizeof(int32_t))});
+        centre(codes->bytes(), zeros ? zeros->bytes() : nullptr, centred.data<int32_t>().data());
+        return centred;
       };
-      centred_ = op.shared(0, centre_once)->data<int32_t>();
+      centred_ = op.packed({codes, zeros}, "depthwise filters less their zero points", centre_once)
+                     .data<int32_t>()
+                     .data();
     }
   }
 

@@ -8,6 +8,8 @@
 #include "ops/families/quantization/fused.hpp"
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
+#include "runtime/values/file_view.hpp"
+#include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
 namespace {
@@ -21,10 +23,36 @@ size_t block_within(size_t block, size_t depth) {
   return ours >= CompressedFormat::kLeastBlock ? ours : 0;
 }
 
+/// The constants that a WeightSource reads.
+struct Origin {
+  const Tensor* weights;
+  const Tensor* scales = nullptr;
+  const Tensor* zeros = nullptr;
+  /// The rows that share a scale in the model.
+  size_t block = 0;
+};
+
+Tensor pack_weights(const Graph& graph, const CompressedFormat& format, WeightSource source,
+                    const Origin& origin) {
+  const std::string layout = fmt::format(
+      "compressed {}: {} by {}, blocks of {} from {}, zero points {}, {} bits, strides {} and {}",
+      static_cast<int>(format.element), format.depth, format.columns, format.block, origin.block,
+      format.has_zeros, source.bits, source.depth_stride, source.column_stride);
+  const auto evict = [&](std::span<const std::byte> part) {
+    evict_from_memory(*origin.weights, part);
+  };
+  source.done_with = evict;
+  return graph.weights->packed({origin.weights, origin.scales, origin.zeros}, layout, [&] {
+    Tensor packed(DType::uint8, {static_cast<int64_t>(format.bytes())});
+    pack(format, source, packed.bytes());
+    return packed;
+  });
+}
+
 void replace_product(Editor& editor, const Node& node, const CompressedFormat& format,
-                     const WeightSource& source, ValueId bias, bool coarse = false) {
-  Tensor packed(DType::uint8, {static_cast<int64_t>(format.bytes())});
-  pack(format, source, packed.bytes());
+                     const WeightSource& source, const Origin& origin, ValueId bias,
+                     bool coarse = false) {
+  Tensor packed = pack_weights(editor.graph(), format, source, origin);
   ValueId output = node.outputs[0];
   if (bias == kNoValue) bias = absorb_bias(editor, output, format.columns);
   editor.redirect(output, add_in_float(editor, kCompressedMatMul,
@@ -75,7 +103,8 @@ bool compress_n_bits(Editor& editor, const Node& node) {
   replace_product(editor, node,
                   {bits == 8 ? Element::byte : Element::nibble, depth, columns,
                    block_within(block, depth), zeros != nullptr || bits == 2},
-                  {given(1)->bytes(), bits, 1, blocks * block, 0, scale}, node.input(5),
+                  {given(1)->bytes(), bits, 1, blocks * block, 0, scale},
+                  {given(1), given(2), zeros, block}, node.input(5),
                   attributes.integer("accuracy_level") == kInt8Accuracy);
   return true;
 }
@@ -131,7 +160,8 @@ bool compress_dequantized(Editor& editor, const Node& node, const Node& dequanti
     return BlockScale{values[index], zero(index)};
   };
   source.scale = scale;
-  replace_product(editor, node, format, source, product.bias);
+  replace_product(editor, node, format, source,
+                  {graph.peek(dequantize.inputs[0]), scale_tensor, zeros, block}, product.bias);
   return true;
 }
 
@@ -157,7 +187,7 @@ bool compress_weights(Editor& editor, const Node& node) {
   if (dequantize) return compress_dequantized(editor, node, *dequantize, *product, format, source);
   if (weights->dtype() == DType::float32) return false;
   format.element = weights->dtype() == DType::float16 ? Element::float16 : Element::bfloat16;
-  replace_product(editor, node, format, source, product->bias);
+  replace_product(editor, node, format, source, {weights}, product->bias);
   return true;
 }
 

@@ -11,6 +11,7 @@
 #include "ops/fusions/operands.hpp"
 #include "runtime/graph/check.hpp"
 #include "runtime/passes/simplify.hpp"
+#include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
 namespace {
@@ -123,14 +124,18 @@ void pack_codes(Editor& editor, Node& node) {
     return is_conv ? filters_of(codes, is_signed, shape, groups, group)
                    : matrix_of(codes, is_signed, shape, transposed);
   };
-  const size_t bound = groups * packed_codes_bound(matrix(0).depth, matrix(0).columns);
-  Tensor packed(DType::uint8, {static_cast<int64_t>(bound)});
-  size_t used = 0;
-  for (int64_t group = 0; group < groups; ++group)
-    used += pack(matrix(group), packed.bytes() + used);
-  if (used < bound) {
-    packed = Tensor::view(DType::uint8, {static_cast<int64_t>(used)}, packed.bytes()).clone();
-  }
+  const auto pack_groups = [&] {
+    const auto bound =
+        static_cast<int64_t>(groups * packed_codes_bound(matrix(0).depth, matrix(0).columns));
+    Tensor panels(DType::uint8, {bound});
+    int64_t used = 0;
+    for (int64_t group = 0; group < groups; ++group)
+      used += pack(matrix(group), panels.bytes() + used);
+    return used == bound ? panels : Tensor::view(DType::uint8, {used}, panels.bytes()).clone();
+  };
+  const std::string layout =
+      fmt::format("{} panels in {} groups, transposed {}", node.op, groups, transposed);
+  Tensor packed = editor.graph().weights->packed({weights}, layout, pack_groups);
   node.attributes.set({"packed_shape", shape});
   node.attributes.set({"packed_signed", is_signed ? 1 : 0});
   editor.set_input(node, kCodeWeights, editor.constant(std::move(packed)));

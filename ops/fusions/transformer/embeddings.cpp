@@ -77,11 +77,7 @@ void match_tied(Editor& editor, const Node& transpose) {
 
   const size_t columns = weights->shape()[holds_table ? 0 : 1];
   const size_t depth = weights->size() / columns;
-  const ValueId packed =
-      editor.constant(pack_matrix(*weights, {.depth = depth,
-                                             .columns = columns,
-                                             .depth_stride = holds_table ? 1 : columns,
-                                             .column_stride = holds_table ? depth : 1}));
+  const ValueId packed = pack_matrix(editor, transpose.inputs[0], holds_table);
   Attributes attributes{{"depth", static_cast<int64_t>(depth)},
                         {"columns", static_cast<int64_t>(columns)}};
   editor.replace(gather->outputs, kLookUp, {gather->inputs[1], packed}, attributes);

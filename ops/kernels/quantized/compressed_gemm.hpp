@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "runtime/base/function_ref.hpp"
 #include "runtime/base/thread_pool.hpp"
@@ -56,6 +57,8 @@ struct WeightSource {
   uint8_t flip = 0;
   /// For codes: of the block that starts at a row. The zero point is of the unsigned codes.
   FunctionRef<BlockScale(size_t row, size_t column)> scale = {};
+  /// Told of every few megabytes of `data` that will not be read again.
+  FunctionRef<void(std::span<const std::byte>)> done_with = {};
 };
 
 /// Writes format.bytes().

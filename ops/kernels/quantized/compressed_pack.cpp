@@ -68,27 +68,46 @@ void copy_nibbles(const WeightSource& source, const Part& part, uint32_t* target
   }
 }
 
+// Packs the block of the matrix that starts at this row and column.
+void pack_block(const CompressedFormat& format, const WeightSource& source, size_t row,
+                size_t column, std::byte* target) {
+  const size_t width = panel_width();
+  const size_t count = std::min(width, format.columns - column);
+  target += column * format.column_bytes() +
+            width * (row / format.block * format.header_bytes() + row * format.bits() / 8);
+  for (size_t i = 0; format.has_scales() && i < count; ++i) {
+    const BlockScale block = source.scale(row, column + i);
+    reinterpret_cast<float*>(target)[i] = block.scale;
+    if (format.has_zeros) target[width * sizeof(float) + i] = std::byte{block.zero};
+  }
+  target += width * format.header_bytes();
+  const Part part{row, std::min(format.depth, row + format.block), column, count, width};
+  if (format.bits() == 4) copy_nibbles(source, part, reinterpret_cast<uint32_t*>(target));
+  if (format.bits() == 8) copy_rows(source, part, reinterpret_cast<uint8_t*>(target));
+  if (format.bits() == 16) copy_rows(source, part, reinterpret_cast<uint16_t*>(target));
+}
+
 }  // namespace
 
 size_t CompressedFormat::bytes() const { return round_up(columns, panel_width()) * column_bytes(); }
 
 void pack(const CompressedFormat& format, const WeightSource& source, std::byte* target) {
-  const size_t width = panel_width();
+  constexpr size_t kPieceBytes = size_t{4} << 20;
   std::memset(target, 0, format.bytes());
-  for (size_t column = 0; column < format.columns; column += width) {
-    const size_t count = std::min(width, format.columns - column);
-    for (size_t row = 0; row < format.depth; row += format.block) {
-      for (size_t i = 0; format.has_scales() && i < count; ++i) {
-        const BlockScale block = source.scale(row, column + i);
-        reinterpret_cast<float*>(target)[i] = block.scale;
-        if (format.has_zeros) target[width * sizeof(float) + i] = std::byte{block.zero};
-      }
-      target += width * format.header_bytes();
-      const Part part{row, std::min(format.depth, row + format.block), column, count, width};
-      if (format.bits() == 4) copy_nibbles(source, part, reinterpret_cast<uint32_t*>(target));
-      if (format.bits() == 8) copy_rows(source, part, reinterpret_cast<uint8_t*>(target));
-      if (format.bits() == 16) copy_rows(source, part, reinterpret_cast<uint16_t*>(target));
-      target += width * std::min(format.block, format.padded_depth() - row) * format.bits() / 8;
+  // The source is read from start to end, a band of rows or of columns at a time.
+  const bool by_rows = source.depth_stride > source.column_stride;
+  const size_t lines = by_rows ? format.depth : format.columns;
+  const size_t length = by_rows ? format.columns : format.depth;
+  const size_t line_bits = std::max(source.depth_stride, source.column_stride) * source.bits;
+  size_t reported = 0;
+  for (size_t line = 0; line < lines; line += by_rows ? format.block : panel_width()) {
+    const size_t done = line * line_bits / 8;
+    if (source.done_with && done - reported >= kPieceBytes) {
+      source.done_with({source.data + reported, done - reported});
+      reported = done;
+    }
+    for (size_t along = 0; along < length; along += by_rows ? panel_width() : format.block) {
+      pack_block(format, source, by_rows ? line : along, by_rows ? along : line, target);
     }
   }
 }

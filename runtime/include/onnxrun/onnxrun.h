@@ -81,6 +81,9 @@ void onnxrun_options_set_optimize(onnxrun_options* options, bool optimize);
 onnxrun_status onnxrun_options_add_output(onnxrun_options* options, const char* name);
 /* For a model loaded from memory. */
 onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options, const char* path);
+/* A folder in which to keep packed weights, for later loads to map. By default it is the one that
+ * the environment variable ONNXRUN_CACHE names, or else there is none. */
+onnxrun_status onnxrun_options_set_cache(onnxrun_options* options, const char* path);
 /* The contents of a file of external data. They must last as long as the options are in use. */
 onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
                                                  const void* bytes, size_t size);

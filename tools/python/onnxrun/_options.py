@@ -1,6 +1,7 @@
 """ONNX Runtime's option classes. Settings that mean nothing here are accepted and ignored."""
 
 import copy
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
@@ -76,7 +77,7 @@ class SessionOptions:
     logid: str = ""
 
     #: Beyond ONNX Runtime: a folder in which packed weights are kept for later loads.
-    cache: str = ""
+    cache: str | os.PathLike[str] = ""
 
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
     _dimensions: list[tuple[str, int, bool]] = field(default_factory=list, repr=False)
@@ -161,7 +162,7 @@ class SessionOptions:
         options.optimize = self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         options.outputs = self.outputs
         options.max_memory = self.max_memory
-        options.set_folders(self._entries.get(_EXTERNAL_DATA_KEY, ""), self.cache)
+        options.set_folders(self._entries.get(_EXTERNAL_DATA_KEY, ""), os.fspath(self.cache))
         direct_log(options, self.log_severity_level, self.logid)
         for dimension in self._dimensions:
             options.add_dimension(*dimension)
