@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import files, models, ort_abi, quantized, report, scaling, synthetic
+from . import files, loading, models, ort_abi, quantized, report, scaling, synthetic
 from .cases import Recipe, make_case
 from .operators import timing as operator_timing
 from .timing import OURS, PEER, ROOT, Timer
@@ -22,6 +22,7 @@ WITH_OPENVINO = {"suite", "further"}
 REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "operators": lambda args: operator_timing.report(args.build, args.filter, args.seconds / 50),
     "files": lambda args: files.report(args.build, args.rounds),
+    "loading": lambda args: report_loading(args),
     "scaling": lambda args: scaling.report(args.build, args.rounds),
     "ort-abi": lambda args: ort_abi.report(args.build, args.rounds),
 }
@@ -44,14 +45,25 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def time_models(args: argparse.Namespace) -> str:
-    cache = (args.cache or args.build / "benchmark" / args.group).resolve()
-    cases = (
-        sorted(m.parent.resolve() for m in args.models.glob("*/model.onnx")) if args.models else []
-    )
-    cases = [case for case in cases if re.search(args.filter, case.name)]
-    cases += [make_case(r, cache) for r in GROUPS[args.group] if re.search(args.filter, r.name)]
+def made_cases(args: argparse.Namespace, group: str, recipes: list[Recipe]) -> list[Path]:
+    cache = (args.cache or args.build / "benchmark" / group).resolve()
+    return [make_case(recipe, cache) for recipe in recipes if re.search(args.filter, recipe.name)]
 
+
+def given_cases(args: argparse.Namespace) -> list[Path]:
+    files = sorted(args.models.glob("*/model.onnx")) if args.models else []
+    return [file.parent.resolve() for file in files if re.search(args.filter, file.parent.name)]
+
+
+def report_loading(args: argparse.Namespace) -> str:
+    timer = Timer(args.build, [OURS, PEER], [1], 0, args.rounds, args.python)
+    suite = given_cases(args) + made_cases(args, "suite", models.SUITE)
+    shapes = made_cases(args, "shapes", models.MANY_SHAPES)
+    return loading.report(timer, suite, shapes, bool(re.search(args.filter, "huge")))
+
+
+def time_models(args: argparse.Namespace) -> str:
+    cases = given_cases(args) + made_cases(args, args.group, GROUPS[args.group])
     runtimes = [OURS, PEER]
     if args.group in WITH_OPENVINO and not args.no_openvino:
         runtimes.append("openvino")

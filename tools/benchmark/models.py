@@ -1,6 +1,7 @@
 """The suite of real models, and further ones that no kernel was tuned on."""
 
 import shutil
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from onnx import numpy_helper
 from .cases import Feeds, Recipe
 
 LIGHT_MODELS = Path(onnx.__file__).parent / "backend/test/data/light"
+SHAPE_COUNT = 50
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -55,6 +57,24 @@ def refilled(name: str, path: Path) -> list[Feeds]:
     return [{image.name: noise(1, 3, 224, 224)}]
 
 
+def features(name: str, path: Path) -> list[Feeds]:
+    """A light model up to its last pooling, on images of many sizes."""
+    ((image, _),) = refilled(name, path)[0].items()
+    model = onnx.load(path)
+    graph = model.graph
+    last = max(i for i, node in enumerate(graph.node) if node.op_type.endswith("Pool"))
+    del graph.node[last:], graph.output[:], graph.value_info[:]
+    graph.output.append(onnx.helper.make_empty_tensor_value_info(graph.node[-1].output[0]))
+    read = {value for node in graph.node for value in node.input}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name not in read]:
+        graph.initializer.remove(tensor)
+    for axis, free in ((2, "height"), (3, "width")):
+        graph.input[0].type.tensor_type.shape.dim[axis].dim_param = free
+    onnx.save(model, path)
+    sizes = np.random.default_rng(0).integers(64, 321, (SHAPE_COUNT, 2))
+    return [{image: noise(1, 3, *size)} for size in sizes]
+
+
 def token_feeds(length: int) -> Feeds:
     tokens = np.random.default_rng(length).integers(1000, 20000, (1, length))
     return {
@@ -69,11 +89,11 @@ def minilm(lengths: list[int], path: Path, file: str = "model") -> list[Feeds]:
     return [token_feeds(length) for length in lengths]
 
 
-def piper(path: Path) -> list[Feeds]:
+def piper(path: Path, lengths: Sequence[int] = (48,)) -> list[Feeds]:
     download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", path)
-    phonemes = np.random.default_rng(0).integers(14, 60, (1, 48))
     no_noise = np.array([0, 1, 0], np.float32)
-    return [{"input": phonemes, "input_lengths": np.array([48]), "scales": no_noise}]
+    phonemes = [np.random.default_rng(0).integers(14, 60, (1, length)) for length in lengths]
+    return [{"input": p, "input_lengths": np.array([p.size]), "scales": no_noise} for p in phonemes]
 
 
 def export(module: Any, example: np.ndarray, path: Path, dynamo: bool) -> list[Feeds]:
@@ -118,6 +138,16 @@ SUITE = [
     Recipe("minilm_changing", partial(minilm, CHANGING_LENGTHS)),
     Recipe("piper", piper, magnifies_rounding=True),
     Recipe("whisper_encoder", whisper_encoder),
+]
+
+LENGTHS = np.random.default_rng(0).permutation(range(8, 8 + SHAPE_COUNT)).tolist()
+MANY_SHAPES = [
+    *(
+        Recipe(f"{name}_50", partial(features, name))
+        for name in ("resnet50", "vgg19", "inception_v1")
+    ),
+    Recipe("minilm_50", partial(minilm, [4 * length for length in LENGTHS])),
+    Recipe("piper_50", partial(piper, lengths=LENGTHS)),
 ]
 
 FURTHER = [

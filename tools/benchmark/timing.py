@@ -35,6 +35,7 @@ class Timer:
     seconds: float
     rounds: int
     from_python: bool
+    weight_cache: Path | None = None
 
     def command(self, runtime: str, case: Path, threads: int) -> list[object]:
         # `onnx-run bench` takes one set of inputs, so changing ones are timed from Python.
@@ -45,8 +46,12 @@ class Timer:
         options = ["--threads", threads, "--seconds", self.seconds, "--json"]
         return [self.build / "bin/onnx-run", "bench", *inputs, *options]
 
+    def environment(self) -> dict[str, str]:
+        cache = str(self.weight_cache or "")
+        return {**os.environ, "PYTHONPATH": str(self.build / "python"), "ONNXRUN_CACHE": cache}
+
     def call(self, command: list[object]) -> subprocess.CompletedProcess[str]:
-        environment = {**os.environ, "PYTHONPATH": str(self.build / "python")}
+        environment = self.environment()
         words = [str(word) for word in command]
         return subprocess.run(words, capture_output=True, text=True, cwd=ROOT, env=environment)
 
