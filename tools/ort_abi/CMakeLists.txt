@@ -46,4 +46,5 @@ target_compile_definitions(onnxrun_ort_abi PRIVATE
 target_compile_options(onnxrun_ort_abi PRIVATE $<$<CONFIG:Release>:-Os>)
 target_link_libraries(onnxrun_ort_abi PRIVATE
   onnxrun_ort_headers onnxrun_extras onnxrun_static fmt::fmt)
-target_link_options(onnxrun_ort_abi PRIVATE LINKER:--version-script=${version_script})
+# A program may close the library while the threads of an unreleased session live on.
+target_link_options(onnxrun_ort_abi PRIVATE LINKER:--version-script=${version_script},-z,nodelete)

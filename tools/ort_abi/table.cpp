@@ -77,6 +77,21 @@ AnyFunction later_not_implemented() {
   return reinterpret_cast<AnyFunction>(not_implemented<kSlotsInApi24 + kLater, Result>);
 }
 
+// ONNX Runtime has further tables, for building and compiling models and for a GPU's resources. C#
+// binds their slots when it starts, so they must be there, and longer than any release has them.
+template <auto kGetter, class FurtherApi>
+const FurtherApi* ORT_API_CALL table_of_not_implemented() noexcept {
+  static const auto kSlots = [] {
+    std::array<OrtStatus* (*)(), 128> slots{};
+    slots.fill([] {
+      return make_status(ORT_NOT_IMPLEMENTED, name_of_slot(&(table().*kGetter)),
+                         "its functions are not implemented in onnxrun");
+    });
+    return slots;
+  }();
+  return reinterpret_cast<const FurtherApi*>(kSlots.data());
+}
+
 // A program calls a slot by its position, so the later ones lie right behind the header's.
 struct Table {
   Table() {
@@ -89,6 +104,9 @@ struct Table {
     (std::make_index_sequence<kLaterSlots.size()>());
     fill_later("GetMemPatternEnabled", get_mem_pattern_enabled);
     fill_later("GetSessionExecutionMode", get_session_execution_mode);
+    api.GetCompileApi = table_of_not_implemented<&OrtApi::GetCompileApi>;
+    api.GetInteropApi = table_of_not_implemented<&OrtApi::GetInteropApi>;
+    api.GetModelEditorApi = table_of_not_implemented<&OrtApi::GetModelEditorApi>;
 
     for (const auto define_part :
          {define_containers, define_environment, define_io_binding, define_key_value_pairs,

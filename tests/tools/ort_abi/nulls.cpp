@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <exception>
 #include <functional>
@@ -212,9 +213,15 @@ TEST(Table, EverySlotIsFilledAndSurvivesZeros) {
 #include <slots.inc>
 #undef SLOT
   constexpr size_t kSlotsOfApi32 = 429;
-  for (void* slot : std::span(reinterpret_cast<void* const*>(&api()), kSlotsOfApi32)) {
-    EXPECT_NE(slot, nullptr);
-  }
+  const auto is_filled = [](const auto* table, size_t slots = 0) {
+    const std::span all(reinterpret_cast<void* const*>(table),
+                        std::max(slots, sizeof *table / sizeof(void*)));
+    return table != nullptr && std::ranges::count(all, nullptr) == 0;
+  };
+  EXPECT_TRUE(is_filled(&api(), kSlotsOfApi32));
+  EXPECT_TRUE(is_filled(api().GetCompileApi()));
+  EXPECT_TRUE(is_filled(api().GetInteropApi()));
+  EXPECT_TRUE(is_filled(api().GetModelEditorApi()));
 }
 
 TEST(Table, WhatIsAbsentSaysSoUnderItsName) {
@@ -225,6 +232,7 @@ TEST(Table, WhatIsAbsentSaysSoUnderItsName) {
   EXPECT_EQ(status.GetErrorMessage(), "CreateCustomOpDomain: not implemented in onnxrun");
   const Ort::Status last(reinterpret_cast<OrtStatus* (*const*)()>(&api())[428]());
   EXPECT_EQ(last.GetErrorMessage(), "EpDevice_GetMemoryCapacity: not implemented in onnxrun");
+  EXPECT_EQ(code(api().GetModelEditorApi()->CreateGraph(out)), ORT_NOT_IMPLEMENTED);
   EXPECT_EQ(api().GetTrainingApi(ORT_API_VERSION), nullptr);
 }
 

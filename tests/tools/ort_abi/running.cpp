@@ -88,6 +88,23 @@ TEST_F(Running, GivenOutputsAreWrittenInPlace) {
   }
 }
 
+TEST_F(Running, GivenOutputsMayBeEmptyOrPacked) {
+  Ort::Value none = tensor<float>({}, {0, 2});
+  session.Run({}, names.data(), pair({}, {}).data(), 2, Names{"sum"}.data(), &none, 1);
+  EXPECT_EQ(dims(none), (Dims{0, 2}));
+
+  const int64_t count = 3;
+  uint8_t fours[] = {0xE1, 0x0F};
+  uint8_t twos[] = {0, 0xAA};
+  const auto cpu = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  const Ort::Value x = Ort::Value::CreateTensor(cpu, fours, 2, &count, 1, kInt4);
+  Ort::Value y =
+      Ort::Value::CreateTensor(cpu, twos, 1, &count, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2);
+  load("narrow").Run({}, Names{"x"}.data(), &x, 1, Names{"two"}.data(), &y, 1);
+  EXPECT_EQ(twos[0] & 0b11'11'11, 0b11'10'01);
+  EXPECT_EQ(twos[1], 0xAA);
+}
+
 TEST_F(Running, InitializerIsOverriddenForOneRun) {
   Ort::Session weighted = load("weighted");
   const auto overridden = run(weighted, {"x", "bias"}, list(floats({1, 1}), floats({5, 5})), {"y"});

@@ -158,6 +158,21 @@ TEST_F(Values, SequenceOutlivesItsPartsAndHandsOutCopies) {
   EXPECT_EQ(CODE_OF(Ort::Value::CreateSequence({})), ORT_FAIL);
 }
 
+TEST_F(Values, SequenceSharesTheElementsOfItsTensorsButAMapCopiesThem) {
+  Floats data{1};
+  const Ort::Value sequence = Ort::Value::CreateSequence(list(view(data, {1})));
+  const Ort::Value map = Ort::Value::CreateMap(strings({"a"}), view(data, {1}));
+  data[0] = 2;
+  EXPECT_EQ(elements(sequence.GetValue(0, allocator())), Floats{2});
+  EXPECT_EQ(elements(map.GetValue(1, allocator())), Floats{1});
+
+  const Ort::Value maps = Ort::Value::CreateSequence(
+      list(Ort::Value::CreateMap(tensor<int64_t>({5}, {1}), floats({7}))));
+  EXPECT_EQ(maps.GetTypeInfo().GetSequenceTypeInfo().GetSequenceElementType().GetONNXType(),
+            ONNX_TYPE_MAP);
+  EXPECT_EQ(elements(maps.GetValue(0, allocator()).GetValue(1, allocator())), Floats{7});
+}
+
 TEST_F(Values, MapIsInTheOrderOfItsKeys) {
   const Ort::Value map = Ort::Value::CreateMap(strings({"b", "a", "b"}), floats({1, 2, 3}));
   EXPECT_EQ(map.GetCount(), 2);
