@@ -22,8 +22,10 @@ namespace {
 using Kind = Stencil::Kind;
 
 constexpr int64_t kPixels = Stencil::kPixels;
+// With 32 registers there is room for twice the sums, which halves the loads of weights.
+constexpr int64_t kWidePixels = kHas32Registers ? 14 : kPixels;
 
-// A stretch of an output line: up to kPixels pixels, unless it is swept.
+// A stretch of an output line: up to kWidePixels pixels, unless it is swept.
 struct Tile {
   const Stencil& stencil;
   const ConvOperands& operands;
@@ -58,30 +60,32 @@ HWY_INLINE void load_weights(const Tile& tile, size_t channel, size_t tap, Float
 }
 
 // Folds kTaps adjacent taps of a line into the sums. What lies outside the line is padding.
-template <Kind kKind, int64_t kTaps, class Lanes>
+// Neighbouring pixels start kStride loads apart.
+template <Kind kKind, int64_t kTaps, int64_t kStride, int64_t kSums, class Lanes>
 HWY_INLINE void fold_taps(const float* line, uint64_t line_size, int64_t at, int64_t step,
-                          Lanes lanes, const FloatVector* weights, FloatVector* sums) {
+                          Lanes lanes, const FloatVector* weights, FloatVector (&sums)[kSums]) {
   ONNXRUN_UNROLLED
-  for (int64_t i = 0; i < kPixels - 1 + kTaps; ++i, at += step) {
+  for (int64_t i = 0; i < (kSums - 1) * kStride + kTaps; ++i, at += step) {
     if (HWY_UNLIKELY(static_cast<uint64_t>(at) >= line_size)) continue;
     const FloatVector x = lanes.load(line + at);
     ONNXRUN_UNROLLED
     for (int64_t tap = 0; tap < kTaps; ++tap) {
-      if (i >= tap && i - tap < kPixels)
-        sums[i - tap] = fold<kKind>(x, weights + tap, sums[i - tap]);
+      const int64_t pixel = (i - tap) / kStride;
+      if (i >= tap && (i - tap) % kStride == 0 && pixel < kSums)
+        sums[pixel] = fold<kKind>(x, weights + tap, sums[pixel]);
     }
   }
 }
 
 // With one tap, this serves any kernel, stride and dilation by repeating that tap.
-template <Kind kKind, int64_t kTaps>
+template <Kind kKind, int64_t kTaps, int64_t kStride = 1, int64_t kSums = kPixels>
 HWY_FLATTEN void compute_tile(const Tile& tile) {
   const Floats d;
   const Window& window = tile.stencil.window;
   const ConvOperands& operands = tile.operands;
   const int64_t channels = tile.stencil.channels;
   const int64_t line_size = window.input.back() * channels;
-  const int64_t step = window.strides.back() * channels;
+  const int64_t step = kTaps == 1 ? window.strides.back() * channels : channels;
   const int64_t dilation = window.dilations.back();
   const int64_t line_taps = window.kernel.back();
   const int64_t pixels = tile.pixels;
@@ -92,7 +96,7 @@ HWY_FLATTEN void compute_tile(const Tile& tile) {
 
   for_each_vector(channels, [&](size_t channel, auto lanes) HWY_ATTR {
     const FloatVector start = start_of<kKind>(operands, channel, lanes);
-    FloatVector sums[kPixels];
+    FloatVector sums[kSums];
     ONNXRUN_UNROLLED
     for (FloatVector& sum : sums) sum = start;
     for (const SourceLine& source : tile.lines) {
@@ -101,15 +105,15 @@ HWY_FLATTEN void compute_tile(const Tile& tile) {
         FloatVector weights[kTaps];
         if constexpr (kKind == Kind::weighted)
           load_weights<kTaps>(tile, channel, source.tap * line_taps + tap, weights);
-        fold_taps<kKind, kTaps>(line, line_size, (tile.column + tap * dilation) * channels, step,
-                                lanes, weights, sums);
+        fold_taps<kKind, kTaps, kStride>(line, line_size, (tile.column + tap * dilation) * channels,
+                                         step, lanes, weights, sums);
       }
     }
 
     float* y = operands.y + tile.pixel * y_stride + channel;
     const float* addend = operands.addend;
     ONNXRUN_UNROLLED
-    for (int64_t pixel = 0; pixel < kPixels; ++pixel, y += y_stride) {
+    for (int64_t pixel = 0; pixel < kSums; ++pixel, y += y_stride) {
       if (pixel == pixels) break;
       FloatVector result = sums[pixel];
       if constexpr (kKind == Kind::weighted) {
@@ -211,11 +215,23 @@ TileKernel choose_tile(Kind kind, const Window& window) {
   if (kind == Kind::maximum) return compute_tile<Kind::maximum, 1>;
   if (kind != Kind::weighted) return compute_tile<Kind::mean, 1>;
   if constexpr (kSpecialised) {
-    const bool dense = window.strides.back() == 1 && window.dilations.back() == 1;
-    if (dense && window.kernel.back() == 5) return compute_tile<Kind::weighted, 5>;
-    if (dense && window.kernel.back() == 7) return compute_tile<Kind::weighted, 7>;
+    const int64_t taps = window.dilations.back() == 1 ? window.kernel.back() : 0;
+    const int64_t stride = window.strides.back();
+    if (taps == 5 && stride == 1) return compute_tile<Kind::weighted, 5>;
+    if (taps == 5 && stride == 2) return compute_tile<Kind::weighted, 5, 2>;
+    if (taps == 7 && stride == 1) return compute_tile<Kind::weighted, 7>;
   }
   return compute_tile<Kind::weighted, 1>;
+}
+
+TileKernel choose_wide_tile(Kind kind, const Window& window) {
+  if constexpr (kWidePixels > kPixels) {
+    if (kind != Kind::weighted || window.strides.back() * window.dilations.back() > 1)
+      return nullptr;
+    if (window.kernel.back() == 5) return compute_tile<Kind::weighted, 5, 1, kWidePixels>;
+    if (window.kernel.back() == 7) return compute_tile<Kind::weighted, 7, 1, kWidePixels>;
+  }
+  return nullptr;
 }
 
 // Computes tiles [first, last), which are numbered row-major over the lines.
@@ -228,6 +244,7 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
   const bool count_pads = stencil.kind == Kind::padded_mean;
   const bool is_mean = stencil.kind == Kind::mean || count_pads;
   const TileKernel tile_kernel = choose_tile(stencil.kind, window);
+  const TileKernel wide_kernel = choose_wide_tile(stencil.kind, window);
   // What a sweep reads stays in the first-level cache from one vector of channels to the next.
   const int64_t sweep_pixels = kPixels * std::max<int64_t>(256 / stencil.channels, 4);
   // Windows that lie further apart than the line is long have no tap in common.
@@ -246,14 +263,18 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
     const int64_t end = std::min<int64_t>((last - line * tiles_per_line) * kPixels, width);
     for (int64_t x = begin; x < end; x += tile.pixels) {
       tile.pixel = line * width + x;
-      tile.pixels = std::min(swept ? sweep_pixels : tile_pixels, end - x);
+      // Two narrow tiles beat a wide one and a remnant.
+      const int64_t left = end - x;
+      const bool is_wide =
+          wide_kernel && left > kPixels && (left <= kWidePixels || left > 2 * kPixels);
+      tile.pixels = std::min(swept ? sweep_pixels : is_wide ? kWidePixels : tile_pixels, left);
       tile.column = window.source(inner, x);
       tile.taps = {window.taps_inside(inner, x + tile.pixels - 1).first,
                    window.taps_inside(inner, x).last};
       for (int64_t pixel = 0; is_mean && pixel < tile.pixels; ++pixel) {
         tile.divisors[pixel] = outer_taps * counted_taps(window, inner, x + pixel, count_pads);
       }
-      (swept ? swept : tile_kernel)(tile);
+      (swept ? swept : is_wide ? wide_kernel : tile_kernel)(tile);
     }
     if (operands.finish) {
       operands.finish({line * width + begin, static_cast<size_t>(end - begin), 0, stencil.channels},
