@@ -116,6 +116,8 @@ LAYERS = [
     ([14, 30], 4, 3, [9, 11], {"strides": [2, 2], "group": 2}),
     ([9, 700], 1, 1, [5, 4], {"group": 3, "pads": [2, 3, 1, 0], "dilations": [1, 2]}),
     ([9, 41], 1, 1, [3, 3], {"group": 2, "pads": [1, 1, 1, 1], "strides": [1, 2]}),
+    ([12, 60], 40, 70, [3, 3], {"pads": [13, 1, 13, 1], "dilations": [13, 1]}),
+    ([5, 6], 9, 70, [3, 3], {"pads": [7, 7, 7, 7], "dilations": [7, 7], "group": 2}),
     ([6, 12, 20], 16, 24, [3, 3, 3], {"pads": [1, 1, 1, 1, 1, 1]}),
     *(
         (
@@ -180,7 +182,7 @@ def test_an_outlier_stays_in_its_windows(rng, op, outliers):
 
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
 def test_non_finite_weights_meet_zeros_only_in_a_conv(rng, op):
-    cases = layers(rng, op)[3:12:2] + layers(rng, op)[-3:]
+    cases = layers(rng, op)[3:12:2] + layers(rng, op)[-11:]
     cases += [
         make(rng, op, [9, 9], 3, 5, [4, 4], t, strides=[2, 2], pads=[1] * 4)[0] for t in FLOATS[:2]
     ]

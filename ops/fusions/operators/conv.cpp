@@ -84,8 +84,8 @@ class FusedConv {
     const auto pack = [&] { return weights_.packed(constant, nullptr); };
     const Tensor filters = is_packed_ ? constant : op.packed({&constant}, layout, pack);
     kept_.weights = kept_.filters = filters.data<float>().data();
-    const int64_t format = convolution_.weights_format();
-    if (format == 0) return;
+    const std::string format = convolution_.weights_format();
+    if (format.empty()) return;
     const auto derive = [&] {
       Tensor derived(DType::float32, {static_cast<int64_t>(convolution_.derived_size())});
       convolution_.derive(kept_.filters, derived.data<float>().data());
@@ -103,7 +103,7 @@ class FusedConv {
     if (!is_packed_)
       weights_.pack(run.in(kWeights), nullptr, reinterpret_cast<float*>(memory), packed);
     const float* filters = is_packed_ ? run.in<float>(kWeights) : packed;
-    const bool derives = convolution_.weights_format() != 0;
+    const bool derives = convolution_.derived_size() > 0;
     if (derives) convolution_.derive(filters, derived);
     ConvOperands operands{.filters = filters, .weights = derives ? derived : filters};
     note_non_finite(operands);

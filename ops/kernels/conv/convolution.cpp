@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ops/kernels/conv/direct.hpp"
-#include "ops/kernels/conv/winograd.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "runtime/base/fail.hpp"
 
 namespace onnxrun {
 namespace {
@@ -19,13 +19,39 @@ bool is_pointwise(const Window& window) {
   return window.input == window.output;
 }
 
+// Leaves out the taps that never reach the image, as under a dilation beyond its size, if that
+// saves enough to be worth a copy of the others.
+Window trimmed(const Window& whole, Shape& first_tap) {
+  Window window = whole;
+  first_tap = Shape::filled(window.rank(), 0);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const Interval taps = {whole.taps_inside(axis, whole.output[axis] - 1).first,
+                           whole.taps_inside(axis, 0).last};
+    if (taps.size() <= 0) continue;
+    first_tap[axis] = taps.first;
+    window.kernel[axis] = taps.size();
+    window.pads_begin[axis] -= taps.first * whole.dilations[axis];
+    if (taps.size() == 1) window.dilations[axis] = 1;
+  }
+  return 4 * window.kernel.elements() <= 3 * whole.kernel.elements() ? window : whole;
+}
+
+Filters with_taps(Filters filters, const Window& window) {
+  filters.taps = window.kernel.elements();
+  return filters;
+}
+
 }  // namespace
 
 Convolution::Convolution(const Filters& filters, size_t batch, const Window& window,
                          WeightTraits traits, bool leaky, size_t threads)
-    : window_(squeezed(window)),
+    : given_filters_(filters),
+      given_window_(window),
       pixels_(batch * window.output.elements()),
-      plan_(filters, batch, window_, {}) {
+      window_(traits.constant && !filters.is_depthwise() ? trimmed(window, first_tap_) : window),
+      plan_(with_taps(filters, window_), batch, squeezed(window_), {}) {
+  kept_taps_ = window_.kernel;
+  window_ = squeezed(window_);
   if (filters.is_depthwise()) {
     depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups * filters.outputs, window_);
     if (filters.outputs > 1)
@@ -33,29 +59,48 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
           batch * window.input.elements() * depthwise_->channels * sizeof(float), kAlignment);
     scratch_bytes_ = copies_bytes_ + depthwise_->scratch_bytes(threads);
   } else if (filters.inputs > 0 && (leaky || !is_pointwise(window_))) {
-    plan_ = ConvPlan::fastest(filters, batch, window_, traits);
+    plan_ = ConvPlan::fastest(plan_.filters, batch, window_, traits);
     pipeline_.emplace(plan_, window_, threads);
     scratch_bytes_ = pipeline_->scratch_bytes();
   }
 }
 
-int64_t Convolution::weights_format() const {
-  const ConvMethod& method = plan_.method;
-  if (method.is_direct() || plan_.transforms_in_cache()) return 0;
+std::string Convolution::weights_format() const {
+  std::string format;
+  if (is_trimmed())
+    format = fmt::format("taps {} from {}; ", to_string(kept_taps_), to_string(first_tap_));
+  if (!is_transformed()) return format;
   // Squeezing decides which axis is the inner one.
-  size_t format = window_.kernel.back() * (kMaxPanelWidth + 1) + method.widening;
-  if (method.widening > 1) format += window_.strides.back() << 40;
-  return (format * (kMaxPoints + 1) + method.outer_points) * (kMaxPoints + 1) + method.inner_points;
+  const ConvMethod& method = plan_.method;
+  return fmt::format("{}{} x {} points, {} wide, on lines of {} taps and stride {}", format,
+                     method.outer_points, method.inner_points, method.widening,
+                     window_.kernel.back(), window_.strides.back());
+}
+
+size_t Convolution::derived_size() const {
+  return trimmed_size() + (is_transformed() ? plan_.weights_size() : 0);
+}
+
+void Convolution::derive(const float* packed, float* derived) const {
+  if (is_trimmed()) {
+    copy_taps(given_filters_, given_window_.kernel, first_tap_, kept_taps_, packed, derived);
+    packed = derived;
+  }
+  if (is_transformed()) derive_weights(plan_, window_, packed, derived + trimmed_size());
 }
 
 bool Convolution::needs_finite_filters(Padding padding) const {
-  // A stencil skips some or all of the padding, and the pipeline stages zeros for it.
-  return depthwise_ || (pipeline_ && padding == Padding::nothing);
+  // Stencils and trimming skip padding, and the pipeline stages zeros for it.
+  return depthwise_ || is_trimmed() || (pipeline_ && padding == Padding::nothing);
 }
 
-void Convolution::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {
+void Convolution::run(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const {
   if (operands.non_finite)
-    return convolve_non_finite(plan_.filters, window_, operands, pixels_, pool);
+    return convolve_non_finite(given_filters_, given_window_, operands, pixels_, pool);
+  if (is_trimmed()) {
+    operands.filters = operands.weights;
+    if (is_transformed()) operands.weights += trimmed_size();
+  }
   if (depthwise_) return run_depthwise(operands, scratch, pool);
   if (pipeline_) return pipeline_->run(operands, scratch, pool);
   run_pointwise(operands, pool);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "ops/kernels/conv/filters.hpp"
 #include "ops/kernels/conv/pipeline.hpp"
@@ -17,15 +18,13 @@ class Convolution {
   Convolution(const Filters& filters, size_t batch, const Window& window, WeightTraits traits,
               bool leaky, size_t threads);
 
-  /// Tells apart the forms of derived weights; 0 if the packed filters serve as they are.
-  int64_t weights_format() const;
-  size_t derived_size() const { return weights_format() == 0 ? 0 : plan_.weights_size(); }
-  void derive(const float* packed, float* derived) const {
-    derive_weights(plan_, window_, packed, derived);
-  }
+  /// Tells apart the forms of derived weights; empty if the packed filters serve as they are.
+  std::string weights_format() const;
+  size_t derived_size() const;
+  void derive(const float* packed, float* derived) const;
 
   size_t scratch_bytes() const { return scratch_bytes_; }
-  void run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const;
+  void run(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const;
 
   /// Whether run() must be told of non-finite filters, which alone can tell how padding is treated.
   bool needs_finite_filters(Padding padding) const;
@@ -34,8 +33,18 @@ class Convolution {
   void run_depthwise(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const;
   void run_pointwise(const ConvOperands& operands, ThreadPool& pool) const;
 
-  Window window_;
+  bool is_trimmed() const { return plan_.filters.taps != given_filters_.taps; }
+  bool is_transformed() const { return !plan_.method.is_direct() && !plan_.transforms_in_cache(); }
+  /// Derived weights begin with the trimmed filters, if there are any.
+  size_t trimmed_size() const { return is_trimmed() ? packed_size(plan_.filters) : 0; }
+
+  Filters given_filters_;
+  Window given_window_;
   size_t pixels_;
+  // The box of taps that is kept, and the squeezed window of those alone.
+  Shape first_tap_;
+  Shape kept_taps_;
+  Window window_;
   ConvPlan plan_;
   size_t scratch_bytes_ = 0;
   std::optional<Stencil> depthwise_;

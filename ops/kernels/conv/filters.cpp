@@ -54,6 +54,23 @@ void pack_filters(const Filters& filters, const void* source, const float* scale
   }
 }
 
+void copy_taps(const Filters& filters, const Shape& kernel, const Shape& first, const Shape& kept,
+               const float* packed, float* target) {
+  const size_t columns = round_up(filters.outputs, float_lanes());
+  for (size_t group = 0; group < filters.groups; ++group) {
+    for (size_t column = 0; column < columns; column += panel_width()) {
+      const size_t tap_size = filters.inputs * std::min(panel_width(), columns - column);
+      for (int64_t tap = 0; tap < kept.elements(); ++tap) {
+        int64_t source = 0;
+        for (size_t axis = 0; axis < kept.size(); ++axis)
+          source = source * kernel[axis] + first[axis] + tap / kept.elements(axis + 1) % kept[axis];
+        target = std::copy_n(packed + source * tap_size, tap_size, target);
+      }
+      packed += filters.taps * tap_size;
+    }
+  }
+}
+
 FilterPoints::FilterPoints(const ConvPlan& plan, const Window& window)
     : method_(plan.method),
       line_taps_(window.kernel.back()),

@@ -16,6 +16,10 @@ size_t packed_size(const Filters& filters);
 /// null, or has a factor for each output channel.
 void pack_filters(const Filters& filters, const void* source, const float* scales, float* packed);
 
+/// Copies a box of `kept` taps, from `first` on, out of packed filters that are not depthwise.
+void copy_taps(const Filters& filters, const Shape& kernel, const Shape& first, const Shape& kept,
+               const float* packed, float* target);
+
 /// Transforms packed filters as a plan's method needs, a piece at a time.
 class FilterPoints {
  public:
