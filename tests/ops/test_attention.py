@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import (
+    Graph,
     assert_same,
     check,
     check_changing_shapes,
@@ -84,6 +85,32 @@ def test_a_mask_of_lowest_floats(rng, queries):
     mask = np.triu(np.full([queries, 200], np.finfo("float32").min), 1)
     mask[0] = mask[0, -1]
     check(node("Attention", q, k, v, mask), oracles=[reference])
+
+
+@pytest.mark.parametrize("queries", [1, 150])
+@pytest.mark.parametrize("spoilt", ["k", "v"])
+def test_a_hidden_key_that_is_not_finite_still_counts(rng, queries, spoilt):
+    """The operator adds minus infinity to a hidden score, and multiplies its value by zero."""
+    cases = []
+    band = np.abs(np.arange(queries)[:, None] - np.arange(300)) < 20
+    for value in (np.nan, np.inf):
+        q, k, v = (draw(rng, "float32", [2, 2, n, 8]) for n in (queries, 300, 300))
+        (k if spoilt == "k" else v)[[0, 1], 1, [5, 140], 3] = value
+        cases += [
+            node("Attention", q, k, v, is_causal=1),
+            node("Attention", q, k, v, left_window_size=10, right_window_size=3, softcap=2.0),
+            node("Attention", q, k, v, band),
+        ]
+    check_on_each_simd_target(cases, oracles=[reference])
+
+
+def test_blocks_of_keys_are_taken_in_any_order(rng):
+    """Those that a mask hides are skipped, and those where it is zero need no mask."""
+    q, k, v = (draw(rng, "float32", [1, 2, n, 16], -9, 9) for n in (197, 400, 400))
+    offsets = np.arange(197)[:, None] - np.arange(400)
+    masks = [np.abs(offsets) < 70, np.abs(offsets + 203) < 70, np.arange(400)[None] > 250]
+    cases = [node("Attention", q, k, v, mask) for mask in masks]
+    check_on_each_simd_target(cases, oracles=[reference], atol=2e-4)
 
 
 def test_a_long_row_of_keys_is_cut_into_pieces(rng):
@@ -192,3 +219,12 @@ def test_bad_input(rng):
         "takes a decay",
     )
     check_error(node("CausalConvWithState", flat, flat, outputs=2), "must be")
+
+
+@pytest.mark.parametrize("keys", [3, 70, 1100])
+def test_one_query_against_keys_that_are_stored_transposed(rng, keys):
+    g = Graph()
+    shapes = ([2, 3, 1, 20], [2, 3, 20, keys], [2, 3, keys, 24])
+    q, k, v = (g.input(draw(rng, "float32", shape)) for shape in shapes)
+    scores = g.op("Mul", g.op("MatMul", q, k), np.float32(0.3))
+    check_on_each_simd_target([g.case(g.op("MatMul", g.op("Softmax", scores), v))])

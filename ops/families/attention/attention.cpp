@@ -24,6 +24,7 @@ void read_options(const Attributes& attributes, AttentionPlan& plan) {
   plan.before = window_size(attributes, "left_window_size");
   plan.after = window_size(attributes, "right_window_size");
   if (attributes.integer_or("is_causal", 0) != 0) plan.after = 0;
+  plan.window_is_a_mask = true;
   const int64_t stage = attributes.integer_or("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= 3, "qk_matmul_output_mode must be 0 to 3, not {}", stage);
   plan.stage = static_cast<AttentionPlan::Stage>(stage);

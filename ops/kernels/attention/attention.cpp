@@ -1,5 +1,7 @@
 #include "ops/kernels/attention/attention.hpp"
 
+#include "ops/kernels/attention/hidden_keys.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/attention/attention.cpp"
 #include <hwy/foreach_target.h>
@@ -60,20 +62,54 @@ void attend_by_rows(const AttentionPlan& plan, const AttentionData<T>& data, Thr
   }
 }
 
+template <class T>
+void mind_hidden_keys(const AttentionPlan& plan, const AttentionData<T>& data, ThreadPool& pool) {
+  const bool hides_none =
+      plan.before == AttentionPlan::kUnbounded && plan.after == AttentionPlan::kUnbounded;
+  if (!plan.window_is_a_mask || hides_none) return;
+  const bool scans = plan.queries > 1 || plan.before != AttentionPlan::kUnbounded;
+  const double cost = scans ? 0.03 * plan.keys * (plan.depth + plan.value_depth) : 0;
+  pool.for_ranges(plan.batch * plan.key_heads, cost, [&](size_t first, size_t last, size_t) {
+    for (int64_t index = first; index < last; ++index) {
+      const int64_t b = index / plan.key_heads;
+      const int64_t head = index % plan.key_heads;
+      const KeySpan span = attention::span_of(plan, data, b);
+      const auto is_finite = [&](int64_t from, int64_t to) {
+        using attention::is_within;
+        return from >= to || (is_within(kInfinity<T>, data.k + plan.k.at(b, head, from), to - from,
+                                        plan.depth, plan.k) &&
+                              is_within(kInfinity<T>, data.v + plan.v.at(b, head, from), to - from,
+                                        plan.value_depth, plan.v));
+      };
+      // Every query sees the keys in between.
+      if (!is_finite(0, plan.first_key(span, plan.queries - 1)) ||
+          !is_finite(plan.last_key(span, 0), span.count)) {
+        spread_hidden_keys(plan, data, span, b, head);
+      }
+    }
+  });
+}
+
 void attend_floats(const AttentionPlan& plan, const AttentionData<float>& data, ThreadPool& pool) {
-  const bool adjacent = plan.depth == 1 || (plan.q.element == 1 && plan.k.element == 1);
+  const bool adjacent =
+      plan.depth == 1 || (plan.q.element == 1 && (plan.k.element == 1 || plan.k.position == 1));
   const bool few_queries = plan.queries <= kFloatLanes / 4;
   if (data.scores || (few_queries && adjacent && plan.v.element == 1)) {
     return attend_by_rows(plan, data, pool);
   }
   const int64_t blocks = ceil_div(plan.queries, QueryBlock::kMostQueries);
+  // The blocks share the vectors evenly, since a narrow one is slow.
+  const int64_t vectors = ceil_div(plan.queries, QueryBlock::kLanes);
+  const auto bound = [&](int64_t block) {
+    return std::min(plan.queries, vectors * block / blocks * QueryBlock::kLanes);
+  };
   const int64_t tasks = plan.batch * plan.heads * blocks;
   const double cost = 300 + 0.01 * plan.flops() / tasks;
   pool.for_ranges(tasks, cost, [&](size_t first, size_t last, size_t thread) {
     for (int64_t task = first; task < last; ++task) {
       const int64_t head = task / blocks;
       QueryBlock(plan, data, head / plan.heads, head % plan.heads,
-                 task % blocks * QueryBlock::kMostQueries,
+                 {bound(task % blocks), bound(task % blocks + 1)},
                  data.scratch + scratch_before(plan, thread))
           .run();
     }
@@ -94,12 +130,14 @@ size_t AttentionPlan::scratch_size(size_t threads) const {
 void attend(const AttentionPlan& plan, const AttentionData<float>& data, ThreadPool& pool) {
   if (plan.batch == 0 || plan.heads == 0 || plan.queries == 0) return;
   ONNXRUN_DISPATCH(attend_floats)(plan, data, pool);
+  ONNXRUN_DISPATCH(mind_hidden_keys<float>)(plan, data, pool);
 }
 
 // float64 is rare, so it is compiled for the baseline instruction set alone.
 void attend(const AttentionPlan& plan, const AttentionData<double>& data, ThreadPool& pool) {
   if (plan.batch == 0 || plan.heads == 0 || plan.queries == 0) return;
   HWY_STATIC_DISPATCH(attend_by_rows)(plan, data, pool);
+  HWY_STATIC_DISPATCH(mind_hidden_keys)(plan, data, pool);
 }
 
 }  // namespace onnxrun

@@ -56,6 +56,8 @@ struct AttentionPlan {
   /// How many keys before and after its own position a query sees. Causal attention has 0 after.
   int64_t before = kUnbounded;
   int64_t after = kUnbounded;
+  /// Whether the window stands for an added mask, which hides no infinity or NaN.
+  bool window_is_a_mask = false;
   Unattended unattended = Unattended::zero;
   /// What AttentionData::scores receives.
   Stage stage = Stage::product;

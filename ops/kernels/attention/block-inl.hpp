@@ -8,12 +8,22 @@
 
 #include "ops/kernels/attention/scores-inl.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "ops/kernels/window.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE::attention {
 
 /// A block's scores, the queries and their results then share the L1 cache.
 constexpr int64_t kKeyBlock = 64;
+
+/// e^x for x <= 0, but 0 below 2^-100. Such a weight adds nothing beside the top score's weight of
+/// one, and its products would be subnormal, which takes some CPUs a hundred times as long.
+HWY_INLINE FloatVector softmax_weight(FloatVector x) {
+  // At the bound, 2^(n - 26) has an exponent field of zero.
+  FloatVector power;
+  const FloatVector excess = exp_excess<-26>(Floats(), at_least(x, splat(-70.0F)), power);
+  return hn::Mul(hn::MulAdd(excess, splat(0x1p26F), splat(0x1p26F)), power);
+}
 
 /// out = out * keep + a * b, or just a * b if `keep` is null. The rows of `b` and `out` are
 /// kVectors wide, and `out` has room for a whole number of tiles.
@@ -49,13 +59,13 @@ class QueryBlock {
   static constexpr int64_t kMostQueries = kMostVectors * kLanes;
 
   QueryBlock(const AttentionPlan& plan, const AttentionData<float>& data, int64_t b, int64_t head,
-             int64_t first_query, float* scratch)
+             Interval queries, float* scratch)
       : plan_(plan),
         data_(data),
         b_(b),
         head_(head),
-        first_query_(first_query),
-        count_(std::min(kMostQueries, plan.queries - first_query)),
+        first_query_(queries.first),
+        count_(queries.size()),
         width_(round_up(count_, kLanes)),
         span_(span_of(plan, data, b)),
         scores_(scratch),
@@ -71,13 +81,19 @@ class QueryBlock {
     const FloatVector scale = splat(static_cast<float>(plan_.scale));
     update(queries_, plan_.depth,
            [&](FloatVector q, int64_t, int64_t) { return hn::Mul(q, scale); });
-    std::fill_n(results_, round_up(plan_.value_depth, 8) * width_, 0.0F);
     std::fill_n(top_, width_, data_.sinks ? data_.sinks[head_] : -kInfinity<float>);
     std::fill_n(total_, width_, data_.sinks ? 1.0F : 0.0F);
 
     const int64_t key_head = head_ / (plan_.heads / plan_.key_heads);
     const int64_t last = plan_.last_key(span_, first_query_ + count_ - 1);
-    for (int64_t key = plan_.first_key(span_, first_query_); key < last; key += kKeyBlock) {
+    const int64_t first = plan_.first_key(span_, first_query_);
+    const int64_t blocks = ceil_div(std::max<int64_t>(last - first, 0), kKeyBlock);
+    // Keys are skipped only beside some that were seen, and those are most surely a query's own.
+    const int64_t own = std::max(first_query_ + plan_.keys - plan_.queries, first);
+    const int64_t start = data_.mask || data_.first_mask ? (own - first) / kKeyBlock : 0;
+    const float* decay = nullptr;
+    for (int64_t block = start; block < start + blocks; ++block) {
+      const int64_t key = first + block % blocks * kKeyBlock;
       const int64_t keys = std::min(kKeyBlock, last - key);
       if (is_hidden(key_head, key, keys)) continue;
       product(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.k.position, plan_.k.element,
@@ -85,8 +101,9 @@ class QueryBlock {
       adjust_scores(key, keys);
       exponentiate(keys);
       product(data_.v + plan_.v.at(b_, key_head, key), plan_.value_depth, plan_.v.element,
-              plan_.v.position, scores_, keys, decay_, results_);
+              plan_.v.position, scores_, keys, std::exchange(decay, decay_), results_);
     }
+    if (decay == nullptr) std::fill_n(results_, plan_.value_depth * width_, 0.0F);
 
     for (int64_t column = 0; column < width_; column += kLanes) {
       divide(plan_, columns(plan_.value_depth), results_ + column, hn::Load(d, total_ + column));
@@ -123,39 +140,20 @@ class QueryBlock {
     StridedCopy(DType::float32, axes)(source, target);
   }
 
-  /// Whether `holds` for all of `rows` by `columns` elements. False unless they are adjacent in one
-  /// of the two directions.
-  template <class Test>
-  static bool all_hold(const float* first, int64_t rows, int64_t columns, HeadStrides strides,
-                       const Test& holds) {
-    if (strides.element != 1) {
-      std::swap(rows, columns);
-      std::swap(strides.position, strides.element);
-    }
-    bool all = strides.element == 1;
-    for (int64_t row = strides.position == 0 ? 0 : rows - 1; all && row >= 0; --row) {
-      const float* entries = first + row * strides.position;
-      Line<float>::row(columns).each(
-          [&](auto at) { all &= hn::AllTrue(d, holds(at.pad(at.load(entries), entries[0]))); });
-    }
-    return all;
-  }
-
   const float* mask_at(const float* mask, const HeadStrides& strides, int64_t key) const {
     return mask + strides.at(b_, head_, first_query_) + key * strides.element;
   }
 
-  HWY_NOINLINE bool is_below(const float* mask, const HeadStrides& strides, int64_t key,
-                             int64_t keys, float bound) const {
+  [[gnu::flatten]] HWY_NOINLINE bool is_below(const float* mask, const HeadStrides& strides,
+                                              int64_t key, int64_t keys, float bound) const {
     return all_hold(mask_at(mask, strides, key), count_, keys, strides,
                     [bound](FloatVector entries) { return hn::Lt(entries, splat(bound)); });
   }
 
   /// Products of such numbers, summed over any depth, stay far below what a mask takes off.
-  HWY_NOINLINE static bool is_moderate(const float* first, int64_t rows, int64_t columns,
-                                       const HeadStrides& strides) {
-    return all_hold(first, rows, columns, strides,
-                    [](FloatVector x) { return hn::Lt(hn::Abs(x), splat(1e10F)); });
+  static bool is_moderate(const float* first, int64_t rows, int64_t columns,
+                          const HeadStrides& strides) {
+    return is_within(1e10F, first, rows, columns, strides);
   }
 
   /// Whether the masks give these keys no weight beside those already seen. Models that spell out
@@ -180,6 +178,8 @@ class QueryBlock {
   HWY_NOINLINE void apply_mask(const float* mask, const HeadStrides& strides, bool selects,
                                int64_t key, int64_t keys) const {
     mask = mask_at(mask, strides, key);
+    // Most blocks of most masks are all zeros.
+    if (is_within(std::numeric_limits<float>::min(), mask, count_, keys, strides)) return;
     const bool is_shared = strides.position == 0 || count_ == 1;
     if (!is_shared) load_transposed(mask, strides, keys, mask_);
     update(scores_, keys, [&](FloatVector scores, int64_t row, int64_t column) {
@@ -216,18 +216,34 @@ class QueryBlock {
   }
 
   void exponentiate(int64_t keys) {
-    const Line<float> line = columns(keys);
-    for (int64_t column = 0; column < width_; column += kLanes) {
-      float* scores = scores_ + column;
+    // A power is a long chain of operations, so several go side by side.
+    constexpr int64_t kTogether = 4;
+    const int64_t rows = round_up(keys, kTogether);
+    const int64_t width = width_;
+    std::fill(scores_ + keys * width, scores_ + rows * width, -kInfinity<float>);
+    for (int64_t column = 0; column < width; column += kLanes) {
+      float* const begin = scores_ + column;
+      float* const end = begin + rows * width;
       const FloatVector old_top = hn::Load(d, top_ + column);
-      const FloatVector top = hn::Max(old_top, line.max([=](auto at) { return at.load(scores); }));
+      FloatVector top = old_top;
+      for (const float* at = begin; at != end; at += kTogether * width) {
+        top = hn::Max(top,
+                      hn::Max(hn::Max(hn::Load(d, at), hn::Load(d, at + width)),
+                              hn::Max(hn::Load(d, at + 2 * width), hn::Load(d, at + 3 * width))));
+      }
       const FloatVector shift = shift_for<float>(top);
-      const FloatVector total = line.sum<2>([=](auto at) {
-        const FloatVector power = exp(d, hn::Sub(at.load(scores), shift));
-        at.store(power, scores);
-        return power;
-      });
-      const FloatVector decay = exp(d, hn::Sub(old_top, shift));
+      FloatVector total = hn::Zero(d);
+      for (float* at = begin; at != end; at += kTogether * width) {
+        FloatVector weights[kTogether];
+        ONNXRUN_UNROLLED
+        for (int64_t i = 0; i < kTogether; ++i)
+          weights[i] = softmax_weight(hn::Sub(hn::Load(d, at + i * width), shift));
+        ONNXRUN_UNROLLED
+        for (int64_t i = 0; i < kTogether; ++i) hn::Store(weights[i], d, at + i * width);
+        total = hn::Add(total,
+                        hn::Add(hn::Add(weights[0], weights[1]), hn::Add(weights[2], weights[3])));
+      }
+      const FloatVector decay = softmax_weight(hn::Sub(old_top, shift));
       hn::Store(top, d, top_ + column);
       hn::Store(decay, d, decay_ + column);
       hn::Store(hn::MulAdd(hn::Load(d, total_ + column), decay, total), d, total_ + column);

@@ -44,10 +44,14 @@ class QueryRow {
     first_ += count * piece / pieces;
     scores_ = scratch;
     results_ = partial;
-    heads_ == 1 ? score<1>() : score<kMostHeadsAtOnce>();
+    if (plan_.k.element == 1 || plan_.depth == 1) {
+      heads_ == 1 ? score<1>() : score<kMostHeadsAtOnce>();
+    } else {
+      score_transposed();
+    }
     for (int64_t row = 0; row < heads_; ++row) soften(row);
     std::fill_n(results_, kMostHeadsAtOnce * plan_.value_depth, T{0});
-    heads_ == 1 ? weigh<1>() : weigh<kMostHeadsAtOnce>();
+    weigh();
   }
 
   [[gnu::flatten]] HWY_NOINLINE void finish(T* partials, int64_t pieces) const {
@@ -85,6 +89,8 @@ class QueryRow {
   using Stage = AttentionPlan::Stage;
   static constexpr hn::ScalableTag<T> d{};
   static constexpr int64_t kLanes = kLanesOf<T>;
+  /// So many rows of keys or values stream from memory side by side.
+  static constexpr int64_t kRowsAtOnce = 8;
 
   T* reported(int64_t row) const {
     return data_.scores +
@@ -124,6 +130,24 @@ class QueryRow {
       tile.each([&](auto& sum, int row, int64_t) {
         scores_[row * plan_.keys + key] = hn::GetLane(hn::SumOfLanes(d, sum)) * scale;
       });
+    }
+  }
+
+  /// For keys that are stored an element at a time, so that the lanes run along the keys.
+  void score_transposed() const {
+    const T* q = data_.q + plan_.q.at(b_, first_head_, query_);
+    const T* k = data_.k + plan_.k.at(b_, key_head_, first_);
+    T* scores = scores_ + first_;
+    const Line<T> line = Line<T>::row(last_ - first_);
+    for (int64_t row = 0; row < kMostHeadsAtOnce; ++row)
+      std::fill_n(scores + row * plan_.keys, last_ - first_, T{0});
+    for (int64_t i = 0; i < plan_.depth; i += kRowsAtOnce) {
+      add({q + i, plan_.q.head, k + i * plan_.k.element, plan_.k.element,
+           std::min(kRowsAtOnce, plan_.depth - i), scores, plan_.keys, last_ - first_});
+    }
+    for (int64_t row = 0; row < heads_; ++row, scores += plan_.keys) {
+      line.each(
+          [&](auto at) { at.store(hn::Mul(at.load(scores), splat<T>(plan_.scale)), scores); });
     }
   }
 
@@ -175,41 +199,57 @@ class QueryRow {
     report(Stage::probabilities, &nothing);
   }
 
+  /// c += a * b, with a row of `a` and of `c` for each head.
+  struct Update {
+    const T* a;
+    int64_t a_stride;
+    const T* b;
+    int64_t b_stride;
+    int64_t depth;
+    T* c;
+    int64_t c_stride;
+    int64_t columns;
+  };
+
   template <int kRows, int kVectors>
-  HWY_INLINE int64_t weigh_columns(int64_t key, int64_t keys, int64_t first) const {
-    const int64_t depth = plan_.value_depth;
-    for (; first + kVectors * kLanes <= depth; first += kVectors * kLanes) {
-      T* results = results_ + first;
+  HWY_INLINE int64_t add_columns(const Update& u, int64_t first) const {
+    for (; first + kVectors * kLanes <= u.columns; first += kVectors * kLanes) {
+      T* c = u.c + first;
       RegisterTile<T, kRows, kVectors> tile;
       tile.each([&](auto& sum, int row, int64_t column) {
-        sum = hn::LoadU(d, results + row * depth + column);
+        sum = hn::LoadU(d, c + row * u.c_stride + column);
       });
-      tile.add_product(scores_ + key, heads_, plan_.keys, 1,
-                       data_.v + plan_.v.at(b_, key_head_, key) + first, plan_.v.position, keys);
+      tile.add_product(u.a, heads_, u.a_stride, 1, u.b + first, u.b_stride, u.depth);
       tile.each([&](auto& sum, int row, int64_t column) {
-        hn::StoreU(sum, d, results + row * depth + column);
+        hn::StoreU(sum, d, c + row * u.c_stride + column);
       });
     }
     return first;
   }
 
   template <int kRows>
-  [[gnu::flatten]] HWY_NOINLINE void weigh() const {
-    constexpr int64_t kKeysAtOnce = 8;
-    for (int64_t key = first_; key < last_; key += kKeysAtOnce) {
-      const int64_t keys = std::min(kKeysAtOnce, last_ - key);
+  [[gnu::flatten]] HWY_NOINLINE void add_rows(const Update& given) const {
+    const Update u = given;
+    const int64_t done = add_columns<kRows, 1>(u, add_columns<kRows, kPanelVectors>(u, 0));
+    const Place<T, false> rest{0, done, u.columns - done};
+    for (int64_t row = 0; rest.count > 0 && row < heads_; ++row) {
+      auto sum = rest.load(u.c + row * u.c_stride);
+      for (int64_t i = 0; i < u.depth; ++i)
+        sum = hn::MulAdd(splat(u.a[row * u.a_stride + i]), rest.load(u.b + i * u.b_stride), sum);
+      rest.store(sum, u.c + row * u.c_stride);
+    }
+  }
+
+  void add(const Update& update) const {
+    heads_ == 1 ? add_rows<1>(update) : add_rows<kMostHeadsAtOnce>(update);
+  }
+
+  void weigh() const {
+    for (int64_t key = first_; key < last_; key += kRowsAtOnce) {
+      const int64_t keys = std::min(kRowsAtOnce, last_ - key);
       for (int64_t i = key; i < key + keys; ++i) prefetch(last_ + i - first_);
-      int64_t done = weigh_columns<kRows, kPanelVectors>(key, keys, 0);
-      done = weigh_columns<kRows, 1>(key, keys, done);
-      const Place<T, false> rest{0, done, plan_.value_depth - done};
-      for (int64_t row = 0; rest.count > 0 && row < heads_; ++row) {
-        auto sum = rest.load(results_ + row * plan_.value_depth);
-        for (int64_t i = key; i < key + keys; ++i) {
-          sum = hn::MulAdd(splat(scores_[row * plan_.keys + i]),
-                           rest.load(data_.v + plan_.v.at(b_, key_head_, i)), sum);
-        }
-        rest.store(sum, results_ + row * plan_.value_depth);
-      }
+      add({scores_ + key, plan_.keys, data_.v + plan_.v.at(b_, key_head_, key), plan_.v.position,
+           keys, results_, plan_.value_depth, plan_.value_depth});
     }
   }
 

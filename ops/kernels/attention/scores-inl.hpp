@@ -29,6 +29,35 @@ HWY_INLINE Vector masked(Vector scores, Vector mask, bool selects) {
   return hn::IfThenElse(hn::Eq(mask, hn::Zero(hn::DFromV<Vector>())), scores, mask);
 }
 
+/// Whether `holds` for all of `rows` by `columns` elements. False unless they are adjacent in one
+/// of the two directions.
+template <class T, class Test>
+HWY_INLINE bool all_hold(const T* first, int64_t rows, int64_t columns, HeadStrides strides,
+                         const Test& holds) {
+  const hn::ScalableTag<T> d;
+  if (strides.element != 1) {
+    std::swap(rows, columns);
+    std::swap(strides.position, strides.element);
+  }
+  if (strides.element != 1) return false;
+  for (int64_t row = 0; row < (strides.position == 0 ? 1 : rows); ++row) {
+    const T* entries = first + row * strides.position;
+    auto all = hn::FirstN(d, kLanesOf<T>);
+    Line<T>::row(columns).each(
+        [&](auto at) { all = hn::And(all, holds(at.pad(at.load(entries), entries[0]))); });
+    if (!hn::AllTrue(d, all)) return false;
+  }
+  return true;
+}
+
+/// Whether all magnitudes are below `bound`, as for all_hold().
+template <class T>
+[[gnu::flatten]] HWY_NOINLINE bool is_within(T bound, const T* first, int64_t rows, int64_t columns,
+                                             const HeadStrides& strides) {
+  return all_hold(first, rows, columns, strides,
+                  [bound](VectorOf<T> x) { return hn::Lt(hn::Abs(x), splat(bound)); });
+}
+
 /// What to subtract from scores: their maximum, unless all are masked.
 template <class T>
 HWY_INLINE VectorOf<T> shift_for(VectorOf<T> top) {
