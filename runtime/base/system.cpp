@@ -105,13 +105,20 @@ size_t file_size_limit() {
   return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
 }
 
+static size_t cache_bytes(int level, size_t typical_kilobytes) {
+  const std::string path = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/size", level);
+  const size_t kilobytes = std::strtoul(read_small_file(path.c_str()).c_str(), nullptr, 10);
+  return (kilobytes > 0 ? kilobytes : typical_kilobytes) << 10;
+}
+
 size_t last_level_cache_bytes() {
-  return computed_once([] {
-    constexpr size_t kTypicalKilobytes = 8 << 10;
-    const std::string text = read_small_file("/sys/devices/system/cpu/cpu0/cache/index3/size");
-    const size_t kilobytes = std::strtoul(text.c_str(), nullptr, 10);
-    return (kilobytes > 0 ? kilobytes : kTypicalKilobytes) << 10;
-  });
+  return computed_once([] { return cache_bytes(3, 8 << 10); });
+}
+
+size_t level2_cache_bytes() {
+  // No core has more than this to itself.
+  constexpr size_t kMostBytes = 2 << 20;
+  return computed_once([] { return std::min(cache_bytes(2, 1 << 10), size_t{kMostBytes}); });
 }
 
 std::chrono::milliseconds coarse_time() {

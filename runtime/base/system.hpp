@@ -17,6 +17,8 @@ size_t available_cpus();
 size_t available_memory();
 /// The size of the largest data cache.
 size_t last_level_cache_bytes();
+/// The size of one core's second-level cache, or of its share in one that a cluster has in common.
+size_t level2_cache_bytes();
 /// The size beyond which writing a file would get the process killed.
 size_t file_size_limit();
 /// A monotonic clock that is cheap to read, and ticks every few milliseconds.

@@ -7,6 +7,7 @@
 #include "ops/kernels/conv/winograd.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/base/system.hpp"
 
 namespace onnxrun {
 namespace {
@@ -81,11 +82,13 @@ ConvPipeline::ConvPipeline(const ConvPlan& plan, const Window& window, size_t th
 }
 
 void ConvPipeline::divide_work() {
-  // In floats: what a block, and a segment between its two transforms, should take of the caches.
-  constexpr size_t kBlockFloats = 48 << 10;
+  // In floats: what a block should take of the second-level cache, and a segment, between its two
+  // transforms, of the first.
+  const size_t cache_floats = level2_cache_bytes() / sizeof(float);
+  const size_t block_floats = cache_floats * 3 / 16;
   constexpr size_t kSegmentFloats = 3 << 10;
   // Weights beyond these sizes come from the last cache, or from memory, once for each block.
-  constexpr size_t kNearWeights = 160 << 10;
+  const size_t near_weights = cache_floats * 5 / 8;
   constexpr size_t kFarWeights = 1 << 20;
   // A row spends 1/32 of a cycle on each weight, and fetching one takes about 1 cycle from memory,
   // 3/8 from the last cache and 3/16 from level 2. Three times the fetch's time hides it well.
@@ -103,7 +106,7 @@ void ConvPipeline::divide_work() {
   const size_t weights = plan_.weights_size();
   const size_t tile_floats = plan_.staged_lines * plan_.advance * channels_ + 1;
   const size_t least_rows = weights > kFarWeights    ? kRowsPerMemoryFetch
-                            : weights > kNearWeights ? kRowsPerFarFetch
+                            : weights > near_weights ? kRowsPerFarFetch
                                                      : kRowsPerNearFetch;
   const size_t row_floats =
       (plan_.method.inner_points > 1 ? plan_.staged_lines * plan_.span * channels_ : tile_floats) /
@@ -111,12 +114,12 @@ void ConvPipeline::divide_work() {
       plan_.points() * plan_.filters.groups * plan_.columns;
   // A block also spans the window, or staging would mostly copy the margins.
   const size_t block_rows =
-      std::max({kBlockFloats / row_floats, least_rows, plan_.span / plan_.advance});
+      std::max({block_floats / row_floats, least_rows, plan_.span / plan_.advance});
   const size_t rows = plan_.rows();
 
   blocks_ = std::max<size_t>(rows / block_rows, 1);
   shared_ = threads_ > 1 && rows / threads_ < (weights > kFarWeights    ? least_rows
-                                               : weights > kNearWeights ? kOwnRowsIfFar
+                                               : weights > near_weights ? kOwnRowsIfFar
                                                                         : kOwnRowsIfNear);
   if (filter_points_) {
     blocks_ = 1;

@@ -2,6 +2,7 @@
 
 #include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/base/system.hpp"
 
 #include <algorithm>
 #include <array>
@@ -317,14 +318,18 @@ class Blocks {
   Blocks(const Product& product, size_t at_least)
       : rows_(product.rows), columns_(product.b.columns), panel_(panel_width()) {
     // In floats: what may be read again and again from the second-level cache, and a block of C.
-    constexpr size_t kResident = 96 << 10;
+    // The rest of that cache holds two panels, and what streams through.
+    const size_t resident = level2_cache_bytes() / sizeof(float) * 3 / 8;
     constexpr size_t kBlock = 16 << 10;
+    // So many rows take six cycles for each weight, which hides its coming from memory.
+    constexpr size_t kLeastRows = 192;
     const size_t depth = std::max<size_t>(product.b.depth, 1);
     const size_t panels = ceil_div(columns_, panel_);
     const size_t groups = ceil_div(rows_, kRowGroup);
     // A small B stays in cache while the rows stream by. A large one streams by many rows.
-    const bool small = depth * columns_ <= kResident;
-    const size_t height = small ? kBlock / columns_ : std::max<size_t>(kResident / depth, 192);
+    const bool small = depth * columns_ <= resident;
+    const size_t height =
+        small ? kBlock / columns_ : std::max<size_t>(resident / depth, kLeastRows);
     down_ = std::min(groups, ceil_div(rows_, std::max(height, kRowGroup)));
     // A callback is called for each row of a block, so it gets longer ones.
     const size_t area = product.finish ? 4 * kBlock : kBlock;
