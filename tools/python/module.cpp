@@ -119,9 +119,24 @@ DType checked_dtype(int code) {
   throw Error(ErrorCode::invalid_argument, std::to_string(code) + " is not an element type");
 }
 
+// Changes the kind of number that a DLPack capsule says it holds, if that is `from`.
+bool retype_capsule(nb::handle capsule, uint8_t from, uint8_t to) {
+  struct TensorHead {
+    void* data;
+    int32_t device_type, device_id, rank;
+    uint8_t kind;
+  };
+  auto* head = static_cast<TensorHead*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (head == nullptr) throw nb::python_error();
+  if (head->kind != from) return false;
+  head->kind = to;
+  return true;
+}
+
 void bind_arrays(nb::module_& module) {
   module.attr("ELEMENT_TYPE_COUNT") = kDTypeCount;
   module.def("element_type", [](nb::handle array) { return static_cast<int>(dtype_of(array)); });
+  module.def("retype_capsule", retype_capsule);
   module.def("element_bits", [](int code) { return bits_of(checked_dtype(code)); });
   module.def("numpy_type", [](int code) { return numpy_dtype(checked_dtype(code)); });
   module.def("type_name", [](int code) { return type_name(checked_dtype(code)); });
@@ -218,11 +233,12 @@ void bind_runner(nb::module_& module) {
         options.state.push_back({std::move(output), std::move(input)});
       });
 
-  nb::class_<Terminator>(module, "Terminator")
+  nb::class_<CallOptions>(module, "CallOptions")
       .def(nb::init<>())
+      .def_rw("_added_inputs", &CallOptions::added_inputs)
       .def_prop_rw(
-          "terminate", [](const Terminator& self) { return self.is_set.load(); },
-          [](Terminator& self, bool value) { self.is_set = value; });
+          "terminate", [](const CallOptions& self) { return self.terminate.load(); },
+          [](CallOptions& self, bool value) { self.terminate = value; });
 
   nb::class_<Trace>(module, "Trace")
       .def(nb::init<>())

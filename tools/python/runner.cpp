@@ -84,9 +84,9 @@ void ObjectRunner::read_inputs(nb::handle input_feed, Call& call) const {
   }
 }
 
-void ObjectRunner::compute(Call& call, Terminator* terminator) {
+void ObjectRunner::compute(Call& call, CallOptions* given) {
   RunOptions options{.outputs = call.wanted,
-                     .cancel = terminator != nullptr ? &terminator->is_set : nullptr};
+                     .cancel = given != nullptr ? &given->terminate : nullptr};
   if (PyThread_get_thread_ident() == main_thread) options.should_stop = signal_handler_raised;
   const auto start = trace_ ? Trace::Clock::now() : Trace::Clock::time_point();
   try {
@@ -117,13 +117,14 @@ nb::list ObjectRunner::collect(Call& call) {
 
 // A call that fails is dropped, and with it all that it holds.
 nb::list ObjectRunner::run_into(nb::handle output_names, nb::handle input_feed, nb::handle targets,
-                                Terminator* terminator) {
+                                CallOptions* given) {
   std::unique_ptr<Call> call = idle_call();
   if (!output_names.is_none()) {
     for (const nb::handle name : output_names) {
       call->wanted.push_back(position_of(name, output_positions_, "output"));
     }
   }
+  if (given != nullptr) read_inputs(given->added_inputs, *call);
   read_inputs(input_feed, *call);
   std::vector<size_t> directed;
   if (!targets.is_none()) {
@@ -134,7 +135,7 @@ nb::list ObjectRunner::run_into(nb::handle output_names, nb::handle input_feed, 
     }
   }
 
-  compute(*call, terminator);
+  compute(*call, given);
   for (const size_t position : directed) call->outputs[position] = {};
   nb::list results = collect(*call);
   for (Value& input : call->inputs) input = {};

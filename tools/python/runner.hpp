@@ -13,9 +13,11 @@ namespace onnxrun::python {
 
 namespace nb = nanobind;
 
-/// Stops the runs that it is passed to.
-struct Terminator {
-  std::atomic<bool> is_set = false;
+/// The part of the package's RunOptions that has an effect.
+struct CallOptions {
+  std::atomic<bool> terminate = false;
+  /// The parameters of adapters, by the input that each feeds.
+  nb::dict added_inputs;
 };
 
 /// Notes which thread Python runs signal handlers on, now and after every fork.
@@ -27,13 +29,13 @@ class ObjectRunner {
   /// `trace` may be null.
   ObjectRunner(const Model& model, SessionOptions options, std::shared_ptr<Trace> trace);
 
-  nb::list run(nb::handle output_names, nb::handle input_feed, Terminator* terminator) {
-    return run_into(output_names, input_feed, nb::none(), terminator);
+  nb::list run(nb::handle output_names, nb::handle input_feed, CallOptions* given) {
+    return run_into(output_names, input_feed, nb::none(), given);
   }
   /// `targets` is None, or maps some output names to the arrays that must receive them. The entries
   /// of these among the results are None.
   nb::list run_into(nb::handle output_names, nb::handle input_feed, nb::handle targets,
-                    Terminator* terminator);
+                    CallOptions* given);
   void reset_state() { runner_.reset_state(); }
   std::vector<NodeProfile> profile() { return runner_.profile(); }
 
@@ -48,7 +50,7 @@ class ObjectRunner {
 
   std::unique_ptr<Call> idle_call();
   void read_inputs(nb::handle input_feed, Call& call) const;
-  void compute(Call& call, Terminator* terminator);
+  void compute(Call& call, CallOptions* given);
   static nb::list collect(Call& call);
 
   std::shared_ptr<Trace> trace_;

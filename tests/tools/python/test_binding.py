@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import onnxrun
@@ -122,6 +123,13 @@ def test_dlpack_shares_memory_both_ways(ort, as_capsule):
     value.update_inplace(Y)
     assert_same(array, Y)
     assert np.shares_memory(np.from_dlpack(value), array)
+
+
+def test_bfloat16_passes_through_dlpack_to_the_peer_and_back():
+    array = X.astype(ml_dtypes.bfloat16)
+    theirs = onnxruntime.OrtValue.from_dlpack(onnxrun.OrtValue.ortvalue_from_numpy(array))
+    assert (theirs.data_type(), theirs.data_ptr()) == ("tensor(bfloat16)", array.ctypes.data)
+    assert_same(onnxrun.OrtValue.from_dlpack(theirs).numpy(), array, exact=True)
 
 
 def test_vectors_of_values(ort, loaded):

@@ -16,7 +16,6 @@ LEFT_OUT = {
     "other providers": r"ModelCompiler|OrtCompileApiFlags|OrtExternalInitializerInfo|ModelPackage.*"
     r"|OrtEpContextData.*|.*_ep_context_data_read_func|.*_execution_provider_library"
     r"|OrtEpAssigned.*|.*\.get_provider_graph_assignment_info|OrtSyncStream|.*\.create_sync_stream",
-    "ONNX Runtime's own format for LoRA": r"AdapterFormat|LoraAdapter|.*\.add_active_adapter",
     "sparse tensors": r"SparseTensor\..*|OrtSparseFormat|OrtValue\..*(as|from)_sparse_tensor",
     "left over from importing": r"contextlib|import_capi_exception|onnxruntime_validation",
     "about the distribution, so in the stand-in alone": r"package_name|cuda_version",
@@ -36,7 +35,7 @@ def parameters(function):
     line = (function.__doc__ or "").partition("\n")[0]
     if not re.match(r"\w+\(", line) or "*args" in line:
         return None
-    arguments = ast.parse(f"def {line}: ...").body[0].args
+    arguments = ast.parse(f"def {line}: ...".replace("::", ".")).body[0].args
     names = [
         None if re.fullmatch(r"arg\d", a.arg) else a.arg for a in arguments.args if a.arg != "self"
     ]

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from . import _core, _process
+from ._adapters import AdapterFormat, LoraAdapter
 from ._binding import IOBinding, SessionIOBinding
 from ._core import NodeProfile, simd_target, simd_targets, supported_operators
 from ._devices import (
@@ -52,12 +53,14 @@ from ._session import InferenceSession, ModelMetadata, NodeArg
 from ._value import OrtValue, SparseTensor, copy_tensors
 
 __all__ = [
+    "AdapterFormat",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "LoraAdapter",
     "ModelMetadata",
     "NodeArg",
     "NodeProfile",

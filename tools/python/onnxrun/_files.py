@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 import weakref
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from . import _core
@@ -23,19 +23,25 @@ _FILE_ENTRIES = (
 _EXTERNAL_DATA = b"\x0a\x08location"
 
 
+def write_whole(target: Path, contents: bytes | bytearray | mmap.mmap) -> None:
+    """Leaves all of it, or else what was there before."""
+    partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.part")
+    try:
+        partial.write_bytes(contents)
+        partial.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise Fail(f"cannot write {target}: {error.strerror}") from error
+
+
 def _copy_model(source: str | bytes, target: Path) -> bool:
     """False if the copy would lose its external data."""
     beside = isinstance(source, str) and Path(source).parent.resolve() == target.parent.resolve()
     with nullcontext(source) if isinstance(source, bytes) else _mapped(source) as contents:
         if not beside and contents.find(_EXTERNAL_DATA) >= 0:
             return False
-        partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.part")
-        try:
-            partial.write_bytes(contents)
-            partial.replace(target)
-        except OSError as error:
-            partial.unlink(missing_ok=True)
-            raise Fail(f"cannot write {target}: {error.strerror}") from error
+        write_whole(target, contents)
     return True
 
 

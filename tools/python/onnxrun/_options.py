@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from . import _core, _errors
 from ._devices import CPU_PROVIDER, OrtEpDevice, OrtExecutionProviderDevicePolicy
 from ._process import direct_log, use_global_threads
 from ._value import OrtValue
+
+if TYPE_CHECKING:
+    from ._adapters import LoraAdapter
 
 _EXTERNAL_DATA_KEY = "session.model_external_initializers_file_folder_path"
 
@@ -195,7 +198,7 @@ def _entry(entries: Mapping[str, str], key: str) -> str:
     return entries[key]
 
 
-class RunOptions(_core.Terminator):
+class RunOptions(_core.CallOptions):
     """While `terminate` is true, the runs that were given these options fail."""
 
     # Ignored. A run always computes just what its outputs need.
@@ -207,6 +210,10 @@ class RunOptions(_core.Terminator):
     def __init__(self) -> None:
         super().__init__()
         self._entries: dict[str, str] = {}
+
+    def add_active_adapter(self, adapter: "LoraAdapter") -> None:
+        """Runs with these options feed the adapter's parameters to the inputs of those names."""
+        self._added_inputs = {**self._added_inputs, **adapter._parameters}
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """No entry has an effect."""

@@ -16,6 +16,9 @@ ELEMENT_TYPES = {
     f"tensor({_core.type_name(code)})": code for code in range(1, _core.ELEMENT_TYPE_COUNT)
 }
 _DLPACK_CPU = (1, 0)
+# NumPy's DLPack knows no bfloat16, so that passes through it as uint16.
+_BFLOAT16 = ELEMENT_TYPES["tensor(bfloat16)"]
+_DLPACK_UINT, _DLPACK_BFLOAT = 1, 4
 
 SparseTensor: Any = absent("onnxrun", "SparseTensor", "Give the tensor as a dense array")
 
@@ -111,15 +114,20 @@ class OrtValue:
         """Shares the memory of a DLPack capsule, or of any tensor that can make one."""
         if isinstance(data, np.ndarray | OrtValue):
             return cls.ortvalue_from_numpy(np.asarray(data))
-        array = np.from_dlpack(data if hasattr(data, "__dlpack__") else _Capsule(data))
-        if array.flags.c_contiguous and not hasattr(data, "__dlpack__"):
-            # NumPy takes a bare capsule for read-only, since that has no way to say.
-            element_type = _core.element_type(array)
-            array = _core.array_at(array.ctypes.data, element_type, array.shape, array)
-        return cls.ortvalue_from_numpy(array)
+        capsule = data.__dlpack__() if hasattr(data, "__dlpack__") else data
+        is_bfloat16 = _core.retype_capsule(capsule, _DLPACK_BFLOAT, _DLPACK_UINT)
+        array = np.asarray(np.from_dlpack(_Capsule(capsule)), order="C")
+        if is_bfloat16:
+            array = array.view(_core.numpy_type(_BFLOAT16))
+        # NumPy takes such a capsule for read-only, since it has no way to say.
+        return cls(_core.array_at(array.ctypes.data, _core.element_type(array), array.shape, array))
 
     def __dlpack__(self, *, stream: Any = None, **wishes: Any) -> Any:
-        return self._tensor().__dlpack__(stream=stream, **wishes)
+        if self.element_type() != _BFLOAT16:
+            return self._tensor().__dlpack__(stream=stream, **wishes)
+        capsule = self._tensor().view(np.uint16).__dlpack__()
+        _core.retype_capsule(capsule, _DLPACK_UINT, _DLPACK_BFLOAT)
+        return capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
