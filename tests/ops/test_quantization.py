@@ -281,3 +281,26 @@ def test_fusion_does_not_hide_a_zero_point_of_another_type(zero):
     x = g.input(np.zeros([2, 3], u8))
     y = g.op("com.microsoft:QLinearConcat", f32(0.5), u8(3), x, f32(0.5), zero, axis=0)
     check_error(g.case(y), "QLinearConcat.*input 2 is")
+
+
+@pytest.mark.parametrize("op", ["MatMul", "Gemm", "Conv"])
+@pytest.mark.parametrize("requantized", [False, True])
+@pytest.mark.parametrize("depth", [33025, 33026])
+def test_a_fused_product_does_not_overflow(op, requantized, depth):
+    shapes = {"Conv": ([1, depth, 1], [2, depth, 1])}.get(op, ([1, depth], [depth, 2]))
+    g = Graph(21)
+    operands = [g.input(np.full(shape, 255, u8)) for shape in shapes]
+    y = g.op(op, *[g.op("DequantizeLinear", x, f32(1 / 255)) for x in operands])
+    want = np.full([1, 2, 1] if op == "Conv" else [1, 2], depth, f32)
+    if requantized:
+        y, want = g.op("QuantizeLinear", y, f32(1000), u8(1)), u8(want // 1000 + 1)
+    check(g.case(y), want, rtol=1e-3)
+
+
+@pytest.mark.parametrize("codes", ["uint8", "uint4"])
+def test_compressed_weights_do_not_overflow_before_they_are_scaled(codes):
+    g = Graph(21)
+    weights = g.op("DequantizeLinear", np.full([64, 3], 15, codes), f32(1e-3))
+    case = g.case(g.op("MatMul", g.input(np.full([1, 64], 1e37, f32)), weights))
+    check(case, np.full([1, 3], 64 * 15e34, f32))
+    assert operators_run(case) == ["onnxrun:CompressedMatMul"]

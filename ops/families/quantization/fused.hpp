@@ -16,6 +16,9 @@ namespace onnxrun {
 /// The matrix product may have its weights "transposed"; the convolution is channels-last.
 inline constexpr std::string_view kIntegerMatMul = "onnxrun:IntegerMatMul";
 inline constexpr std::string_view kIntegerConv = "onnxrun:IntegerConv";
+/// The most products of two 8-bit distances whose sum always fits int32. Longer sums may wrap, as
+/// ONNX allows its integer operators, but not in a matrix product that is marked "never_wraps".
+inline constexpr size_t kMostExactDepth = INT32_MAX / (255 * 255);
 /// The inputs of both, which begin as QLinearConv's do. Scales are float32.
 enum IntegerInput : uint8_t {
   kCodeData,

@@ -35,10 +35,7 @@ class Lowering {
     op.remove_prefix(kDomain.size());
     if (op == "QGemm") return gemm();
     if (op == "DynamicQuantizeMatMul") return dynamic_product();
-    if (op == "MatMulIntegerToFloat") {
-      return cast(product(pick({0, 2, 4, 1, 3, 5, kNone, kNone, kNone, 6})), DType::float32,
-                  q_.dtypes[2]);
-    }
+    if (op == "MatMulIntegerToFloat") return scaled_product();
     if (op == "QuantizeLinear" || op == "DequantizeLinear") {
       return graph_.add(op, q_.inputs, attributes_);
     }
@@ -81,7 +78,19 @@ class Lowering {
     if (const float alpha = attributes_.real("alpha"); alpha != 1) {
       in[kDataScale] = graph_.add("Mul", {in[kDataScale], graph_.constant(Tensor::scalar(alpha))});
     }
+    if (in[kResultScale] != kNoValue && in[kResultZero] == kNoValue) {
+      in[kDataScale] = graph_.add("Div", {in[kDataScale], in[kResultScale]});
+    }
     return product(std::move(in), {{"transposed", attributes_.integer("transB")}});
+  }
+
+  /// Both scales broadcast against the result, so a vector scales columns whichever input it is:
+  /// ONNX Runtime's optimiser writes the two in either order.
+  ValueId scaled_product() {
+    std::vector<ValueId> in = pick({0, 2, 4, 1, 3, 5, kNone, kNone, kNone, 6});
+    in[kWeightScale] = graph_.add("Mul", {in[kDataScale], in[kWeightScale]});
+    in[kDataScale] = graph_.constant(Tensor::scalar(1.0F));
+    return cast(product(std::move(in)), DType::float32, q_.dtypes[2]);
   }
 
   ValueId dynamic_product() {
@@ -177,8 +186,8 @@ constexpr OpRow kRows[] = {
      "Cast onnxrun:IntegerMatMul MatMul Mul QuantizeLinear Sub Unsqueeze"},
     row("com.microsoft:QuantizeLinear", "QuantizeLinear"),
     row("com.microsoft:DequantizeLinear", "DequantizeLinear"),
-    row("com.microsoft:QGemm", "onnxrun:IntegerMatMul Mul Transpose"),
-    row("com.microsoft:MatMulIntegerToFloat", "onnxrun:IntegerMatMul"),
+    row("com.microsoft:QGemm", "onnxrun:IntegerMatMul Div Mul Transpose"),
+    row("com.microsoft:MatMulIntegerToFloat", "onnxrun:IntegerMatMul Mul"),
     row("com.microsoft:DynamicQuantizeMatMul", "onnxrun:IntegerMatMul DynamicQuantizeLinear"),
     row("com.microsoft:QLinearAdd", "DequantizeLinear QuantizeLinear Add"),
     row("com.microsoft:QLinearMul", "DequantizeLinear QuantizeLinear Mul"),

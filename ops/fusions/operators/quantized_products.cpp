@@ -1,5 +1,6 @@
 // The matrix products that quantised operators come down to.
 
+#include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/linear/batched_product.hpp"
@@ -160,7 +161,22 @@ class IntegerMatMul {
   size_t run_ = 1;
 };
 
-Kernel integer_mat_mul(Prepare& op) { return IntegerMatMul(op); }
+Kernel by_floats(Prepare& op) {
+  Composite graph(op);
+  const auto convert = [&](std::string_view name, ValueId x, size_t scale) {
+    return graph.add(name, {x, graph.input(scale), graph.input(scale + 1)});
+  };
+  const ValueId y =
+      graph.add("MatMul", {convert("DequantizeLinear", graph.input(kCodeData), kDataScale),
+                           convert("DequantizeLinear", graph.input(kCodeWeights), kWeightScale)});
+  return graph.finish({op.has_input(kResultZero) ? convert("QuantizeLinear", y, kResultScale) : y});
+}
+
+Kernel integer_mat_mul(Prepare& op) {
+  const bool may_wrap = op.rank(kCodeData) > 0 && op.shape(kCodeData).back() > kMostExactDepth;
+  if (may_wrap && op.attributes().has("never_wraps")) return by_floats(op);
+  return IntegerMatMul(op);
+}
 
 void infer_compressed(const Infer& op) {
   const Shape weights{op.attributes().integer("depth"), op.attributes().integer("columns")};
@@ -189,7 +205,7 @@ Kernel compressed_mat_mul(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {kIntegerMatMul, {1}, integer_mat_mul},
+    {kIntegerMatMul, {1}, integer_mat_mul, Purity::pure, "DequantizeLinear MatMul QuantizeLinear"},
     {kCompressedMatMul,
      {1},
      compressed_mat_mul,

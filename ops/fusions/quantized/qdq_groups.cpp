@@ -108,13 +108,16 @@ void fuse_product(Editor& editor, const Node& node) {
   Attributes attributes;
   if (weights == nullptr) {
     if (node.op != "MatMul" || !as_conversion(editor, source)) return;
+    attributes.set({"never_wraps", 1});
   } else if (is_conv) {
     if (weights->rank() < 3 || !is_per_channel(editor, *source, *weights, 0)) return;
+    if (weights->shape().elements(1) > kMostExactDepth) return;
     attributes = node.attributes;
   } else {
     const auto product = as_plain_product(editor, node, weights->shape());
     const int64_t axis = product && product->transposed ? 0 : 1;
     if (!product || !is_per_channel(editor, *source, *weights, axis)) return;
+    if (weights->shape()[1 - axis] > kMostExactDepth) return;
     if (bias == kNoValue) bias = absorb_bias(editor, output, weights->shape()[axis]);
     attributes.set({"transposed", product->transposed ? 1 : 0});
   }

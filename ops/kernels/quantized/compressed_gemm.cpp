@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/quantized/quantize.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/quantized/compressed_gemm.cpp"
@@ -20,6 +21,9 @@ using Element = CompressedFormat::Element;
 
 /// How far ahead of the weights in use to fetch, in bytes.
 constexpr size_t kFetchDistance = 4 << 10;
+
+/// Sums that are scaled only afterwards need elements of A under this, so as not to overflow.
+constexpr float kLargestUnscaled = 1e30f;
 
 template <size_t kBytes>
 HWY_INLINE void fetch_ahead(const std::byte* weights) {
@@ -225,7 +229,7 @@ bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
     largest = hn::Max(largest, hn::BitCast(ints, hn::Abs(x[v])));
   }
   const float bound = hn::GetLane(hn::BitCast(d, hn::MaxOfLanes(ints, largest)));
-  if (bound != 0 && !(bound > 1e-24f && bound < 1e30f)) return false;
+  if (bound != 0 && !(bound > 1e-24f && bound < kLargestUnscaled)) return false;
   const float top = places == 1 ? 127 : 127 << 16;
   const FloatVector factor = hn::Set(d, bound == 0 ? 0 : top / bound);
   IntVector rest[kVectors];
@@ -381,7 +385,11 @@ void multiply_compressed(const CompressedProduct& product, Workspace& workspace)
   const CompressedFormat& format = product.format;
   const bool nibbles = format.element == Element::nibble;
   const bool few = product.rows <= kFewRows;
-  if (few && !nibbles) return multiply_by_rows(product, workspace);
+  if (few && !nibbles) {
+    const ValueRange span =
+        format.has_scales() ? span_with_zero(product.a, product.rows * format.depth) : ValueRange{};
+    if (span.high - span.low < kLargestUnscaled) return multiply_by_rows(product, workspace);
+  }
   const size_t bands = ceil_div(product.rows, kBand);
   for (size_t band = 0; band < bands; ++band) {
     const size_t row = product.rows * band / bands;
