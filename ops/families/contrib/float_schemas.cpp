@@ -3,7 +3,8 @@
 namespace onnxrun {
 
 // In the format of tools/generate/schema_table.py. The type sets are 10402 for float32, float16
-// and bfloat16, 10c02 with float64 too, 2 for float32, 40 for int32 and 80 for int64.
+// and bfloat16, 10c02 with float64 too, 1040e with the 8-bit integers instead, 2 for float32, 40
+// for int32 and 80 for int64.
 std::string_view contrib_float_schemas() {
   return "SimplifiedLayerNormalization 1|A B|B C?|10c02 10c02 c02|"
          "axis:i=-1 epsilon:f=1e-05 stash_type:i=1 *:x\n"
@@ -34,10 +35,15 @@ std::string_view contrib_float_schemas() {
          "com.microsoft:MultiHeadAttention 1|A A? A? A? B? A? A? A? B? B?|A A? A? A?|10402 40|"
          "mask_filter_value:f num_heads:i! scale:f unidirectional:i=0\n"
 
-         "com.microsoft:GroupQueryAttention 1|A A? A? A? A? B B A? A? C? A? A? D? D? A? A? B?|"
-         "A A? A? A?|10402 40 80 2|"
+         "com.microsoft:DecoderMaskedMultiHeadAttention 1|A A? A? B? A? A? A? B? B? B? A?|"
+         "A A? A? A?|10402 40|"
+         "mask_filter_value:f num_heads:i! output_qk:i past_present_share_buffer:i scale:f\n"
+
+         "com.microsoft:GroupQueryAttention 1|A A? A? E? E? B B A? A? C? A? A? D? D? A? A? B?|"
+         "A E? E? A?|10402 40 80 2 1040e|"
          "causal:i=1 do_rotary:i k_norm_epsilon:f k_quant_type:s=NONE kv_cache_bit_width:i "
-         "kv_num_heads:i! local_window_size:i=-1 num_heads:i! q_norm_epsilon:f qk_norm_epsilon:f "
+         "kv_num_heads:i! local_window_size:i=-1 num_heads:i! q_norm_epsilon:f "
+         "qk_norm_epsilon:f=1e-06 "
          "qk_output:i=0 rotary_interleaved:i scale:f sliding_window_cache:i=0 smooth_softmax:i=-1 "
          "softcap:f v_quant_type:s=NONE\n";
 }

@@ -70,7 +70,7 @@ std::vector<ValueId> lower(Builder& graph, const Node& node, const std::vector<V
   if (name == "Attention") {
     const ValueId packed = add_optional(graph, graph.add("MatMul", {in[0], in[1]}), in[2]);
     return graph.add_many(node.output(1) == kNoValue ? 1 : 2, "onnxrun:ProjectedAttention",
-                          {packed, in[3], in[4], in[5]}, node.attributes);
+                          {packed, in[3], in[4], in[5], in[6]}, node.attributes);
   }
   return {scaled_product(graph, node, in[0], in[1], dtype)};
 }
@@ -129,10 +129,12 @@ Kernel embed_layer_normalization(Prepare& op) {
   if (op.has_input(kSegments)) {
     sum = graph.add("Add", {sum, look_up(kSegmentTable, graph.input(kSegments))});
   }
-  const ValueId lengths =
-      op.has_input(kMask)
-          ? graph.add("ReduceSum", {graph.input(kMask), graph.integers({1})}, {{"keepdims", 0}})
-          : graph.constant(Tensor::zeros(DType::int32, {op.shape(kIds)[0]}));
+  ValueId lengths = graph.constant(Tensor::zeros(DType::int32, {op.shape(kIds)[0]}));
+  if (op.has_input(kMask)) {
+    const ValueId ones = graph.add("Equal", {graph.input(kMask), graph.scalar(1, DType::int32)});
+    lengths = graph.add("ReduceSum", {graph.cast(ones, DType::int32), graph.integers({1})},
+                        {{"keepdims", 0}});
+  }
   std::vector<ValueId> outputs{
       normalized(graph, op.node(), true, {sum, graph.input(kScale), graph.input(kBias)}, false)[0],
       lengths, sum};
@@ -173,7 +175,7 @@ constexpr OpRow kRows[] = {
      {1},
      embed_layer_normalization,
      Purity::pure,
-     "Gather Add ReduceSum LayerNormalization"},
+     "Gather Add Equal ReduceSum LayerNormalization"},
 };
 
 }  // namespace
