@@ -12,7 +12,7 @@ set(small_families
   quantization reduction/reduce sorting/unique training vision/interpolation vision/resize_geometry)
 list(TRANSFORM small_families PREPEND families/)
 onnxrun_compile_for_size(
-  common/channels_last common/composite common/shape_rules common/widened fusions
+  common/channels_last common/composite common/lowering common/shape_rules common/widened fusions
   kernels/attention/hidden_keys kernels/conv/direct ${small_families})
 # Lets `#pragma omp simd` vectorise a loop; it needs no library.
 file(GLOB sources families/ml/*.cpp families/random/*.cpp families/vision/*.cpp)

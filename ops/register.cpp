@@ -1,5 +1,4 @@
-#include "ops/families/contrib/float_schemas.hpp"
-#include "ops/families/contrib/quantized_schemas.hpp"
+#include "ops/families/contrib/schemas.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/legacy/schemas.hpp"
 #include "ops/kernels/simd/dot_instructions.hpp"
@@ -15,6 +14,7 @@ void register_operators(Registry& registry) {
   registry.add_schemas(legacy_schemas());
   registry.add_schemas(contrib_float_schemas());
   registry.add_schemas(contrib_quantized_schemas());
+  registry.add_schemas(contrib_model_schemas());
 }
 
 std::string describe_cpu() {

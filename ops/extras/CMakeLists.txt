@@ -11,7 +11,7 @@ target_link_libraries(onnxrun_extras_module PRIVATE PkgConfig::extras_libraries)
 set_target_properties(onnxrun_extras_module PROPERTIES OUTPUT_NAME onnxrun_extras)
 
 # Link this together with one of the onnxrun libraries.
-add_library(onnxrun_extras STATIC extras.cpp libraries.cpp)
+add_library(onnxrun_extras STATIC extras.cpp libraries.cpp tokenizer.cpp)
 add_library(onnxrun::extras ALIAS onnxrun_extras)
 add_dependencies(onnxrun_extras onnxrun_extras_module)
 target_include_directories(onnxrun_extras

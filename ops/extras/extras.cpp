@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "libraries.hpp"
+#include "tokenizer.hpp"
 
 namespace onnxrun {
 namespace {
@@ -106,6 +107,7 @@ std::vector<CustomOperator> extra_operators() {
       {"", "ImageDecoder", 20, image_decoder},
       {"", "RegexFullMatch", 20, regex_full_match},
       {"", "StringNormalizer", 10, string_normalizer},
+      {"com.microsoft", "Tokenizer", 1, tokenizer},
   };
 }
 

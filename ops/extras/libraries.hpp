@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,11 +22,20 @@ struct RgbImage {
 
 using Matcher = std::function<bool(std::string_view text)>;
 
+/// The bytes [first, last) of a text.
+struct Match {
+  size_t first;
+  size_t last;
+};
+using Search = std::function<std::optional<Match>(std::string_view text, size_t from)>;
+
 struct Libraries {
   /// The image is empty if the bytes cannot be decoded.
   RgbImage (*decode_image)(std::span<const uint8_t> bytes);
   /// A test of whether a whole text matches. Throws for a malformed pattern.
   Matcher (*compile_regex)(const std::string& pattern);
+  /// A search for the longest of the leftmost matches. Throws likewise.
+  Search (*compile_search)(const std::string& pattern);
   /// Unicode's one-to-one case mapping. Throws for malformed UTF-8.
   std::string (*change_case)(std::string_view text, bool upper);
 };

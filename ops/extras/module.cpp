@@ -10,11 +10,29 @@
 namespace onnxrun {
 namespace {
 
-Matcher compile_regex(const std::string& pattern) {
-  const auto regex = std::make_shared<RE2>(pattern, RE2::Quiet);
+std::shared_ptr<RE2> compile(const std::string& pattern, bool longest) {
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(longest);
+  auto regex = std::make_shared<RE2>(pattern, options);
   if (!regex->ok()) throw std::invalid_argument("the pattern is malformed: " + regex->error());
-  return [regex](std::string_view text) {
+  return regex;
+}
+
+Matcher compile_regex(const std::string& pattern) {
+  return [regex = compile(pattern, false)](std::string_view text) {
     return RE2::FullMatch({text.data(), text.size()}, *regex);
+  };
+}
+
+Search compile_search(const std::string& pattern) {
+  return [regex = compile(pattern, true)](std::string_view text,
+                                          size_t from) -> std::optional<Match> {
+    re2::StringPiece found;
+    if (!regex->Match({text.data(), text.size()}, from, text.size(), RE2::UNANCHORED, &found, 1)) {
+      return std::nullopt;
+    }
+    const size_t first = found.data() - text.data();
+    return Match{first, first + found.size()};
   };
 }
 
@@ -37,6 +55,6 @@ std::string change_case(std::string_view text, bool upper) {
 }  // namespace
 
 extern "C" __attribute__((visibility("default")))
-const Libraries onnxrun_libraries_1{decode_image, compile_regex, change_case};
+const Libraries onnxrun_libraries_2{decode_image, compile_regex, compile_search, change_case};
 
 }  // namespace onnxrun

@@ -24,6 +24,7 @@ struct Stage {
 };
 
 constexpr Stage kStages[] = {
+    {lower_contrib_operators},
     {share_tied_embeddings, "MatMul"},
     {fuse_quantized,
      "DequantizeLinear MatMulInteger ConvInteger QLinearMatMul QLinearConv "
@@ -35,11 +36,8 @@ constexpr Stage kStages[] = {
     {widen_half_networks, "MatMul Gemm Conv"},
     {simplify},
     {remove_idle_dropouts, "Dropout"},
-    {lower_contrib_operators,
-     "SimplifiedLayerNormalization com.microsoft:SkipLayerNormalization "
-     "com.microsoft:SkipSimplifiedLayerNormalization com.microsoft:Gelu com.microsoft:BiasGelu "
-     "com.microsoft:FastGelu com.microsoft:QuickGelu com.microsoft:Attention "
-     "com.microsoft:FusedMatMul"},
+    // Again, for the nodes whose types were not known at first.
+    {lower_contrib_operators},
     {recognize_embeddings, "Equal"},
     {recognize_activations, "Erf Tanh Sigmoid"},
     {recognize_attention, "Softmax"},

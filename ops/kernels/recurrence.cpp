@@ -1,6 +1,7 @@
 #include "ops/kernels/recurrence.hpp"
 
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "ops/kernels/quantized/quantize.hpp"
 #include "runtime/base/interruption.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -121,8 +122,8 @@ class Recurrence {
         layout_(layer, kLanes),
         padded_(layout_.blocks * kLanes),
         side_(data.scratch + 2 * layout_.state_size),
-        reset_hidden_(side_ + layout_.state_size),
-        projected_(reset_hidden_ + layout_.state_size) {}
+        altered_(side_ + layout_.state_size),
+        projected_(altered_ + layout_.state_size) {}
 
   void run() {
     load_state(data_.initial[0], hidden(0));
@@ -216,6 +217,13 @@ class Recurrence {
                      project);
   }
 
+  void quantize_state(int64_t direction, int64_t step) const {
+    const int64_t count = layer_.batch * padded_;
+    if constexpr (std::is_same_v<T, float>) {
+      round_to_8_bits(hidden(step) + direction * count, altered_ + direction * count, count);
+    }
+  }
+
   void sweep(int64_t first_direction, int64_t last_direction, bool share_steps) const {
     const auto advance = [&](int64_t direction, int64_t step, Phase phase) {
       if (!share_steps) return step_blocks(direction, step, phase, 0, layout_.blocks);
@@ -231,6 +239,7 @@ class Recurrence {
     for (int64_t step = 0; step < layer_.steps; ++step) {
       meter.spend(step_cost);
       for (int64_t direction = first_direction; direction < last_direction; ++direction) {
+        if (layer_.quantize_state) quantize_state(direction, step);
         if (two_phases) advance(direction, step, Phase::gates);
         advance(direction, step, two_phases ? Phase::candidate : Phase::whole);
       }
@@ -291,7 +300,7 @@ class Recurrence {
       update = gate(units.activations[0], units.sum(0));
       if (phase == Phase::gates) {
         hn::Store(update, d, side_ + units.offset);
-        hn::Store(hn::Mul(reset, previous), d, reset_hidden_ + units.offset);
+        hn::Store(hn::Mul(reset, previous), d, altered_ + units.offset);
         return previous;
       }
       candidate = hn::MulAdd(reset, units.state(2), units.input(2));
@@ -306,7 +315,8 @@ class Recurrence {
     const int64_t width = layout_.width;
     const int64_t time = layer.reverse || direction == 1 ? layer.steps - 1 - step : step;
     const int64_t first_state = direction * layer.batch * padded_;
-    const T* multiplied = (phase == Phase::candidate ? reset_hidden_ : hidden(step)) + first_state;
+    const bool is_altered = phase == Phase::candidate || layer.quantize_state;
+    const T* multiplied = (is_altered ? altered_ : hidden(step)) + first_state;
     const int64_t skipped = phase == Phase::candidate ? 2 * kLanes : 0;
     const int64_t gates = phase == Phase::gates ? 2 : (width - skipped) / kLanes;
     HWY_ALIGN T products[kTileRows * 4 * kLanes];
@@ -354,7 +364,8 @@ class Recurrence {
   const int64_t padded_;
   /// An LSTM's cell state, or a GRU's update gate between two phases.
   T* const side_;
-  T* const reset_hidden_;
+  /// What the recurrent product reads in place of the state: that state reset, or quantised.
+  T* const altered_;
   T* const projected_;
 };
 

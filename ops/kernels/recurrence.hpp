@@ -46,6 +46,8 @@ struct RecurrentLayer {
   bool linear_before_reset;
   /// LSTM: the forget gate is one less the input gate.
   bool couple_gates;
+  /// LSTM in float: the state is rounded to 8 bits on its way into the recurrent product.
+  bool quantize_state;
   /// The bound on what goes into a gate's activation; infinity for none.
   float clip;
   /// By direction.

@@ -1,10 +1,7 @@
-#include "ops/families/contrib/float_schemas.hpp"
+#include "ops/families/contrib/schemas.hpp"
 
 namespace onnxrun {
 
-// In the format of tools/generate/schema_table.py. The type sets are 10402 for float32, float16
-// and bfloat16, 10c02 with float64 too, 1040e with the 8-bit integers instead, 2 for float32, 40
-// for int32 and 80 for int64.
 std::string_view contrib_float_schemas() {
   return "SimplifiedLayerNormalization 1|A B|B C?|10c02 10c02 c02|"
          "axis:i=-1 epsilon:f=1e-05 stash_type:i=1 *:x\n"
@@ -24,6 +21,30 @@ std::string_view contrib_float_schemas() {
 
          "com.microsoft:FusedMatMul 1|A A|A|10c02|"
          "alpha:f=1 transA:i=0 transB:i=0 transBatchA:i=0 transBatchB:i=0\n"
+
+         "com.microsoft:TransposeMatMul 1|A A|A|10c02|alpha:f=1 transA:i=0 transB:i=0\n"
+         "com.microsoft:FusedConv 1|A A A? A?|A|c02|activation:s activation_params:F "
+         "auto_pad:s=NOTSET dilations:I group:i=1 kernel_shape:I pads:I strides:I\n"
+         "com.microsoft:FusedGemm 1|A A A?|A|c02|activation:s activation_alpha:f activation_beta:f "
+         "activation_gamma:f alpha:f=1 beta:f=1 transA:i=0 transB:i=0\n"
+
+         "com.microsoft:CDist 1|A A|A|802|metric:s=sqeuclidean\n"
+         "com.microsoft:ConvTransposeWithDynamicPads 1|A A B? A?|A|c02 80|"
+         "auto_pad:s=NOTSET dilations:I group:i=1 kernel_shape:I output_padding:I strides:I\n"
+         "com.microsoft:CropAndResize 1|A A B B|A|402 40|extrapolation_value:f=0 mode:s=bilinear\n"
+         "com.microsoft:ExpandDims 1|A B|A|1fffe 40|\n"
+         "com.microsoft:GatherND 1|A B|A|1fffe c0|\n"
+         "com.microsoft:GridSample 1|A A|A|c02|"
+         "align_corners:i=0 mode:s=bilinear padding_mode:s=zeros\n"
+         "com.microsoft:Inverse 1|A|A|c02|\n"
+         "com.microsoft:MurmurHash3 1|A|B|39c2 1040|positive:i=1 seed:i=0\n"
+         "com.microsoft:Pad 1|A B A?|A|c02 80|mode:s=constant\n"
+         "com.microsoft:Range 1|A A A?|A|8e2|\n"
+         "com.microsoft:Tokenizer 1|A|A|100|"
+         "mark:i! mincharnum:i! pad_value:s! separators:S tokenexp:s\n"
+         "com.microsoft:Trilu 1|A B?|A|13efe 80|upper:i=1\n"
+         "com.microsoft:UnfoldTensor 1|A|A|1fffe|dim:i=-1 size:i! step:i=1\n"
+         "com.microsoft:Unique 1|A|A B B|3ffe 80|\n"
 
          "com.microsoft:RotaryEmbedding 1|A B A A|A|10402 80|"
          "interleaved:i is_packed_batching:i num_heads:i rotary_embedding_dim:i scale:f\n"

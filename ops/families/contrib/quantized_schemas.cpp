@@ -1,10 +1,7 @@
-#include "ops/families/contrib/quantized_schemas.hpp"
+#include "ops/families/contrib/schemas.hpp"
 
 namespace onnxrun {
 
-// In the format of tools/generate/schema_table.py. The type sets are c for uint8 and int8, 4 for
-// uint8, 2 for float32, 402 with float16, 10402 with bfloat16 too, 40 for int32, c0 with int64, 200
-// for bool, 60003c for integers of 4 to 16 bits, and fe0004 for uint8, float8 and all 4-bit types.
 std::string_view contrib_quantized_schemas() {
   return "com.microsoft:QuantizeLinear 1|A A B?|B|402 60003c|axis:i\n"
          "com.microsoft:DequantizeLinear 1|A B A?|B|60007c 402|axis:i\n"
@@ -19,6 +16,22 @@ std::string_view contrib_quantized_schemas() {
          "com.microsoft:QGemm 1|A B A C B C D? B? E?|F|c 2 c 40 c e|"
          "alpha:f=1 transA:i=0 transB:i=0\n"
 
+         "com.microsoft:MatMulBnb4 1|A B A|A|10402 4|"
+         "K:i! N:i! block_size:i! quant_type:i! training_mode:i transB:i=1\n"
+         "com.microsoft:MatMulInteger16 1|A A|B|20 40|\n"
+
+         "com.microsoft:DynamicQuantizeLSTM 1|A B B A? C? A? A? A? A B A B|A? A? A?|2 c 40|"
+         "activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward "
+         "hidden_size:i input_forget:i=0\n"
+         "com.microsoft:QAttention 1|A B C C C D? A? B? C?|C C?|c c 402 40|do_rotary:i "
+         "mask_filter_value:f num_heads:i! past_present_share_buffer:i scale:f unidirectional:i=0\n"
+         "com.microsoft:QEmbedLayerNormalization 1|A A? B B B? B B A? C C C? C C B B B? B B|C A|"
+         "40 c 2|epsilon:f=1e-12\n"
+
+         "com.microsoft:QLinearConv 1|A B A C B C B D E?|D|c 2 c c 40|auto_pad:s=NOTSET "
+         "channels_last:i=0 dilations:I group:i=1 kernel_shape:I pads:I strides:I\n"
+         "com.microsoft:NhwcMaxPool 1|A|A|40e|"
+         "auto_pad:s=NOTSET ceil_mode:i=0 dilations:I kernel_shape:I! pads:I strides:I\n"
          "com.microsoft:QLinearAdd 1|A B A? A B A? B A?|A|c 2|\n"
          "com.microsoft:QLinearMul 1|A B A? A B A? B A?|A|c 2|\n"
          "com.microsoft:QLinearWhere 1|C A B A A B A B A|A|c 2 200|\n"

@@ -13,6 +13,9 @@ namespace {
 
 enum Input : size_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
 
+/// What com.microsoft's DynamicQuantizeLSTM comes down to.
+constexpr std::string_view kQuantizedStateLstm = "onnxrun:QuantizedStateLSTM";
+
 struct NamedActivation {
   std::string_view name;
   /// How many of alpha and beta it takes.
@@ -93,6 +96,7 @@ RecurrentLayer describe_layer(const Infer& op, Cell cell) {
       .batch_first = layout == 1,
       .linear_before_reset = attributes.integer_or("linear_before_reset", 0) != 0,
       .couple_gates = attributes.integer_or("input_forget", 0) != 0,
+      .quantize_state = op.node().op == kQuantizedStateLstm,
       .clip = attributes.real_or("clip", std::numeric_limits<float>::infinity()),
   };
   require(layer.clip >= 0, "clip must not be negative");
@@ -207,6 +211,10 @@ constexpr OpRow kRows[] = {
      {1, 7, 14, 22},
      widened<recurrent<Cell::lstm>>,
      {.shape = infer_recurrent<Cell::lstm>, .role = Role::computes, .any_rank = true}},
+    {kQuantizedStateLstm,
+     {1},
+     recurrent<Cell::lstm>,
+     {.shape = infer_recurrent<Cell::lstm>, .any_rank = true}},
 };
 
 }  // namespace

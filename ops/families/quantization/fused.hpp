@@ -43,7 +43,8 @@ inline constexpr std::string_view kLookUp = "onnxrun:LookUp";
 inline constexpr std::string_view kCodeMean = "onnxrun:CodeMean";
 /// MaxPool on channels-last codes.
 inline constexpr std::string_view kCodeMaxPool = "onnxrun:CodeMaxPool";
-/// A float32 product with packed weights and perhaps a bias. See attributes_of().
+/// A float32 product with packed weights and perhaps a bias. See attributes_of(); the nibbles
+/// may also have 16 "levels".
 inline constexpr std::string_view kCompressedMatMul = "onnxrun:CompressedMatMul";
 Attributes attributes_of(const CompressedFormat& format, bool coarse);
 

@@ -253,10 +253,7 @@ void infer_dynamic_quantize(const Infer& op) {
 Kernel dynamic_quantize_linear(Prepare& op) {
   infer_dynamic_quantize(op);
   return [](Run& run) {
-    const ValueRange span = span_of_input(run);
-    Quantization to;
-    if (span.high > span.low) to.scale = (span.high - span.low) / 255;
-    to.zero = std::rint(std::min(255.0f, std::max(0.0f, -span.low / to.scale)));
+    const Quantization to = quantization_over(span_of_input(run));
     if (run.has_output(1)) *run.out<float>(1) = to.scale;
     if (run.has_output(2)) *run.out<uint8_t>(2) = to.zero;
     if (!run.has_output(0)) return;

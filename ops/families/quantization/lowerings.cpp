@@ -40,7 +40,9 @@ class Lowering {
       return graph_.add(op, q_.inputs, attributes_);
     }
     constexpr std::string_view kPrefix = "QLinear";
-    return op.starts_with(kPrefix) ? between_floats(op.substr(kPrefix.size())) : kNoValue;
+    return op.starts_with(kPrefix) && op != "QLinearConv"
+               ? between_floats(op.substr(kPrefix.size()))
+               : kNoValue;
   }
 
  private:

@@ -192,6 +192,7 @@ Kernel compressed_mat_mul(Prepare& op) {
       .format = {static_cast<CompressedFormat::Element>(number("element")), number("depth"),
                  number("columns"), number("block"), number("has_zeros") != 0},
       .coarse = number("coarse") != 0};
+  if (op.attributes().has("levels")) product.levels = op.attributes().reals("levels").data();
   product.rows = op.shape(0).elements(0, op.rank(0) - 1);
   op.count_flops(2.0 * op.size(0) * product.format.columns);
   return [product](Run& run) {

@@ -1,7 +1,6 @@
 // Packs weights of 4, 8 and 16 bits for products with floats, straight from the file.
 
 #include <algorithm>
-#include <bit>
 
 #include "ops/common/widened.hpp"
 #include "ops/families/elementwise/cast.hpp"
@@ -15,13 +14,6 @@ namespace onnxrun {
 namespace {
 
 using Element = CompressedFormat::Element;
-
-/// The largest block of ours that never straddles two of the model's; 0 if there is none.
-size_t block_within(size_t block, size_t depth) {
-  if (block >= depth) return CompressedFormat::kMostBlock;
-  const size_t ours = std::min(size_t{1} << std::countr_zero(block), CompressedFormat::kMostBlock);
-  return ours >= CompressedFormat::kLeastBlock ? ours : 0;
-}
 
 /// The constants that a WeightSource reads.
 struct Origin {
@@ -93,16 +85,12 @@ bool compress_n_bits(Editor& editor, const Node& node) {
   const auto scale = [&](size_t row, size_t column) {
     BlockScale result{scales[column * blocks + row / block], static_cast<uint8_t>(1 << (bits - 1))};
     if (zeros != nullptr) {
-      const size_t bit = row / block * bits;
-      const auto byte = static_cast<unsigned>(zeros->bytes()[column * zero_bytes + bit / 8]);
-      result.zero = byte >> bit % 8 & ((1u << bits) - 1);
+      result.zero = bit_field(zeros->bytes() + column * zero_bytes, row / block * bits, bits);
     }
     return result;
   };
   constexpr int64_t kInt8Accuracy = 4;
-  replace_product(editor, node,
-                  {bits == 8 ? Element::byte : Element::nibble, depth, columns,
-                   block_within(block, depth), zeros != nullptr || bits == 2},
+  replace_product(editor, node, block_format(bits, depth, columns, block, zeros != nullptr),
                   {given(1)->bytes(), bits, 1, blocks * block, 0, scale},
                   {given(1), given(2), zeros, block}, node.input(5),
                   attributes.integer("accuracy_level") == kInt8Accuracy);
@@ -143,7 +131,7 @@ bool compress_dequantized(Editor& editor, const Node& node, const Node& dequanti
     if (axis != wanted_axis || scale_tensor->shape() != wanted) return false;
   }
   format.element = bits_of(dtype) == 8 ? Element::byte : Element::nibble;
-  format.block = block_within(block, format.depth);
+  format.block = CompressedFormat::block_within(block, format.depth);
   if (format.block == 0) return false;
 
   const unsigned mask = (1u << bits_of(dtype)) - 1;

@@ -64,16 +64,32 @@ constexpr size_t kOctetBytes = kPanelWidth*(kElement == Element::nibble ? 4
                                             : kElement == Element::byte ? 8
                                                                         : 16);
 
+HWY_INLINE IntVector nibbles_of(const std::byte* octet, size_t row, size_t vector) {
+  const IntVector words =
+      hn::LoadU(Ints(), reinterpret_cast<const int32_t*>(octet) + vector * kFloatLanes);
+  return hn::And(hn::ShiftRightSame(words, row % 4 * 8 + row / 4 * 4), hn::Set(Ints(), 15));
+}
+
+HWY_INLINE FloatVector look_up(const float* levels, IntVector nibbles) {
+  const Floats d;
+  const auto indices = hn::IndicesFromVec(d, hn::And(nibbles, hn::Set(Ints(), kFloatLanes - 1)));
+  FloatVector found = hn::TableLookupLanes(hn::LoadU(d, levels), indices);
+  ONNXRUN_UNROLLED
+  for (int first = kFloatLanes; first < 16; first += kFloatLanes) {
+    const auto is_here = hn::RebindMask(d, hn::Gt(nibbles, hn::Set(Ints(), first - 1)));
+    found =
+        hn::IfThenElse(is_here, hn::TableLookupLanes(hn::LoadU(d, levels + first), indices), found);
+  }
+  return found;
+}
+
 /// A vector of row `row` of the eight at `octet`, before scaling.
 template <Element kElement>
 HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector, IntVector zero) {
   const Floats d;
   const size_t at = row * kPanelWidth + vector * kFloatLanes;
   if constexpr (kElement == Element::nibble) {
-    const IntVector words =
-        hn::LoadU(Ints(), reinterpret_cast<const int32_t*>(octet) + vector * kFloatLanes);
-    const IntVector code = hn::ShiftRightSame(words, row % 4 * 8 + row / 4 * 4);
-    return hn::ConvertTo(d, hn::Sub(hn::And(code, hn::Set(Ints(), 15)), zero));
+    return hn::ConvertTo(d, hn::Sub(nibbles_of(octet, row, vector), zero));
   } else if constexpr (kElement == Element::byte) {
     const auto codes = hn::LoadU(Codes(), reinterpret_cast<const uint8_t*>(octet) + at);
     return hn::ConvertTo(d, hn::Sub(hn::PromoteTo(Ints(), codes), zero));
@@ -95,7 +111,7 @@ HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector,
 
 /// Writes rows [first, first + count) of a panel as floats, and up to seven more. Returns where the
 /// weights go on.
-template <Element kElement>
+template <Element kElement, bool kByLevels = false>
 const std::byte* expand(const CompressedProduct& product, size_t panel, size_t first, size_t count,
                         float* target) {
   constexpr bool kScaled = kElement <= Element::byte;
@@ -111,7 +127,8 @@ const std::byte* expand(const CompressedProduct& product, size_t panel, size_t f
         const IntVector zero = kScaled ? block.zero(v) : hn::Zero(Ints());
         ONNXRUN_UNROLLED
         for (size_t row = 0; row < 8; ++row) {
-          const FloatVector weight = decode<kElement>(octet, row, v, zero);
+          const FloatVector weight = kByLevels ? look_up(product.levels, nibbles_of(octet, row, v))
+                                               : decode<kElement>(octet, row, v, zero);
           hn::Store(kScaled ? hn::Mul(weight, scale) : weight, Floats(),
                     target + row * kPanelWidth + v * kFloatLanes);
         }
@@ -130,13 +147,14 @@ void multiply_expanded(const CompressedProduct& product, size_t panel, size_t ro
       expand<Element::nibble>, expand<Element::byte>, expand<Element::float16>,
       expand<Element::bfloat16>};
   const CompressedFormat& format = product.format;
+  const auto expand_part = product.levels != nullptr ? expand<Element::nibble, true>
+                                                     : kExpand[static_cast<size_t>(format.element)];
   const size_t column = panel * kPanelWidth;
   const size_t width = std::min(kPanelWidth, format.columns - column);
   float* c = product.c + row * format.columns + column;
   for (size_t first = 0; first < format.depth; first += kStretch) {
     const size_t count = std::min(kStretch, format.depth - first);
-    const std::byte* next =
-        kExpand[static_cast<size_t>(format.element)](product, panel, first, count, expanded);
+    const std::byte* next = expand_part(product, panel, first, count, expanded);
     const size_t ahead = std::min<size_t>(kStretch * kPanelWidth * format.bits() / 8,
                                           product.b + format.bytes() - next);
     multiply(Product{.rows = rows,
@@ -390,11 +408,12 @@ void multiply_compressed(const CompressedProduct& product, Workspace& workspace)
         format.has_scales() ? span_with_zero(product.a, product.rows * format.depth) : ValueRange{};
     if (span.high - span.low < kLargestUnscaled) return multiply_by_rows(product, workspace);
   }
+  const bool by_digits = nibbles && product.levels == nullptr && (few || product.coarse);
   const size_t bands = ceil_div(product.rows, kBand);
   for (size_t band = 0; band < bands; ++band) {
     const size_t row = product.rows * band / bands;
     const size_t rows = product.rows * (band + 1) / bands - row;
-    if (nibbles && (few || product.coarse) && multiply_by_digits(product, row, rows, workspace)) {
+    if (by_digits && multiply_by_digits(product, row, rows, workspace)) {
       continue;
     }
     constexpr size_t kShare = kStretch * kPanelWidth;

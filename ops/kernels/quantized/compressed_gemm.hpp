@@ -28,6 +28,9 @@ struct CompressedFormat {
   size_t block = kMostBlock;
   bool has_zeros = false;
 
+  /// The largest block that never straddles two of a model's; 0 if there is none.
+  static size_t block_within(size_t block, size_t depth);
+
   bool has_scales() const { return element <= Element::byte; }
   size_t bits() const { return element == Element::nibble ? 4 : has_scales() ? 8 : 16; }
   size_t chunk() const { return block < 32 ? block : 32; }
@@ -40,6 +43,10 @@ struct CompressedFormat {
   size_t bytes() const;
 };
 
+/// For quantised weights of so many bits, with a scale for each `block` of their depth.
+CompressedFormat block_format(size_t bits, size_t depth, size_t columns, size_t block,
+                              bool has_zeros);
+
 /// A weight stands for (code - zero) * scale.
 struct BlockScale {
   float scale = 1;
@@ -49,7 +56,7 @@ struct BlockScale {
 /// Weights in a stream of bits that may be unaligned. Strides count elements.
 struct WeightSource {
   const std::byte* data = nullptr;
-  /// 2, 4, 8 or 16 for each element.
+  /// 2, 3, 4, 8 or 16 for each element.
   size_t bits = 8;
   size_t depth_stride = 0;
   size_t column_stride = 0;
@@ -60,6 +67,13 @@ struct WeightSource {
   /// Told of every few megabytes of `data` that will not be read again.
   FunctionRef<void(std::span<const std::byte>)> done_with = {};
 };
+
+/// Up to 8 bits of a stream in which the lowest bit comes first.
+inline unsigned bit_field(const std::byte* stream, size_t first, size_t bits) {
+  const auto low = static_cast<unsigned>(stream[first / 8]);
+  const auto high = static_cast<unsigned>(stream[(first + bits - 1) / 8]);
+  return (low | high << 8) >> first % 8 & ((1U << bits) - 1);
+}
 
 /// Writes format.bytes().
 void pack(const CompressedFormat& format, const WeightSource& source, std::byte* target);
@@ -75,6 +89,8 @@ struct CompressedProduct {
   const float* bias = nullptr;
   /// Whether A may be rounded to 8 bits, with a scale for each 32 neighbours.
   bool coarse = false;
+  /// If set, a nibble stands for this one of 16 values, times its scale.
+  const float* levels = nullptr;
 };
 void multiply(const CompressedProduct& product, Workspace& workspace);
 

@@ -1,6 +1,7 @@
 // Lays out weights for compressed_gemm.cpp.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "ops/kernels/gemm/gemm.hpp"
@@ -47,7 +48,7 @@ void copy_rows(const WeightSource& source, const Part& part, T* target) {
 }
 
 void copy_nibbles(const WeightSource& source, const Part& part, uint32_t* target) {
-  const uint32_t mask = source.bits == 2 ? 3 : 15;
+  const size_t bits = std::min<size_t>(source.bits, 4);
   const bool in_words = source.bits == 4 && source.depth_stride == 1;
   for (size_t row = part.first; row < part.last; row += 8, target += part.width) {
     const size_t rows = std::min<size_t>(8, part.last - row);
@@ -59,7 +60,7 @@ void copy_nibbles(const WeightSource& source, const Part& part, uint32_t* target
         word = read<uint32_t>(source.data + bit / 8);
       } else {
         for (size_t j = 0; j < rows; ++j, bit += source.depth_stride * source.bits) {
-          word |= (read<uint8_t>(source.data + bit / 8) >> bit % 8 & mask) << 4 * j;
+          word |= bit_field(source.data, bit, bits) << 4 * j;
         }
       }
       word ^= source.flip * 0x11111111u;
@@ -88,6 +89,19 @@ void pack_block(const CompressedFormat& format, const WeightSource& source, size
 }
 
 }  // namespace
+
+size_t CompressedFormat::block_within(size_t block, size_t depth) {
+  if (block >= depth) return kMostBlock;
+  const size_t ours = std::min(size_t{1} << std::countr_zero(block), kMostBlock);
+  return ours >= kLeastBlock ? ours : 0;
+}
+
+CompressedFormat block_format(size_t bits, size_t depth, size_t columns, size_t block,
+                              bool has_zeros) {
+  using Element = CompressedFormat::Element;
+  return {bits == 8 ? Element::byte : Element::nibble, depth, columns,
+          CompressedFormat::block_within(block, depth), has_zeros || bits < 4};
+}
 
 size_t CompressedFormat::bytes() const { return round_up(columns, panel_width()) * column_bytes(); }
 

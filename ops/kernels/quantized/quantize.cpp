@@ -1,5 +1,8 @@
 #include "ops/kernels/quantized/quantize.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "runtime/base/buffer.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -120,6 +123,23 @@ int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed) {
 
 ValueRange span_with_zero(const float* x, size_t count) {
   return ONNXRUN_DISPATCH(span_with_zero)(x, count);
+}
+
+Quantization quantization_over(ValueRange span) {
+  Quantization to;
+  if (span.high > span.low) to.scale = (span.high - span.low) / 255;
+  to.zero = std::rint(std::min(255.0f, std::max(0.0f, -span.low / to.scale)));
+  return to;
+}
+
+void round_to_8_bits(const float* x, float* y, size_t count) {
+  const Quantization by = quantization_over(span_with_zero(x, count));
+  uint8_t codes[1024];
+  for (size_t first = 0; first < count; first += sizeof codes) {
+    const size_t part = std::min(sizeof codes, count - first);
+    quantize(x + first, codes, part, by);
+    dequantize(codes, y + first, part, by);
+  }
 }
 
 void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uint8_t* y,

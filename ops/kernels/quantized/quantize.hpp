@@ -32,6 +32,10 @@ struct ValueRange {
 };
 /// The smallest interval that holds zero and the values. NaNs are skipped.
 ValueRange span_with_zero(const float* x, size_t count);
+/// The unsigned quantisation that just covers such an interval, as DynamicQuantizeLinear's does.
+Quantization quantization_over(ValueRange span);
+/// Quantises by that, and dequantises again.
+void round_to_8_bits(const float* x, float* y, size_t count);
 
 /// A sum or a product of two arrays of codes, quantised again.
 struct QuantizedBinary {

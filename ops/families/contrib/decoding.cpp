@@ -1,0 +1,77 @@
+// What a decoder's search uses: a ban on repeats, and Whisper's alignment of words with time.
+
+#include <cmath>
+
+#include "ops/common/operator.hpp"
+#include "ops/common/widened.hpp"
+#include "ops/families/families.hpp"
+
+namespace onnxrun {
+namespace {
+
+/// A token that would complete an n-gram for the second time gets a score of -infinity.
+void block_repeats(Run& run) {
+  const Shape& ids = run.shape(0);
+  const Shape& shape = run.shape(1);
+  const int64_t size = run.attributes().integer("ngram_size");
+  require(ids.size() == 2 && shape.size() == 2 && ids[0] == shape[0] && size > 0,
+          "cannot block {}-grams of tokens {} in scores {}", size, ids, shape);
+  const std::span<float> scores = run.allocate(0, DType::float32, shape).data<float>();
+  std::ranges::copy(run.input(1).data<float>(), scores.begin());
+  for (int64_t b = 0; b < ids[0] && size <= ids[1]; ++b) {
+    const int64_t* end = run.in<int64_t>(0) + (b + 1) * ids[1];
+    for (const int64_t* gram = end - ids[1]; gram + size <= end; ++gram) {
+      if (!std::equal(end - (size - 1), end, gram)) continue;
+      const int64_t token = gram[size - 1];
+      require(token >= 0 && token < shape[1], "token {} is not among {}", token, shape[1]);
+      scores[b * shape[1] + token] = -INFINITY;
+    }
+  }
+}
+
+/// The cheapest path through a matrix of costs from corner to corner, as its rows and its columns.
+void dynamic_time_warping(Run& run) {
+  const Shape& shape = run.shape(0);
+  require(shape.size() == 2 || (shape.size() == 3 && shape[0] == 1),
+          "the costs must be one matrix, not {}", shape);
+  const int64_t rows = run.size(0) == 0 ? 0 : shape[shape.size() - 2];
+  const int64_t columns = rows == 0 ? 0 : shape.back();
+  // The totals have a border above and to the left.
+  const int64_t width = columns + 1;
+  auto* totals = run.scratch<float>((rows + 1) * width);
+  std::fill_n(totals, (rows + 1) * width, INFINITY);
+  totals[0] = 0;
+  // Any tie goes to the left, as in Whisper.
+  const auto previous = [&](int64_t cell) {
+    const float diagonal = totals[cell - width - 1];
+    const float above = totals[cell - width];
+    const float left = totals[cell - 1];
+    if (diagonal < above && diagonal < left) return cell - width - 1;
+    return above < diagonal && above < left ? cell - width : cell - 1;
+  };
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int64_t cell = (i / columns + 1) * width + i % columns + 1;
+    totals[cell] = totals[previous(cell)] + run.in<float>(0)[i];
+  }
+  std::vector<int64_t> path;
+  for (int64_t cell = rows * width + columns; cell > width && cell % width > 0;) {
+    path.push_back(cell - width - 1);
+    cell = previous(cell);
+  }
+  const std::span<int32_t> y = run.allocate(0, DType::int32, {2, std::ssize(path)}).data<int32_t>();
+  for (size_t i = 0; i < path.size(); ++i) {
+    y[i] = path.rbegin()[i] / width;
+    y[path.size() + i] = path.rbegin()[i] % width;
+  }
+}
+
+constexpr OpRow kRows[] = {
+    {"com.microsoft:NGramRepeatBlock", {1}, widened<block_repeats>},
+    {"com.microsoft:DynamicTimeWarping", {1}, dynamic_time_warping},
+};
+
+}  // namespace
+
+std::span<const OpRow> contrib_decoding_ops() { return selected<kRows>(); }
+
+}  // namespace onnxrun
