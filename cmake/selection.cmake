@@ -8,6 +8,10 @@ foreach(op IN LISTS ONNXRUN_OPS)
     message(FATAL_ERROR "ONNXRUN_OPS has the unknown operator \"${op}\"; `onnx-run ops` lists them")
   endif()
   string(REPLACE " " ";" needs "${line}")
+  # An operator that is built from others may cast between them without saying so.
+  if(line MATCHES " ")
+    list(APPEND needs Cast)
+  endif()
   # The loader makes Identity nodes, and chains are how elementwise operators become fast.
   list(APPEND selected ${op} ${needs} Identity onnxrun:Elementwise)
 endforeach()

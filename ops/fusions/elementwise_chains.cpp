@@ -5,6 +5,8 @@
 
 #include "ops/families/elementwise/chain.hpp"
 #include "ops/families/elementwise/emitter.hpp"
+#include "runtime/passes/body_builder.hpp"
+#include "runtime/graph/builder.hpp"
 
 namespace onnxrun {
 namespace {
@@ -49,48 +51,32 @@ std::vector<Group> find_groups(const Graph& graph) {
   return groups;
 }
 
-// `inner` maps the graph's values to the body's, and is all kNoValue before and after.
-Node merge(Graph& graph, const Group& group, std::vector<ValueId>& inner) {
-  const Node& last = graph.nodes[group.members.front()];
-  Node chain{.name = last.name,
-             .op = "onnxrun:Elementwise",
-             .opset = kNewestOpset,
-             .outputs = last.outputs};
-  Graph body;
-  std::vector<ValueId> mapped;
-  const auto adopt = [&](ValueId value) {
-    mapped.push_back(value);
-    body.values.push_back(graph.values[value]);
-    return inner[value] = static_cast<ValueId>(body.values.size() - 1);
-  };
-  body.nodes.reserve(group.members.size());
+// The nodes move rather than being copied, as Editor::fuse would, since a graph may hold nothing
+// else.
+void merge(Builder& builder, const Group& group, BodyBuilder& body) {
+  Graph& graph = builder.graph();
+  Node& last = graph.nodes[group.members.front()];
+  Node chain = builder.bind(kFusedChain, {}, last.outputs, {});
+  chain.name = last.name;
   for (auto member = group.members.rbegin(); member != group.members.rend(); ++member) {
-    Node& node = body.nodes.emplace_back(std::exchange(graph.nodes[*member], {}));
-    for (ValueId& input : node.inputs) {
-      if (input == kNoValue) continue;
-      if (inner[input] == kNoValue && graph.peek(input) == nullptr) {
-        chain.inputs.push_back(input);
-        body.inputs.push_back(adopt(input));
-      }
-      input = inner[input] != kNoValue ? inner[input] : adopt(input);
+    for (const ValueId input : graph.nodes[*member].inputs) {
+      if (input == kNoValue || body.has(input) || graph.peek(input) != nullptr) continue;
+      chain.inputs.push_back(input);
+      body.add_input(input);
     }
-    node.outputs[0] = adopt(node.outputs[0]);
+    body.add_node(std::exchange(graph.nodes[*member], {}));
   }
-  body.outputs = body.nodes.back().outputs;
-  for (const ValueId value : mapped) inner[value] = kNoValue;
-  chain.attributes.set({"body", std::move(body)});
-  return chain;
+  chain.attributes.set({"body", body.finish(chain.outputs)});
+  last = std::move(chain);
 }
 
 }  // namespace
 
 void fuse_elementwise_chains(Graph& graph, const Registry& registry) {
-  std::vector<ValueId> inner(graph.values.size(), kNoValue);
+  Builder builder(graph, registry);
+  BodyBuilder body(graph);
   for (const Group& group : find_groups(graph)) {
-    if (group.members.size() == 1) continue;
-    Node chain = merge(graph, group, inner);
-    registry.bind(chain);
-    graph.nodes[group.members.front()] = std::move(chain);
+    if (group.members.size() > 1) merge(builder, group, body);
   }
   std::erase_if(graph.nodes, [](const Node& node) { return node.op.empty(); });
 }

@@ -7,11 +7,12 @@
 #include "ops/fusions/elementwise_chains.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/movement/passes.hpp"
+#include "ops/fusions/phase.hpp"
 #include "ops/fusions/quantized/passes.hpp"
+#include "ops/fusions/simplify.hpp"
 #include "ops/fusions/transformer/passes.hpp"
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/passes/editor.hpp"
-#include "runtime/passes/simplify.hpp"
 
 namespace onnxrun {
 namespace {
@@ -21,9 +22,12 @@ struct Stage {
   /// The pass is skipped for a graph that has none of these operators, and left out of a build
   /// that has none. With none listed, it always runs.
   std::string_view triggers = "";  // NOLINT(readability-redundant-string-init): for GCC 12
+  /// Whether it also runs on a graph that is not to be optimised.
+  bool mends = false;
 };
 
 constexpr Stage kStages[] = {
+    {mend_phases, "STFT DFT", true},
     {lower_contrib_operators},
     {share_tied_embeddings, "MatMul"},
     {fuse_quantized,
@@ -37,6 +41,7 @@ constexpr Stage kStages[] = {
     {simplify},
     {remove_idle_dropouts, "Dropout"},
     // Again, for the nodes whose types were not known at first.
+    {mend_phases, "STFT DFT", true},
     {lower_contrib_operators},
     {recognize_embeddings, "Equal"},
     {recognize_activations, "Erf Tanh Sigmoid"},
@@ -47,6 +52,7 @@ constexpr Stage kStages[] = {
     {cancel_transposes, "Transpose"},
     {recognize_normalizations, "ReduceMean GlobalAveragePool"},
     {fuse_epilogues, "onnxrun:Conv onnxrun:MatMul"},
+    {hollow_moves, "Shape Size"},
     {fuse_moves, "Transpose Reshape Slice Gather Expand Concat"},
     {fuse_elementwise_chains},
     {fuse_chain_epilogues, "onnxrun:Conv onnxrun:MatMul"},
@@ -70,31 +76,17 @@ bool applies(const Stage& stage, const Graph& graph) {
   return stage.triggers.empty() || std::ranges::any_of(graph.nodes, triggers);
 }
 
-void run_stage(const Stage& stage, Graph& graph, const Registry& registry) {
-  if constexpr (kSelectedOps.empty()) {
-    stage.pass(graph, registry);
-  } else {
-    // A pass fails if it makes an operator that this build lacks, and the graph then does without.
-    Graph before = graph;
-    try {
-      stage.pass(graph, registry);
-    } catch (const Error&) {
-      graph = std::move(before);
-    }
-  }
-}
-
 }  // namespace
 
-void optimize(Graph& graph, const Registry& registry) {
+void run_passes(Graph& graph, const Registry& registry, bool optimize) {
   for (const Stage& stage : kBuiltStages) {
-    if (applies(stage, graph)) run_stage(stage, graph, registry);
+    if ((optimize || stage.mends) && applies(stage, graph)) stage.pass(graph, registry);
   }
   for (Node& node : graph.nodes) {
     // The body of a node that a pass made is to stay as it is.
     if (node.schema == nullptr) continue;
     for (Attribute& attribute : node.attributes) {
-      if (attribute.graph) optimize(attribute.edit_body(), registry);
+      if (attribute.graph) run_passes(attribute.edit_body(), registry, optimize);
     }
   }
 }

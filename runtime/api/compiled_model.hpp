@@ -29,7 +29,7 @@ void check_opsets(const ParsedModel& model, const Registry& registry);
 void register_operators(Registry& registry);
 /// Adds to ParsedModel::tolerated what the nodes, resolved but not yet bound, get away with.
 void find_tolerated(const Graph& graph, const Registry& registry, std::vector<std::string>& lines);
-void optimize(Graph& graph, const Registry& registry);
+void run_passes(Graph& graph, const Registry& registry, bool optimize);
 /// What layouts of packed weights depend on in this CPU.
 std::string describe_cpu();
 // Written by the build.

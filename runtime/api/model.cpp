@@ -156,7 +156,7 @@ void CompiledModel::finish(Graph& target) const {
   declare_inputs(target, inputs, names);
   // A mismatch with a default proves nothing, since every run may override it.
   infer_facts(target, defaults.empty());
-  if (optimize_) optimize(target, operators.registry());
+  run_passes(target, operators.registry(), optimize_);
   keep_constants(target, weights);
   weights.drop_unused();
 }

@@ -1,8 +1,6 @@
 #include "runtime/passes/editor.hpp"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "runtime/graph/check.hpp"
@@ -13,7 +11,7 @@ namespace onnxrun {
 namespace {
 
 // Bounds the search when a pattern has missed one of its inputs.
-constexpr size_t kMaxFusedNodes = 1024;
+constexpr size_t kMaxFusedNodes = 128;
 // A value that is read more often than this is taken to have several readers.
 constexpr size_t kMaxRepeats = 16;
 
@@ -88,47 +86,22 @@ Node& Editor::insert(Node made) {
 
 Node* Editor::fuse(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
                    Attributes attributes) {
-  Graph body;
-  std::unordered_map<ValueId, ValueId> inner{{kNoValue, kNoValue}};
-  const auto mirror = [&](ValueId value) {
-    const auto [entry, is_new] = inner.try_emplace(value, static_cast<ValueId>(body.values.size()));
-    if (is_new) body.values.push_back(graph_.values[value]);
-    return entry->second;
-  };
-  for (const ValueId input : inputs) {
-    if (input == kNoValue) continue;
-    // A constant stays one inside; like a repeated input, it needs a stand-in to be bound to.
-    const bool stands_in = graph_.peek(input) != nullptr || inner.contains(input);
-    body.inputs.push_back(stands_in ? body.add_value() : mirror(input));
-  }
-
-  std::unordered_set<const Node*> members;
-  std::vector<const Node*> found;
-  for (std::vector<ValueId> pending = outputs; !pending.empty();) {
+  for (const ValueId input : inputs) body_.add_input(input);
+  std::vector<const Node*> members;
+  bool is_closed = true;
+  for (std::vector<ValueId> pending = outputs; is_closed && !pending.empty();) {
     const ValueId value = pending.back();
     pending.pop_back();
-    if (inner.contains(value) || graph_.peek(value) != nullptr) continue;
+    if (value == kNoValue || body_.has(value) || graph_.peek(value) != nullptr) continue;
     const Node* node = producer(value);
-    if (node == nullptr || found.size() > kMaxFusedNodes) return nullptr;
-    if (!members.insert(node).second) continue;
-    found.push_back(node);
+    is_closed = node != nullptr && members.size() < kMaxFusedNodes;
+    if (!is_closed || std::ranges::count(members, node) > 0) continue;
+    members.push_back(node);
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }
-  for (const Node* node : found) {
-    for (const ValueId value : node->outputs) {
-      if (value == kNoValue || std::ranges::find(outputs, value) != outputs.end()) continue;
-      const auto is_member = [&](const Node* reader) { return members.contains(reader); };
-      const bool escapes = is_output(value) || inner.contains(value);
-      if (escapes || !std::ranges::all_of(readers(value), is_member)) return nullptr;
-    }
-  }
-
-  for (auto node = found.rbegin(); node != found.rend(); ++node) {
-    Node& copy = body.nodes.emplace_back(**node);
-    for (ValueId& value : copy.inputs) value = mirror(value);
-    for (ValueId& value : copy.outputs) value = mirror(value);
-  }
-  for (const ValueId output : outputs) body.outputs.push_back(mirror(output));
+  for (auto node = members.rbegin(); node != members.rend(); ++node) body_.add_node(**node);
+  Graph body = body_.finish(outputs);
+  if (!is_closed) return nullptr;
   sort_nodes(body);
   attributes.set({"body", std::move(body)});
   return &replace(std::move(outputs), op, std::move(inputs), std::move(attributes));

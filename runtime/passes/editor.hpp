@@ -9,6 +9,7 @@
 #include "runtime/graph/builder.hpp"
 #include "runtime/graph/graph.hpp"
 #include "runtime/graph/registry.hpp"
+#include "runtime/passes/body_builder.hpp"
 
 namespace onnxrun {
 
@@ -35,7 +36,7 @@ class Editor final : public Builder {
   /// Like replace(), for a node that can check its assumptions only in `prepare`. The nodes that
   /// lead from `inputs` and constants to `outputs` are copied into its "body" attribute, which
   /// run_unfused() runs when the assumptions fail. Returns null and changes nothing if those nodes
-  /// read any other value, or if a value inside them is read elsewhere or is a graph output.
+  /// read any other value. Those whose results are also needed elsewhere stay where they are, too.
   Node* fuse(std::vector<ValueId> outputs, std::string_view op, std::vector<ValueId> inputs,
              Attributes attributes = {});
 
@@ -73,6 +74,7 @@ class Editor final : public Builder {
   Graph& graph_;
   const Node* visited_ = nullptr;
   std::vector<Uses> uses_;
+  BodyBuilder body_{graph_};
   std::vector<std::unique_ptr<Node>> added_;
   /// For each original node, how many had been added when its visit ended.
   std::vector<size_t> added_until_;

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from harness import (
     Graph,
@@ -85,7 +86,11 @@ def spelled_embedding(rng, shape=(2, 6, 1), classes=((range(5),),), poisoned=Fal
     g = Graph(opset=17)
     table = draw(rng, "float32", [5, 3])
     table[0, 0] = np.inf if poisoned else 1
-    matches = g.op("Equal", g.input(draw(rng, "int32", shape, -1, 5)), np.int32(classes))
+    declared = helper.make_tensor_type_proto(
+        TensorProto.INT32, [*[None] * len(shape[1:]), shape[-1]]
+    )
+    ids = g.input(draw(rng, "int32", shape, -1, 5), declared)
+    matches = g.op("Equal", ids, np.int32(classes))
     return g.case(g.op("MatMul", g.op("Cast", matches, to=1), table))
 
 

@@ -30,7 +30,7 @@ class TestGraph {
     if (!frame_) {
       graph_.outputs = graph_.nodes.back().outputs;
       graph_.weights = &weights_;
-      optimize(graph_, operators_.registry());
+      run_passes(graph_, operators_.registry(), true);
       frame_.emplace(graph_, environment_);
     }
     for (size_t i = 0; i < inputs.size(); ++i) frame_->bind(i, inputs[i]);

@@ -130,7 +130,7 @@ Kernel prepare_chain(Prepare& op) {
   return chain ? bind_chain(op, std::move(*chain)) : run_unfused(op);
 }
 
-constexpr OpRow kRows[] = {{"onnxrun:Elementwise", {1}, prepare_chain}};
+constexpr OpRow kRows[] = {{kFusedChain, {1}, prepare_chain}};
 
 }  // namespace
 

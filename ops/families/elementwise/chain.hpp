@@ -9,6 +9,9 @@
 
 namespace onnxrun {
 
+/// A chain of elementwise nodes, which its "body" holds.
+inline constexpr std::string_view kFusedChain = "onnxrun:Elementwise";
+
 /// The most inputs that an elementwise node or a chain of them reads.
 inline constexpr size_t kMaxChainInputs = 32;
 

@@ -84,13 +84,20 @@ struct Atanh {
   }
 };
 
+// What Atan needs is for ops/fusions/phase.cpp.
 constexpr OpRow kRows[] = {
-    {"Sin", {7, 22}, unary<Sin>},      {"Cos", {7, 22}, unary<Cos>},
-    {"Tan", {7, 22}, unary<Tan>},      {"Asin", {7, 22}, unary<Asin>},
-    {"Acos", {7, 22}, unary<Acos>},    {"Atan", {7, 22}, unary<Atan>},
-    {"Sinh", {9, 22}, unary<Sinh>},    {"Cosh", {9, 22}, unary<Cosh>},
-    {"Tanh", {1, 6, 13}, unary<Tanh>}, {"Asinh", {9, 22}, unary<Asinh>},
-    {"Acosh", {9, 22}, unary<Acosh>},  {"Atanh", {9, 22}, unary<Atanh>},
+    {"Sin", {7, 22}, unary<Sin>},
+    {"Cos", {7, 22}, unary<Cos>},
+    {"Tan", {7, 22}, unary<Tan>},
+    {"Asin", {7, 22}, unary<Asin>},
+    {"Acos", {7, 22}, unary<Acos>},
+    {"Atan", {7, 22}, unary<Atan>, Purity::pure, "And Equal GreaterOrEqual"},
+    {"Sinh", {9, 22}, unary<Sinh>},
+    {"Cosh", {9, 22}, unary<Cosh>},
+    {"Tanh", {1, 6, 13}, unary<Tanh>},
+    {"Asinh", {9, 22}, unary<Asinh>},
+    {"Acosh", {9, 22}, unary<Acosh>},
+    {"Atanh", {9, 22}, unary<Atanh>},
 };
 
 }  // namespace

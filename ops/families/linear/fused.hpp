@@ -19,7 +19,7 @@ namespace onnxrun {
 /// some channels of its output.
 inline constexpr std::string_view kFusedConv = "onnxrun:Conv";
 /// A float32 product with a packed matrix of "depth" by "columns". Its input has "rank" axes, if
-/// that is given, and its output at least "least_rank".
+/// that is given.
 inline constexpr std::string_view kFusedMatMul = "onnxrun:MatMul";
 
 /// The inputs of both.

@@ -149,7 +149,6 @@ Kernel fused_matmul(Prepare& op) {
           "cannot multiply {} by {}", shape, Shape{depth, columns});
   const size_t rows = shape.elements(0, shape.size() - 1);
   shape.back() = columns;
-  while (shape.size() < attributes.integer_or("least_rank", 0)) shape.insert(0, 1);
   std::optional<Epilogue> planned = Epilogue::plan(op, shape);
   if (!planned) return run_unfused(op);
   op.output(0, DType::float32, shape);

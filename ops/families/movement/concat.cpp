@@ -1,5 +1,7 @@
 // Joining tensors along an axis, and cutting one apart.
 
+#include "ops/families/movement/concat.hpp"
+
 #include <vector>
 
 #include "ops/common/operator.hpp"
@@ -66,8 +68,7 @@ AxisRule concat_axes(const Node& node, const Graph& /*graph*/) {
 
 Kernel concat(Prepare& op) {
   const size_t axis = concat_axis(op, op.rank(0));
-  const Shape shape = joined_shape(
-      op.input_count(), [&](size_t input) { return op.shape(input); }, axis);
+  const Shape shape = concatenated_shape(op);
   std::vector<int64_t> lengths(op.input_count());
   for (size_t input = 0; input < lengths.size(); ++input) lengths[input] = op.shape(input)[axis];
   if (const auto only = std::ranges::find(lengths, shape[axis]); only != lengths.end()) {
@@ -235,6 +236,11 @@ constexpr OpRow kRows[] = {
 };
 
 }  // namespace
+
+Shape concatenated_shape(const Infer& op) {
+  return joined_shape(
+      op.input_count(), [&](size_t input) { return op.shape(input); }, concat_axis(op, op.rank(0)));
+}
 
 std::span<const OpRow> concat_ops() { return selected<kRows>(); }
 

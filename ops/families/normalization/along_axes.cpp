@@ -185,9 +185,7 @@ Kernel standardize(Prepare& op) {
   std::ranges::sort(axes);
   const size_t first = axes[0];
   const size_t last = axes.back() + 1;
-  // The constants of the spelled-out form may have more axes than the input.
-  if (last - first != axes.size() || !parameters_follow(op, first, last) ||
-      op.rank(0) < op.attributes().integer_or("least_rank", 0)) {
+  if (last - first != axes.size() || !parameters_follow(op, first, last)) {
     return run_unfused(op);
   }
   if (size_of(op.dtype(0)) < 4) return run_converted(op, DType::float32, {op.dtype(0)});

@@ -1,30 +1,31 @@
 // Operators that report a shape.
 
+#include "ops/families/shape/shape.hpp"
+
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
-namespace {
 
-/// The sizes that a Shape node reports.
-Shape reported(const Infer& op) {
-  const auto rank = static_cast<int64_t>(op.rank(0));
+Shape reported_axes(const Node& shape, const Shape& list) {
   const auto bound = [&](std::string_view name, int64_t otherwise) {
-    const int64_t axis = op.attributes().integer_or(name, otherwise);
-    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+    const int64_t axis = shape.attributes.integer_or(name, otherwise);
+    return std::clamp<int64_t>(axis < 0 ? axis + std::ssize(list) : axis, 0, std::ssize(list));
   };
-  return op.shape(0).slice(bound("start", 0), bound("end", rank));
+  return list.slice(bound("start", 0), bound("end", kMaxRank));
 }
+
+namespace {
 
 void infer_shape(const Infer& op) {
   if (!op.has_rank(0)) return op.output(0, {kUnknown});
-  const Shape sizes = reported(op);
+  const Shape sizes = reported_axes(op.node(), op.shape(0));
   op.output(0, {std::ssize(sizes)});
   op.elements(sizes);
 }
 
 Kernel shape_of(Prepare& op) {
-  const Shape sizes = reported(op);
+  const Shape sizes = reported_axes(op.node(), op.shape(0));
   op.output(0, DType::int64, {std::ssize(sizes)});
   return [sizes](Run& run) { std::ranges::copy(sizes, run.out<int64_t>(0)); };
 }

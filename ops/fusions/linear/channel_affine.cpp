@@ -7,29 +7,15 @@
 
 namespace onnxrun {
 
-ChannelAffine::ChannelAffine(Editor& editor, ValueId value, size_t channels, size_t trailing,
-                             size_t rank)
+ChannelAffine::ChannelAffine(Editor& editor, ValueId value, const Channels& channels)
     : value(value),
       editor_(editor),
-      trailing_(trailing),
-      rank_(rank),
-      scales_(channels, 1),
-      shifts_(channels, 0) {}
-
-bool ChannelAffine::is_per_channel(const Shape& shape) const {
-  if (rank_ != 0 && shape.size() > rank_) return false;
-  const int64_t count = shape.elements();
-  return count == 1 || (count == scales_.size() && shape.size() > trailing_ &&
-                        shape[shape.size() - 1 - trailing_] == count);
-}
+      channels_(channels),
+      scales_(channels.count, 1),
+      shifts_(channels.count, 0) {}
 
 // Each list is empty, or has one element, or one for each channel.
-bool ChannelAffine::apply(const std::vector<double>& scales, const std::vector<double>& shifts) {
-  // Weights scaled far out of their range would overflow where the results do not.
-  constexpr double kMaxScale = 1e12;
-  for (size_t channel = 0; !scales.empty() && channel < scales_.size(); ++channel) {
-    if (!(std::abs(scales_[channel] * scales[channel % scales.size()]) < kMaxScale)) return false;
-  }
+void ChannelAffine::apply(const std::vector<double>& scales, const std::vector<double>& shifts) {
   for (size_t channel = 0; channel < scales_.size(); ++channel) {
     const double scale = scales.empty() ? 1 : scales[channel % scales.size()];
     scales_[channel] *= scale;
@@ -37,6 +23,24 @@ bool ChannelAffine::apply(const std::vector<double>& scales, const std::vector<d
         shifts_[channel] * scale + (shifts.empty() ? 0 : shifts[channel % shifts.size()]);
   }
   shifted_ = shifted_ || !shifts.empty();
+}
+
+bool ChannelAffine::apply_if_moderate(const std::vector<double>& scales,
+                                      const std::vector<double>& shifts) {
+  // Weights scaled far out of their range would overflow or vanish where the results do not.
+  const auto is_moderate_scale = [](double x) {
+    return x == 0 || (std::abs(x) > 1e-24 && std::abs(x) < 1e12);
+  };
+  // A larger shift may be there to round, or to swamp: (x + 2^23) - 2^23 is not x.
+  const auto is_moderate_shift = [](double x) { return std::abs(x) < 1e4; };
+  ChannelAffine next = *this;
+  next.apply(scales, shifts);
+  if (!std::ranges::all_of(next.scales_, is_moderate_scale) ||
+      !std::ranges::all_of(shifts_, is_moderate_shift) ||
+      !std::ranges::all_of(next.shifts_, is_moderate_shift)) {
+    return false;
+  }
+  apply(scales, shifts);
   return true;
 }
 
@@ -51,10 +55,12 @@ void ChannelAffine::multiply(double factor) {
 }
 
 bool ChannelAffine::absorb_normalization(const Node& node) {
+  const Shape* shape = editor_.shape(value);
   const bool infers = node.attributes.integer_or("training_mode", 0) == 0 &&
                       node.attributes.integer_or("is_test", 1) != 0 &&
                       std::ranges::count(node.outputs, kNoValue) + 1 == node.outputs.size();
-  if (!infers || node.inputs[0] != value || rank_ != trailing_ + 2) return false;
+  if (!infers || node.inputs[0] != value || !shape || shape->size() != channels_.trailing + 2)
+    return false;
   std::vector<double> parameters[4];
   for (size_t i = 0; i < 4; ++i) {
     const Tensor* tensor = editor_.graph().constant(node.inputs[i + 1]);
@@ -67,31 +73,24 @@ bool ChannelAffine::absorb_normalization(const Node& node) {
     scales[channel] /= std::sqrt(variances[channel] + epsilon);
     shifts[channel] -= means[channel] * scales[channel];
   }
-  return apply(scales, shifts);
+  return apply_if_moderate(scales, shifts);
 }
 
 bool ChannelAffine::absorb(const Node& node) {
-  if (node.op == "BatchNormalization") {
-    if (!absorb_normalization(node)) return false;
-    value = node.outputs[0];
-    return true;
-  }
-  const bool commutes = node.op == "Add" || node.op == "Mul";
-  if ((!commutes && node.op != "Sub" && node.op != "Div") || node.version < 7) return false;
-  const ValueId operand = node.inputs[commutes && node.inputs[1] == value ? 0 : 1];
-  const Tensor* peeked = editor_.graph().peek(operand);
-  if (peeked == nullptr || !is_per_channel(peeked->shape())) return false;
-  const Tensor& constant = *editor_.graph().constant(operand);
-  if (node.op == "Add" || node.op == "Sub") {
-    add(constant, node.op == "Add" ? 1 : -1);
-  } else {
-    std::vector<double> scales = to_reals(constant);
-    for (double& scale : scales) scale = node.op == "Mul" ? scale : 1 / scale;
-    if (!apply(scales, {})) return false;
-  }
-  least_rank = std::max(least_rank, constant.rank());
-  value = node.outputs[0];
-  return true;
+  const bool absorbed =
+      node.op == "BatchNormalization" ? absorb_normalization(node) : absorb_arithmetic(node);
+  if (absorbed) value = node.outputs[0];
+  return absorbed;
+}
+
+bool ChannelAffine::absorb_arithmetic(const Node& node) {
+  const Tensor* constant =
+      editor_.graph().constant(channel_operand(editor_, &node, value, channels_));
+  if (constant == nullptr) return false;
+  std::vector<double> numbers = to_reals(*constant);
+  for (double& x : numbers) x = node.op == "Sub" ? -x : node.op == "Div" ? 1 / x : x;
+  const bool is_shift = node.op == "Add" || node.op == "Sub";
+  return is_shift ? apply_if_moderate({}, numbers) : apply_if_moderate(numbers, {});
 }
 
 void ChannelAffine::absorb_readers() {

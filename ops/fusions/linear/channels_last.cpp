@@ -1,7 +1,6 @@
 // Rewrites what stands between convolutions, so that whole networks can stay channels-last.
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "ops/common/arguments.hpp"
@@ -17,7 +16,7 @@
 namespace onnxrun {
 namespace {
 
-void turn_pool(Editor& editor, Node& node) {
+void pool_in_nhwc(Editor& editor, Node& node) {
   const bool is_maximum = node.op == "MaxPool";
   if ((!is_maximum && node.op != "AveragePool") || node.output(1) != kNoValue) return;
   const size_t rank = node.attributes.integers("kernel_shape").size() + 2;
@@ -30,7 +29,7 @@ void turn_pool(Editor& editor, Node& node) {
 }
 
 // A Mul and an Add need no particular layout, and join the elementwise nodes around them.
-void spell_normalization(Editor& editor, const Node& node, size_t rank) {
+void lower_batch_normalization(Editor& editor, const Node& node, size_t rank) {
   const Tensor* scale = editor.graph().peek(node.inputs[1]);
   if (scale == nullptr || scale->size() < 2 || editor.dtype(node.inputs[0]) != DType::float32 ||
       !editor.registry().has("Mul") || !editor.registry().has("Add")) {
@@ -38,7 +37,7 @@ void spell_normalization(Editor& editor, const Node& node, size_t rank) {
   }
   Shape shape = Shape::filled(rank - 1, 1);
   shape[0] = static_cast<int64_t>(scale->size());
-  ChannelAffine affine(editor, node.inputs[0], shape[0], rank - 2, rank);
+  ChannelAffine affine(editor, node.inputs[0], {shape[0], rank - 2, rank});
   if (!affine.absorb(node)) return;
   affine.absorb_readers();
   ValueId scaled = node.inputs[0];
@@ -50,7 +49,7 @@ void spell_normalization(Editor& editor, const Node& node, size_t rank) {
 }
 
 // Reshape to [batch, groups, channels / groups, spatial...], swap those two, and Reshape back.
-void turn_shuffle(Editor& editor, const Node& split, size_t rank) {
+void shuffle_in_nhwc(Editor& editor, const Node& split, size_t rank) {
   const Node* swap = editor.only_reader(split.outputs[0], "Transpose");
   if (swap == nullptr || rank >= kMaxRank || !editor.registry().has(kFusedShuffle)) return;
   Shape order = all_axes(rank + 1);
@@ -60,60 +59,49 @@ void turn_shuffle(Editor& editor, const Node& split, size_t rank) {
       split.version < 5 || editor.dtype(split.inputs[0]) != DType::float32) {
     return;
   }
-  const Tensor* target = editor.graph().peek(merge->inputs[1]);
-  const Node* built = editor.producer(merge->inputs[1], "Concat");
-  if (target != nullptr ? target->size() != rank : built == nullptr || built->inputs.size() != rank)
-    return;
+  const Shape* merged = editor.shape(merge->outputs[0]);
+  if (merged == nullptr || merged->size() != rank) return;
 
-  // The old nodes go between Transposes of their own, to serve if the shapes turn out otherwise.
-  const ValueId x = editor.add("Transpose", {split.inputs[0]}, {{"perm", to_nhwc(rank)}});
-  ValueId y = editor.add("Transpose", {x}, {{"perm", to_nchw(rank)}});
-  y = editor.add("Reshape", {y, split.inputs[1]}, split.attributes);
-  y = editor.add("Transpose", {y}, swap->attributes);
-  y = editor.add("Reshape", {y, merge->inputs[1]}, merge->attributes);
-  y = editor.add("Transpose", {y}, {{"perm", to_nhwc(rank)}});
   const Attributes zeros{{"allowzero", split.attributes.integer_or("allowzero", 0) |
                                            merge->attributes.integer_or("allowzero", 0)}};
-  if (editor.fuse({y}, kFusedShuffle, {x, split.inputs[1], merge->inputs[1]}, zeros) == nullptr)
-    return;
-  editor.replace({merge->outputs[0]}, "Transpose", {y}, {{"perm", to_nchw(rank)}});
+  const auto shuffle = [&](ValueId image) {
+    // The old nodes go between Transposes of their own, to serve if the sizes turn out otherwise.
+    ValueId y = editor.transpose(image, to_nchw(rank));
+    y = editor.add("Reshape", {y, split.inputs[1]}, split.attributes);
+    y = editor.add("Reshape", {editor.transpose(y, order), merge->inputs[1]}, merge->attributes);
+    y = editor.transpose(y, to_nhwc(rank));
+    editor.fuse({y}, kFusedShuffle, {image, split.inputs[1], merge->inputs[1]}, zeros);
+    return y;
+  };
+  editor.redirect(merge->outputs[0], add_in_nhwc(editor, split.inputs[0], rank, shuffle));
 }
 
-void turn_by_rank(Editor& editor, Node& node, size_t rank) {
+void rewrite_for_nhwc(Editor& editor, Node& node, size_t rank) {
   if (node.op == "GlobalAveragePool" || node.op == "GlobalMaxPool") {
     const Shape axes = all_axes(rank).slice(2);
-    editor.replace(
-        node.outputs, node.op == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean",
-        {node.inputs[0], editor.constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
+    editor.replace(node.outputs, node.op == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean",
+                   {node.inputs[0], editor.integers(axes)});
   } else if (node.op == "LRN" && computes_in_float(editor, node)) {
     editor.redirect(node.outputs[0],
                     add_in_nhwc(editor, rank, kFusedLrn, node.inputs, node.attributes));
   } else if (node.op == "BatchNormalization") {
-    spell_normalization(editor, node, rank);
+    lower_batch_normalization(editor, node, rank);
   } else if (node.op == "Reshape" && rank == 4) {
-    turn_shuffle(editor, node, rank);
+    shuffle_in_nhwc(editor, node, rank);
   }
 }
 
 }  // namespace
 
 void prefer_channels_last(Graph& graph, const Registry& registry) {
-  Editor::sweep(graph, registry, &turn_pool);
+  Editor::sweep(graph, registry, &pool_in_nhwc);
   const auto is_image_node = [](const Node& node) {
     return node.op == kFusedConv || node.op == kFusedMaxPool;
   };
   if (std::ranges::none_of(graph.nodes, is_image_node)) return;
-  std::vector<std::optional<NamedRule>> rules;
-  rules.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) rules.push_back(find_axis_rule(node, graph));
-  const std::vector<int> ranks = infer_ranks(graph, rules);
   Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
-    const ValueId input = node.input(0);
-    const Shape* shape = editor.shape(input);
-    const int rank = shape != nullptr                            ? shape->size()
-                     : input != kNoValue && input < ranks.size() ? ranks[input]
-                                                                 : 0;
-    if (rank > 2) turn_by_rank(editor, node, rank);
+    const Shape* image = editor.shape(node.input(0));
+    if (image != nullptr && image->size() > 2) rewrite_for_nhwc(editor, node, image->size());
   });
 }
 

@@ -1,7 +1,6 @@
 // Has convolutions and matrix products do the work of their neighbours while the data is at hand.
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -11,7 +10,6 @@
 #include "ops/families/linear/fused.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/operands.hpp"
-#include "runtime/values/convert.hpp"
 
 namespace onnxrun {
 namespace {
@@ -32,23 +30,6 @@ void absorb_slope(Editor& editor, Node& conv) {
   if (!(slope > 0 && slope <= 1) || filters.is_depthwise() || filters.taps == 1) return;
   conv.attributes.set({"slope", slope});
   editor.set_input(conv, kData, leaky->inputs[0]);
-}
-
-std::optional<Clamp> clamp_of(Graph& graph, const Node& node) {
-  Clamp clamp;
-  if (node.op == "Relu") return Clamp{.low = 0};
-  if (node.op != "Clip") return std::nullopt;
-  const auto read = [&](size_t input, std::string_view attribute, float& bound) {
-    bound = node.attributes.real_or(attribute, bound);
-    if (node.input(input) != kNoValue) {
-      const Tensor* given = graph.constant(node.inputs[input]);
-      if (given == nullptr || given->rank() != 0) return false;
-      bound = static_cast<float>(to_real(*given));
-    }
-    return !std::isnan(bound);
-  };
-  return read(1, "min", clamp.low) && read(2, "max", clamp.high) ? std::optional(clamp)
-                                                                 : std::nullopt;
 }
 
 // The tensor that a node adds to `value`, or kNoValue. A constant is likely to broadcast.
@@ -73,20 +54,21 @@ void absorb_tail(Editor& editor, const Node& node) {
     result = reader->outputs[0];
     reader = editor.only_reader(result);
   }
-  if (const auto clamp = reader != nullptr ? clamp_of(editor.graph(), *reader) : std::nullopt) {
+  if (const auto clamp = reader != nullptr ? clamp_of(editor, *reader) : std::nullopt) {
     attributes.set({"low", clamp->low});
     attributes.set({"high", clamp->high});
     result = reader->outputs[0];
   }
   if (result == node.outputs[0]) return;
   const std::string op = node.op;
-  Node* fused = addend != kNoValue ? editor.fuse({result}, op, inputs, attributes)
-                                   : &editor.replace({result}, op, inputs, attributes);
-  if (fused != nullptr) fused->name = node.name;
+  if (addend == kNoValue) {
+    editor.replace({result}, op, inputs, attributes);
+  } else {
+    editor.fuse({result}, op, inputs, attributes);
+  }
 }
 
 void absorb_chain(Editor& editor, const Node& node) {
-  constexpr std::string_view kChain = "onnxrun:Elementwise";
   const ValueId result = node.outputs[0];
   const Node* reader = editor.only_reader(result);
   if (reader == nullptr || reader->output(0) == kNoValue ||
@@ -95,9 +77,9 @@ void absorb_chain(Editor& editor, const Node& node) {
   if (as_elementwise(*reader) != nullptr && reader->inputs.size() <= kMaxChainInputs) {
     std::vector<ValueId> operands = reader->inputs;
     std::erase(operands, kNoValue);
-    reader = editor.fuse(reader->outputs, kChain, operands);
+    reader = editor.fuse(reader->outputs, kFusedChain, operands);
   }
-  if (reader == nullptr || reader->op != kChain) return;
+  if (reader == nullptr || reader->op != kFusedChain) return;
 
   // The result becomes the chain's first input. Its constants are inside it already.
   Graph chain = reader->attributes.graph("body");
@@ -114,7 +96,7 @@ void absorb_chain(Editor& editor, const Node& node) {
   Attributes attributes = node.attributes;
   attributes.set({"chain", std::move(chain)});
   const std::string op = node.op;
-  if (Node* fused = editor.fuse(reader->outputs, op, inputs, attributes)) fused->name = node.name;
+  editor.fuse(reader->outputs, op, inputs, attributes);
 }
 
 // Whether a convolution is sure to run fused, and never needs to know where in its output it is.

@@ -46,13 +46,15 @@ void pack_product(Editor& editor, const Node& node) {
   // A single column would fill one lane of each vector.
   if (columns == 1 || node.attributes.integer_or("transA", 0) != 0) return;
 
-  ChannelAffine affine(editor, node.outputs[0], columns, 0, takes_matrix ? 2 : 0);
+  const Shape* result = editor.shape(node.outputs[0]);
+  const Channels channels{static_cast<int64_t>(columns), 0, result != nullptr ? result->size() : 1};
+  ChannelAffine affine(editor, node.outputs[0], channels);
   const float alpha = node.attributes.real_or("alpha", 1);
   if (!std::isnormal(alpha)) return;
   affine.multiply(alpha);
   if (node.input(2) != kNoValue) {
     const Tensor* c = graph.constant(node.inputs[2]);
-    if (c == nullptr || !affine.is_per_channel(c->shape())) return;
+    if (c == nullptr || !channels.fits(c->shape())) return;
     const float beta = node.attributes.real("beta");
     if (beta != 0) affine.add(*c, beta);
   }
@@ -61,8 +63,7 @@ void pack_product(Editor& editor, const Node& node) {
   const ValueId packed = pack_matrix(editor, node.inputs[1], transposed, affine.scales());
   Attributes attributes{{"depth", static_cast<int64_t>(depth)},
                         {"columns", static_cast<int64_t>(columns)}};
-  attributes.set({takes_matrix ? "rank" : "least_rank",
-                  static_cast<int64_t>(takes_matrix ? 2 : affine.least_rank)});
+  if (takes_matrix) attributes.set({"rank", 2});
   editor.redirect(affine.value, add_in_float(editor, kFusedMatMul,
                                              {node.inputs[0], packed, add_bias(editor, affine)},
                                              std::move(attributes)));
@@ -116,7 +117,7 @@ void pack_convolution(Editor& editor, const Node& node) {
   if (constant_bias != nullptr && constant_bias->shape() != Shape{weights.results}) return;
 
   const size_t rank = shape.size();
-  ChannelAffine affine(editor, node.outputs[0], weights.results, rank - 2, rank);
+  ChannelAffine affine(editor, node.outputs[0], {weights.results, rank - 2, rank});
   if (constant_bias != nullptr) affine.add(*constant_bias);
   affine.absorb_readers();
   const std::vector<float> scales = affine.scales();

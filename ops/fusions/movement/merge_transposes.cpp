@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/common/arguments.hpp"
+#include "ops/families/shape/shape.hpp"
 #include "ops/fusions/movement/axis_rules.hpp"
 #include "ops/fusions/movement/passes.hpp"
 #include "runtime/passes/editor.hpp"
@@ -35,16 +36,9 @@ void bypass(Editor& editor, Node& shape) {
   const Node* before = editor.producer(shape.inputs[0]);
   const std::optional<Shape> order = transpose_order(before);
   if (!order || !editor.registry().has("Gather")) return;
-  const auto rank = std::ssize(*order);
-  const auto bound = [&](std::string_view name, int64_t otherwise) {
-    const int64_t axis = shape.attributes.integer_or(name, otherwise);
-    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
-  };
-  const Shape axes =
-      order->slice(bound("start", 0), std::max(bound("start", 0), bound("end", rank)));
+  const Shape axes = reported_axes(shape, *order);
   editor.replace(shape.outputs, "Gather",
-                 {editor.add("Shape", {before->inputs[0]}),
-                  editor.constant(Tensor::of<int64_t>(axes, {std::ssize(axes)}))});
+                 {editor.add("Shape", {before->inputs[0]}), editor.integers(axes)});
 }
 
 }  // namespace

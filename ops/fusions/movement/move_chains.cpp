@@ -6,6 +6,7 @@
 
 #include "ops/common/operator.hpp"
 #include "ops/fusions/movement/passes.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/fusions/operators/moves.hpp"
 #include "runtime/passes/editor.hpp"
 
@@ -14,7 +15,10 @@ namespace {
 
 constexpr size_t kLongestChain = 16;
 
+bool only_reshapes(const Node& node) { return role_of(node) == Role::reshapes; }
+
 bool is_move(Editor& editor, const Node& node) {
+  if (node.attributes.has("hollow")) return false;
   if (node.op != "Gather") return mover_of(node) != nullptr;
   const Tensor* indices = editor.graph().constant(node.inputs[1]);
   return indices != nullptr && Move::through(to_integers(*indices), 1).has_value();
@@ -48,9 +52,7 @@ void fuse_chain(Editor& editor, Node& first) {
       if (std::ranges::find(inputs, input) == inputs.end()) inputs.push_back(input);
     }
   }
-  const ValueId result = chain.back()->outputs[0];
-  editor.graph().values[result].dtype = editor.dtype(first.inputs[0]);
-  editor.fuse({result}, kFusedMoves, std::move(inputs));
+  editor.fuse(chain.back()->outputs, kFusedMoves, std::move(inputs));
 }
 
 // A constant shape without a 0 does not depend on the shape before.
@@ -90,6 +92,19 @@ void flatten_concat(Editor& editor, Node& concat) {
 }
 
 }  // namespace
+
+void hollow_moves(Graph& graph, const Registry& /*registry*/) {
+  std::vector<bool> is_read(graph.values.size());
+  for (const ValueId output : graph.outputs) is_read[output] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool is_hollow = mover_of(*node) != nullptr && !is_read[node->outputs[0]];
+    if (is_hollow) node->attributes.set({"hollow", 1});
+    for (size_t input = is_hollow ? 1 : 0; reads_elements(&*node) && input < node->inputs.size();
+         ++input) {
+      if (node->inputs[input] != kNoValue) is_read[node->inputs[input]] = true;
+    }
+  }
+}
 
 void fuse_moves(Graph& graph, const Registry& registry) {
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {

@@ -18,10 +18,8 @@ void cancel_transposes(Graph& graph, const Registry& registry);
 /// operators that only rearrange. The chain's Transposes are then hidden from later passes.
 void fuse_moves(Graph& graph, const Registry& registry);
 
-/// Whether a node changes only the shape of its first input.
-inline bool only_reshapes(const Node& node) {
-  return node.op == "Reshape" || node.op == "Squeeze" || node.op == "Unsqueeze" ||
-         node.op == "Flatten";
-}
+/// Marks the moves whose results are only asked for their shapes, so that they copy nothing. Such
+/// are left behind where a fused node reads a move's source in its place.
+void hollow_moves(Graph& graph, const Registry& registry);
 
 }  // namespace onnxrun

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/arguments.hpp"
-#include "ops/fusions/movement/passes.hpp"
+#include "ops/fusions/operands.hpp"
 
 namespace onnxrun {
 namespace {
@@ -21,7 +21,6 @@ bool is_made_once(const Node* node) { return node != nullptr && node->op == "Con
 
 Regions::Regions(Graph& graph) : graph_(graph), values_(graph.values.size()) {
   for (const Node& node : graph.nodes) rules_.push_back(find_axis_rule(node, graph));
-  ranks_ = infer_ranks(graph, rules_);
   for (const ValueId output : graph.outputs) values_[output].is_output = true;
   for (int index = 0; index < std::ssize(graph.nodes); ++index) connect(index);
 }
@@ -72,13 +71,12 @@ void Regions::join(ValueId value, ValueId other) {
 
 void Regions::connect(int index) {
   const Node& node = graph_.nodes[index];
-  std::optional<NamedRule>& rule = rules_[index];
-  const int rank = rule ? ranks_[anchor(index)] : kUnknownRank;
-  const auto is_higher = [&](ValueId value) { return ranks_[value] > rank; };
-  if (rule &&
-      (rank < 2 || graph_.peek(anchor(index)) != nullptr ||
-       !can_reorder(node, *rule, rank, graph_) ||
-       std::any_of(node.inputs.begin(), node.inputs.begin() + rule->operands(node), is_higher))) {
+  std::optional<AxisRule>& rule = rules_[index];
+  const int own_rank = rule ? rank(anchor(index)) : -1;
+  const auto is_higher = [&](ValueId value) { return rank(value) > own_rank; };
+  if (rule && (own_rank < 2 || graph_.peek(anchor(index)) != nullptr ||
+               !can_reorder(node, *rule, own_rank, graph_) ||
+               std::ranges::any_of(operands_of(node, *rule), is_higher))) {
     rule.reset();
   }
 
@@ -86,7 +84,7 @@ void Regions::connect(int index) {
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     const ValueId value = node.inputs[input];
     if (value == kNoValue || graph_.peek(value) != nullptr) continue;
-    const bool follows = rule && input < rule->operands(node) && ranks_[value] == rank;
+    const bool follows = rule && input < operands_of(node, *rule).size() && rank(value) == own_rank;
     values_[value].uses.push_back({&node, follows});
     if (!follows) continue;
     join(value, anchor(index));
@@ -96,7 +94,7 @@ void Regions::connect(int index) {
     if (node.outputs[output] == kNoValue) continue;
     ValueInfo& result = values_[node.outputs[output]];
     result.producer = &node;
-    if (!rule || output >= rule->results(node)) continue;
+    if (!rule || output >= results_of(node, *rule).size()) continue;
     result.size = std::clamp((size > 0 ? size : 1) * rule->growth, kSmall, 1 / kSmall);
     result.inside = !rule->drops_axes;
     if (result.inside) join(node.outputs[output], anchor(index));
@@ -107,14 +105,14 @@ void Regions::connect(int index) {
 bool Regions::comes_from_transpose(ValueId value) const {
   for (int steps = 0; steps < 4 && values_[value].producer != nullptr; ++steps) {
     const Node& node = *values_[value].producer;
-    if (!only_reshapes(node)) return node.op == "Transpose";
+    if (role_of(node) != Role::reshapes) return node.op == "Transpose";
     value = node.inputs[0];
   }
   return false;
 }
 
 bool Regions::leads_to_transpose(const Node* node) const {
-  for (int steps = 0; steps < 4 && only_reshapes(*node); ++steps) {
+  for (int steps = 0; steps < 4 && role_of(*node) == Role::reshapes; ++steps) {
     const ValueInfo& next = values_[node->outputs[0]];
     if (next.uses.size() != 1) return false;
     node = next.uses[0].node;
@@ -123,16 +121,17 @@ bool Regions::leads_to_transpose(const Node* node) const {
 }
 
 void Regions::weigh_node(int index) {
-  const std::optional<NamedRule>& rule = rules_[index];
+  const std::optional<AxisRule>& rule = rules_[index];
   if (!rule) return;
   const Node& node = graph_.nodes[index];
   Region& region = regions_[root(anchor(index))];
-  region.is_elementwise = region.is_elementwise && (rule->is_elementwise() || node.op == "Concat");
+  region.is_elementwise =
+      region.is_elementwise && (rule->kind == AxisRule::Kind::elementwise || rule->all_inputs);
   if (rule->drops_axes) region.cost += values_[node.outputs[0]].size * kMayVanish;
-  for (const ValueId value : std::span(node.inputs).first(rule->operands(node))) {
-    if (graph_.peek(value) != nullptr || ranks_[value] == ranks_[anchor(index)]) continue;
+  for (const ValueId value : operands_of(node, *rule)) {
+    if (graph_.peek(value) != nullptr || rank(value) == rank(anchor(index))) continue;
     // An operand of a lower rank is small, but one of unknown rank may be anything.
-    region.cost += ranks_[value] == kUnknownRank ? kMayVanish : kSmall;
+    region.cost += rank(value) < 0 ? kMayVanish : kSmall;
   }
 }
 
@@ -143,7 +142,7 @@ void Regions::weigh_value(ValueId value, Region& region) {
   for (const Use& use : info.uses) {
     const Node& reader = *use.node;
     if (use.follows || reader.op == "Shape") continue;
-    if (const auto order = transpose_order(&reader); order && order->size() == ranks_[value]) {
+    if (const auto order = transpose_order(&reader); order && order->size() == rank(value)) {
       region.save(inverse(*order), info.size);
     } else {
       (leads_to_transpose(&reader) && !absorbed ? absorbed : needed_as_is) = true;

@@ -8,7 +8,7 @@
 
 namespace onnxrun {
 
-/// A region is a connected set of nodes that can work with their axes in any order. Turning it to
+/// A region is a connected set of nodes that can work with their axes in any order. Giving it
 /// an order replaces each of its values by one that, transposed by that order, gives it back. That
 /// adds a Transpose wherever a value crosses the border, and so cancels those that are there.
 class Regions {
@@ -19,18 +19,22 @@ class Regions {
   /// whether there is any.
   bool choose();
 
-  const std::optional<NamedRule>& rule(int node) const { return rules_[node]; }
-  int rank(ValueId value) const { return ranks_[value]; }
-  /// The order that a node's region is to be turned to, or null.
+  const std::optional<AxisRule>& rule(int node) const { return rules_[node]; }
+  /// -1 if it is not known.
+  int rank(ValueId value) const {
+    const Shape* shape = graph_.shape(value);
+    return shape != nullptr ? static_cast<int>(shape->size()) : -1;
+  }
+  /// The order that a node's region is to get, or null.
   const Shape* order_of(int node);
-  /// Whether anything needs a value in its original order once its region is turned.
+  /// Whether anything needs a value in its original order once its region is permuted.
   bool leaves_region(ValueId value) const;
 
  private:
   struct Region {
     void save(const Shape& by, float amount) { savings[{by.begin(), by.end()}] += amount; }
 
-    // What turning costs whatever the order, and what each order saves.
+    // What permuting costs whatever the order, and what each order saves.
     float cost = 0;
     std::map<std::vector<int64_t>, float> savings;
     bool is_elementwise = true;
@@ -65,8 +69,7 @@ class Regions {
   void weigh_value(ValueId value, Region& region);
 
   Graph& graph_;
-  std::vector<std::optional<NamedRule>> rules_;
-  std::vector<int> ranks_;
+  std::vector<std::optional<AxisRule>> rules_;
   std::vector<ValueInfo> values_;
   std::map<ValueId, Region> regions_;
 };

@@ -1,5 +1,6 @@
-// The nodes that ops/fusions/transformer/attention.cpp makes of attention that a model spells out.
+#include "ops/fusions/operators/attention.hpp"
 
+#include <cmath>
 #include <optional>
 
 #include "ops/common/arguments.hpp"
@@ -7,13 +8,13 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/attention/cache.hpp"
 #include "ops/families/families.hpp"
-#include "ops/families/movement/move.hpp"
-#include "runtime/graph/registry.hpp"
+#include "ops/families/movement/concat.hpp"
+#include "ops/fusions/operators/moves.hpp"
 
 namespace onnxrun {
 namespace {
 
-enum Input : size_t { kQ, kK, kV, kMask };
+using namespace fused_attention;
 
 /// An operand as a view of one of the node's inputs.
 struct View {
@@ -24,6 +25,7 @@ struct View {
 /// A stride for each axis of the move's result, if it has them. Heads that are repeated, as for
 /// grouped queries, count once where `may_repeat`.
 std::optional<View> view_of(const Move& given, bool may_repeat) {
+  if (given.shape.elements() == 0) return std::nullopt;
   const std::optional<Move> move = given.then(Move::reshaping(given.shape));
   if (!move || move->shape.size() < 2 || move->shape.size() > 4) return std::nullopt;
   Shape shape = Shape::filled(4 - move->shape.size(), 1);
@@ -45,98 +47,89 @@ std::optional<View> view_of(const Move& given, bool may_repeat) {
   return View{{shape[0], shape[1], shape[2], shape[3], head_strides(strides)}, move->offset};
 }
 
-/// The shape of a move's first input, and the elements of the others.
-struct Arguments final : Infer::Source {
-  Arguments(const Node& node, const Shape& first, std::function<const Tensor&(size_t)> read)
-      : node(node), first(first), read(std::move(read)) {}
-  DType dtype(ValueId /*value*/) override { return DType::undefined; }
-  const Shape* shape(ValueId /*value*/) override { return &first; }
-  const Tensor* elements(ValueId value) override {
-    return &read(std::find(node.inputs.begin() + 1, node.inputs.end(), value) -
-                 node.inputs.begin());
+/// What Where(IsNaN(weights), 0, weights) changes. A query whose weights are NaN has NaN for all
+/// its results; with weights of 0 it has 0, except where one of the values is not finite.
+void hide_nan_weights(const AttentionPlan& plan, const float* v, float* y) {
+  const int64_t group = plan.heads / plan.key_heads;
+  for (int64_t index = 0; index < plan.batch * plan.heads; ++index) {
+    const int64_t b = index / plan.heads;
+    const int64_t head = index % plan.heads;
+    float* const results = y + plan.y.at(b, head, 0);
+    const auto is_nan = [&](int64_t query) { return std::isnan(results[query * plan.y.position]); };
+    int64_t first = 0;
+    while (first < plan.queries && !is_nan(first)) ++first;
+    for (int64_t element = 0; first < plan.queries && element < plan.value_depth; ++element) {
+      const float* column = v + plan.v.at(b, head / group, 0) + element * plan.v.element;
+      int64_t key = 0;
+      while (key < plan.keys && std::isfinite(column[key * plan.v.position])) ++key;
+      for (int64_t query = first; key == plan.keys && query < plan.queries; ++query) {
+        float& result = results[query * plan.y.position + element * plan.y.element];
+        if (std::isnan(result)) result = 0;
+      }
+    }
   }
-  const Node& node;
-  const Shape& first;
-  std::function<const Tensor&(size_t)> read;
-};
+}
 
-/// Reads the node's body: two MatMuls, whose operands come through moves and scalar factors.
-class SpelledAttention {
+class FusedAttention {
  public:
-  explicit SpelledAttention(Prepare& op) : op_(op), body_(op.attributes().graph("body")) {}
+  explicit FusedAttention(Prepare& op) : op_(op) {}
 
   /// Empty if the kernel cannot do what the body does.
   Kernel prepare() {
-    const Node* last = producer(body_.outputs[0]);
-    const Node& weigh = last->op == "MatMul" ? *last : *producer(last->inputs[0]);
-    const Node& score = *std::ranges::find(body_.nodes, "MatMul", &Node::op);
-    const auto q = follow(score.inputs[0], kQ);
-    const auto k = follow(score.inputs[1], kK);
-    const auto v = follow(weigh.inputs[1], kV);
-    if (!q || !k || !v || !plan_operands(*q, *k, *v)) return {};
-
+    if (!plan_body()) return {};
     const Shape scores =
         Shape{plan_.batch, plan_.heads, plan_.queries, plan_.keys}.slice(4 - rank_);
     const int64_t axis = op_.attributes().integer("axis");
-    if ((axis != -1 && axis != rank_ - 1) || !plan_scale()) return {};
-    if (op_.has_input(kMask)) {
-      if (!broadcasts_to(op_.shape(kMask), scores)) return {};
-      plan_mask(plan_, op_.shape(kMask));
+    if (axis != -1 && axis != rank_ - 1) return {};
+    for (const Input mask : {kFirstMask, kMask}) {
+      if (!op_.has_input(mask)) continue;
+      if (!broadcasts_to(op_.shape(mask), scores)) return {};
+      plan_mask(plan_, op_.shape(mask));
+      if (mask == kFirstMask) plan_.first_mask = plan_.mask;
     }
-    plan_.unattended = op_.attributes().integer("hide_nan") != 0
-                           ? AttentionPlan::Unattended::zero_even_for_nan
-                           : AttentionPlan::Unattended::nan;
+    plan_.first_mask_selects = op_.attributes().integer("selects") != 0;
+    plan_.unattended = AttentionPlan::Unattended::nan;
     if (op_.dtype(kQ) != DType::float32) return run_converted(op_, DType::float32, {op_.dtype(kQ)});
 
-    plan_result(scores, last == &weigh ? nullptr : last);
-    return [plan = plan_, offsets = offsets_](Run& run) {
-      const AttentionScratch<float> scratch(run, plan, nullptr);
-      attend(plan,
-             AttentionData<float>{run.in<float>(kQ) + offsets[kQ], run.in<float>(kK) + offsets[kK],
-                                  run.in<float>(kV) + offsets[kV], run.out<float>(0),
-                                  scratch.kernel, run.in<float>(kMask)},
-             run.pool());
+    plan_result(scores);
+    return [plan = plan_, offsets = offsets_,
+            hides_nan = op_.attributes().integer("hide_nan") != 0](Run& run) {
+      const AttentionData<float> data{.q = run.in<float>(kQ) + offsets[kQ],
+                                      .k = run.in<float>(kK) + offsets[kK],
+                                      .v = run.in<float>(kV) + offsets[kV],
+                                      .y = run.out<float>(0),
+                                      .scratch = AttentionScratch<float>(run, plan, nullptr).kernel,
+                                      .mask = run.in<float>(kMask),
+                                      .first_mask = run.in<float>(kFirstMask)};
+      attend(plan, data, run.pool());
+      if (hides_nan) hide_nan_weights(plan, data.v, data.y);
     };
   }
 
  private:
-  const Node* producer(ValueId value) const {
-    const auto found =
-        std::ranges::find(body_.nodes, value, [](const Node& node) { return node.outputs[0]; });
-    return found == body_.nodes.end() ? nullptr : &*found;
-  }
-
-  /// The node's input that a value of the body stands for. The body has none for an absent mask.
-  size_t input_for(ValueId value) const {
-    const size_t position = std::ranges::find(body_.inputs, value) - body_.inputs.begin();
-    return position + (position >= kMask && !op_.has_input(kMask) ? 1 : 0);
-  }
-  const Shape& shape_of(ValueId value) const {
-    const Tensor* constant = body_.peek(value);
-    return constant ? constant->shape() : op_.shape(input_for(value));
-  }
-  const Tensor& read(ValueId value) const {
-    const Tensor* constant = body_.peek(value);
-    return constant ? *constant : op_.read(input_for(value));
-  }
-
-  Move move_of(const Node& node, const Shape& shape) const {
-    Arguments arguments(node, shape,
-                        [&](size_t input) -> const Tensor& { return read(node.inputs[input]); });
-    return mover_of(node)({node, arguments});
-  }
-
-  std::optional<Move> follow(ValueId value, Input source) const {
-    const Node* node = producer(value);
-    if (!node)
-      return op_.size(source) == 0 ? std::optional<Move>() : Move::reshaping(op_.shape(source));
-    const std::optional<Move> move = follow(node->inputs[0], source);
-    if (!move) return move;
-    if (!mover_of(*node)) {
-      return shape_of(node->inputs[1]).size() <= move->shape.size() ? move : std::nullopt;
+  bool plan_body() {
+    std::array<Move, 3> operands;
+    for (const Input operand : {kQ, kK, kV})
+      operands[operand] = Move::reshaping(op_.shape(operand));
+    BodyValues values(op_);
+    double scale = 1;
+    for (const Node& node : op_.attributes().graph("body").nodes) {
+      const int64_t part = node.attributes.integer_or("part", -1);
+      if (part == kTransposedResult) {
+        result_order_ = Shape(node.attributes.integers("perm"));
+      } else if (part == kScaledByFirstInput || part == kScaledBySecondInput) {
+        const double factor = to_real(*values.elements(node.inputs[part - kScaledByFirstInput]));
+        scale *= node.op == "Mul" ? factor : 1 / factor;
+      } else if (part >= 0) {
+        const std::optional<Move> moved = values.then(operands[part], node);
+        if (!moved) return false;
+        operands[part] = *moved;
+      }
     }
-    const Move next = move_of(*node, move->shape);
-    return next.shape.elements() == 0 ? std::nullopt : move->then(next);
+    if (!plan_operands(operands[kQ], operands[kK], operands[kV])) return false;
+    plan_.scale = scale;
+    return std::isnormal(static_cast<float>(scale)) &&
+           (result_order_.empty() || std::ssize(result_order_) == rank_);
   }
 
   bool plan_operands(const Move& q_move, const Move& k_move, const Move& v_move) {
@@ -163,27 +156,12 @@ class SpelledAttention {
     return true;
   }
 
-  bool plan_scale() {
-    plan_.scale = 1;
-    for (const Node& node : body_.nodes) {
-      if (node.op != "Mul" && node.op != "Div") continue;
-      const Shape& shape = shape_of(node.inputs[1]);
-      if (shape.elements() != 1 || std::ssize(shape) > rank_) return false;
-      const double factor = to_real(read(node.inputs[1]));
-      plan_.scale *= node.op == "Mul" ? factor : 1 / factor;
-    }
-    return true;
-  }
-
-  void plan_result(Shape shape, const Node* transpose) {
+  void plan_result(Shape shape) {
     shape.back() = plan_.value_depth;
     Shape strides = strides_of(shape);
-    if (transpose) {
-      const Shape moved = move_of(*transpose, shape).shape;
-      const Shape order = resolve_axes(transpose->attributes.integers("perm"), rank_);
-      const Shape dense = strides_of(moved);
-      for (int64_t axis = 0; axis < rank_; ++axis) strides[order[axis]] = dense[axis];
-      shape = moved;
+    if (!result_order_.empty()) {
+      shape = permuted(shape, result_order_);
+      strides = permuted(strides_of(shape), inverse(result_order_));
     }
     while (strides.size() < 4) strides.insert(0, 0);
     plan_.y = head_strides(strides);
@@ -192,31 +170,23 @@ class SpelledAttention {
   }
 
   Prepare& op_;
-  const Graph& body_;
   AttentionPlan plan_;
   int64_t rank_ = 0;
   std::array<int64_t, 3> offsets_{};
+  Shape result_order_;
 };
 
-Kernel fused_attention(Prepare& op) {
-  const bool narrow_float = is_float(op.dtype(kQ)) && size_of(op.dtype(kQ)) <= 4;
-  const bool one_type = op.dtype(kK) == op.dtype(kQ) && op.dtype(kV) == op.dtype(kQ) &&
-                        (!op.has_input(kMask) || op.dtype(kMask) == op.dtype(kQ));
-  const Kernel kernel = narrow_float && one_type ? SpelledAttention(op).prepare() : Kernel();
+Kernel attention(Prepare& op) {
+  const Kernel kernel =
+      size_of(op.dtype(kQ)) <= sizeof(float) ? FusedAttention(op).prepare() : Kernel();
   return kernel ? kernel : run_unfused(op);
 }
 
-/// Concat(past, new) as a Cache. Besides the present, it yields the storage and the length of the
-/// present within it, for a Slice that attention reads in place.
 Kernel append_to_cache(Prepare& op) {
+  require(op.dtype(0) == op.dtype(1), "cannot join {} and {}", op.dtype(0), op.dtype(1));
+  const Shape present = concatenated_shape(op);
   const size_t axis = resolve_axis(op.attributes().integer("axis"), op.rank(0));
   const int64_t past = op.shape(0)[axis];
-  Shape present = op.shape(0);
-  if (op.rank(1) == op.rank(0)) present[axis] = op.shape(1)[axis];
-  require(present == op.shape(1) && op.dtype(0) == op.dtype(1),
-          "cannot join {}{} and {}{} along axis {}", op.dtype(0), op.shape(0), op.dtype(1),
-          op.shape(1), axis);
-  present[axis] += past;
   const Cache cache(op, 0, 0, present, axis);
   op.output(2, DType::int64, {1});
   // A tensor with an owner is not copied. The present is a graph output, so its memory lasts.
@@ -232,29 +202,9 @@ Kernel append_to_cache(Prepare& op) {
   };
 }
 
-/// The shape of a move's result, from that of its input.
-Kernel shape_after(Prepare& op) {
-  Node move{.op = op.attributes().text("operator"),
-            .opset = static_cast<int>(op.attributes().integer("opset")),
-            .inputs = op.node().inputs,
-            .attributes = op.attributes()};
-  require(op.registry().resolve(move).empty() && mover_of(move), "{} is no move", move.op);
-  const auto read = [&](size_t input) -> const Tensor& { return op.read(input); };
-  const Shape from = read_list(op, 0);
-  Arguments arguments(move, from, read);
-  const Shape shape = mover_of(move)({move, arguments}).shape;
-  op.output(0, DType::int64, {std::ssize(shape)});
-  return [shape](Run& run) { std::ranges::copy(shape, run.out<int64_t>(0)); };
-}
-
 constexpr OpRow kRows[] = {
-    {"onnxrun:Attention",
-     {1},
-     fused_attention,
-     Purity::pure,
-     "Add Where Shape Slice Gather onnxrun:AppendToCache onnxrun:ShapeAfter"},
-    {"onnxrun:AppendToCache", {1}, append_to_cache},
-    {"onnxrun:ShapeAfter", {1}, shape_after},
+    {kFusedAttention, {1}, attention, Purity::pure, "Slice Transpose onnxrun:AppendToCache"},
+    {kAppendToCache, {1}, append_to_cache},
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 // The lookups that ops/fusions/transformer/embeddings.cpp makes.
 
-#include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/gemm/panels.hpp"
@@ -11,8 +10,6 @@ namespace {
 /// The product of one-hot rows and a table, from the rows' indices [..., 1]. An index outside the
 /// table matches no row, and yields zeros.
 Kernel one_hot_product(Prepare& op) {
-  const int64_t rank = std::max<int64_t>(1, op.attributes().integer("least_rank"));
-  if (std::ssize(op.shape(0)) < rank || op.shape(0).back() != 1) return run_unfused(op);
   const int64_t rows = op.shape(1)[0];
   const int64_t width = op.shape(1)[1];
   Shape shape = op.shape(0);

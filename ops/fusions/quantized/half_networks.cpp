@@ -1,97 +1,124 @@
 // Without this pass, each node of a 16-bit network would cast its inputs up and its result down.
+//
+// A value has one meaning for all its readers. They get its unrounded float32 form only if none of
+// them could tell; otherwise all get it as the graph says, or x < x might come out true.
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "ops/common/selection.hpp"
+#include "ops/common/widened.hpp"
 #include "ops/families/elementwise/emitter.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
-#include "runtime/passes/simplify.hpp"
+#include "ops/fusions/simplify.hpp"
 
 namespace onnxrun {
 namespace {
 
 bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 
-/// The operators that do arithmetic, and whose types follow from their inputs alone.
-bool computes(const Node& node) {
-  if (lists("Cast CastLike BitCast", node.op)) return false;
-  return as_elementwise(node) != nullptr || node.op.starts_with("Reduce") ||
-         lists(
-             "AveragePool BatchNormalization Conv ConvTranspose Einsum Gemm GlobalAveragePool "
-             "GlobalMaxPool GroupNormalization InstanceNormalization LayerNormalization LogSoftmax "
-             "MatMul MaxPool RMSNormalization Resize SimplifiedLayerNormalization Softmax "
-             "com.microsoft:BiasGelu com.microsoft:FastGelu com.microsoft:Gelu "
-             "com.microsoft:QuickGelu com.microsoft:SkipLayerNormalization "
-             "com.microsoft:SkipSimplifiedLayerNormalization",
-             node.op);
+/// What the readers of a value need of it.
+enum class Need : uint8_t {
+  /// Only that it is close.
+  nothing,
+  /// That it is rounded, since the caller sees it or a copy of it.
+  rounding,
+  /// Also that the elementwise steps before it are, since it is compared, or cut to an integer.
+  exactness,
+};
+
+bool keeps_numbers(Role role) { return role != Role::other && role != Role::computes; }
+
+Need need_of_results(const Node& node, const std::vector<Need>& needs) {
+  Need need = Need::nothing;
+  for (const ValueId output : node.outputs) {
+    if (output != kNoValue) need = std::max(need, needs[output]);
+  }
+  return need;
 }
 
-/// These are widened only if what they read is wide already, so that tables and caches stay small.
-bool moves(const Node& node) {
-  return lists(
-      "Concat DepthToSpace Expand Flatten Gather Pad Reshape Shape Slice Split Squeeze Tile "
-      "Transpose Unsqueeze",
-      node.op);
+/// Whether a node does arithmetic whose rounding is free. The order of a long sum always is.
+bool may_round_freely(const Node& node, Need results) {
+  return role_of(node) == Role::computes && (results != Need::exactness || !as_elementwise(node));
+}
+
+Need need_of_operands(const Node& node, const Graph& graph, Need results) {
+  if (!reads_elements(&node)) return Need::nothing;
+  const auto is_real = [&](ValueId value) {
+    return value == kNoValue || is_float(graph.values[value].dtype);
+  };
+  if (!std::ranges::all_of(node.outputs, is_real)) return Need::exactness;
+  if (node.op == "Cast") {
+    const bool narrows =
+        size_of(graph.values[node.outputs[0]].dtype) < size_of(graph.values[node.inputs[0]].dtype);
+    return narrows && results == Need::rounding ? Need::nothing : results;
+  }
+  if (keeps_numbers(role_of(node))) return results;
+  return may_round_freely(node, results) ? Need::nothing : Need::exactness;
+}
+
+std::vector<Need> find_needs(const Graph& graph) {
+  std::vector<Need> needs(graph.values.size());
+  for (const ValueId output : graph.outputs) needs[output] = Need::rounding;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const Need need = need_of_operands(*node, graph, need_of_results(*node, needs));
+    for (const ValueId input : node->inputs) {
+      if (input != kNoValue) needs[input] = std::max(needs[input], need);
+    }
+  }
+  return needs;
 }
 
 class Widening {
  public:
+  explicit Widening(const Graph& graph) : needs_(find_needs(graph)) {}
+
   void visit(Editor& editor, Node& node) {
     if (node.schema == nullptr) return;
-    const auto narrow = [&](ValueId value) {
-      return value != kNoValue && is_half(editor.dtype(value));
+    const auto is_narrow = [&](ValueId value) { return is_half(editor.dtype(value)); };
+    const auto unrounded = [&](ValueId value) {
+      const auto found = unrounded_.find(value);
+      return found != unrounded_.end() ? found->second : value;
     };
-    if (std::ranges::none_of(node.inputs, narrow)) return;
-    if (node.op == "Cast" && editor.dtype(node.outputs[0]) == DType::float32) {
-      const ValueId source = computed(editor, node.inputs[0]);
-      if (source != kNoValue) editor.set_input(node, 0, source);
+    if (node.op == "Cast") {
+      // A product by compressed weights has computed in float32 already.
+      if (editor.producer(node.inputs[0], kCompressedMatMul) && is_narrow(node.outputs[0]) &&
+          needs_[node.outputs[0]] == Need::nothing) {
+        unrounded_[node.outputs[0]] = node.inputs[0];
+      }
+      if (unrounded_.contains(node.inputs[0])) editor.set_input(node, 0, unrounded(node.inputs[0]));
       return;
     }
-    const auto stays_narrow = [&](ValueId value) {
-      return narrow(value) && computed(editor, value) == kNoValue;
-    };
-    if (!computes(node) && (!moves(node) || std::ranges::any_of(node.inputs, stays_narrow))) return;
-    Node copy = node;
-    for (ValueId& input : copy.inputs) {
-      if (narrow(input)) input = wide(editor, input);
-    }
-    const std::vector<ValueId> outputs = node.outputs;
-    for (ValueId& output : copy.outputs) {
-      if (narrow(output)) output = editor.add_value(DType::float32);
-    }
-    const Node& made = editor.insert(std::move(copy));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!narrow(outputs[i])) continue;
-      const Attributes to{{"to", static_cast<int>(editor.dtype(outputs[i]))}};
-      computed_[outputs[i]] = made.outputs[i];
-      editor.replace({outputs[i]}, "Cast", {made.outputs[i]}, to);
-    }
-  }
+    // What only moves or picks numbers stays narrow if they are, so tables and caches stay small.
+    const auto is_unrounded = [&](ValueId value) { return unrounded_.contains(value); };
+    const bool widens = may_round_freely(node, need_of_results(node, needs_))
+                            ? std::ranges::any_of(node.inputs, is_narrow)
+                            : std::ranges::any_of(node.inputs, is_unrounded);
+    if (!widens) return;
 
-  /// A product by compressed weights computes in float32 between two Casts.
-  void adopt_product(Editor& editor, const Node& cast) {
-    const Node* product = cast.op == "Cast" ? editor.producer(cast.inputs[0]) : nullptr;
-    if (product != nullptr && product->op == kCompressedMatMul &&
-        is_half(editor.dtype(cast.outputs[0]))) {
-      computed_[cast.outputs[0]] = cast.inputs[0];
+    std::vector<ValueId> inputs = node.inputs;
+    std::ranges::transform(inputs, inputs.begin(), unrounded);
+    const std::vector<ValueId> outputs = node.outputs;
+    const std::vector<ValueId> results = insert_between_casts(
+        editor, editor.copy(node, inputs),
+        [&](size_t i) { return is_narrow(inputs[i]) ? DType::float32 : DType::undefined; },
+        [&](size_t i) {
+          return is_narrow(outputs[i]) ? editor.dtype(outputs[i]) : DType::undefined;
+        });
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] == kNoValue) continue;
+      const Node* cast = editor.producer(results[i], "Cast");
+      if (cast != nullptr && needs_[outputs[i]] == Need::nothing)
+        unrounded_[results[i]] = cast->inputs[0];
+      editor.redirect(outputs[i], results[i]);
     }
   }
 
  private:
-  /// The float32 result that a value was rounded from, unless the model itself casts it.
-  ValueId computed(Editor& editor, ValueId value) const {
-    const auto found = computed_.find(value);
-    return found != computed_.end() && editor.producer(found->second) ? found->second : kNoValue;
-  }
-
-  ValueId wide(Editor& editor, ValueId value) {
-    if (const ValueId source = computed(editor, value); source != kNoValue) return source;
-    return editor.add("Cast", {value}, {{"to", static_cast<int>(DType::float32)}});
-  }
-
-  std::unordered_map<ValueId, ValueId> computed_;
+  const std::vector<Need> needs_;
+  /// The float32 result that a value was rounded from, where its readers may have that instead.
+  std::unordered_map<ValueId, ValueId> unrounded_;
 };
 
 }  // namespace
@@ -105,11 +132,8 @@ void widen_half_networks(Graph& graph, const Registry& registry) {
   simplify(graph, registry);
   Editor::sweep(graph, registry,
                 [](Editor& editor, Node& node) { compress_weights(editor, node); });
-  Widening widening;
-  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
-    widening.adopt_product(editor, node);
-    widening.visit(editor, node);
-  });
+  Widening widening(graph);
+  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) { widening.visit(editor, node); });
 }
 
 }  // namespace onnxrun

@@ -9,18 +9,12 @@
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/lowerings.hpp"
 #include "ops/fusions/operands.hpp"
+#include "ops/fusions/simplify.hpp"
 #include "runtime/graph/check.hpp"
-#include "runtime/passes/simplify.hpp"
 #include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
 namespace {
-
-/// The constant behind a value, looking through a DequantizeLinear.
-const Tensor* stored(Editor& editor, ValueId value) {
-  const Node* source = editor.producer(value, "DequantizeLinear");
-  return editor.graph().peek(source != nullptr ? source->inputs[0] : value);
-}
 
 /// Exporters leave constants as nodes, and float weights behind a QuantizeLinear. This folds those,
 /// but no DequantizeLinear, by passing it off as impure.
@@ -168,18 +162,16 @@ std::optional<PlainProduct> as_plain_product(Editor& editor, const Node& node,
   }
   const PlainProduct product{attributes.integer("transB") != 0, node.input(2)};
   if (product.bias == kNoValue) return product;
-  const Tensor* bias = stored(editor, product.bias);
+  const Shape* bias = editor.shape(product.bias);
   const Shape wanted{weights[product.transposed ? 0 : 1]};
-  if (bias == nullptr || bias->shape() != wanted || attributes.real("beta") != 1) return {};
+  if (bias == nullptr || *bias != wanted || attributes.real("beta") != 1) return {};
   return product;
 }
 
 ValueId absorb_bias(Editor& editor, ValueId& value, int64_t columns) {
   const Node* sum = editor.only_reader(value, "Add");
-  if (sum == nullptr || sum->version < 7) return kNoValue;
-  const ValueId bias = other_operand(*sum, value);
-  const Tensor* tensor = stored(editor, bias);
-  if (tensor == nullptr || tensor->shape() != Shape{columns}) return kNoValue;
+  const ValueId bias = channel_operand(editor, sum, value, {columns});
+  if (bias == kNoValue || *editor.shape(bias) != Shape{columns}) return kNoValue;
   value = sum->outputs[0];
   return bias;
 }

@@ -33,8 +33,8 @@ struct PlainProduct {
 /// `weights` is the shape of its second input.
 std::optional<PlainProduct> as_plain_product(Editor& editor, const Node& node,
                                              const Shape& weights);
-/// If `value` is only added to a float32 constant of shape [columns]: moves it on to that sum, and
-/// returns the constant.
+/// If `value` is only added to a tensor of shape [columns]: moves it on to that sum, and returns
+/// the tensor.
 ValueId absorb_bias(Editor& editor, ValueId& value, int64_t columns);
 
 }  // namespace onnxrun

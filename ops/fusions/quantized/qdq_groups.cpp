@@ -52,25 +52,12 @@ std::optional<Conversion> dequantized(Editor& editor, ValueId value) {
   return as_conversion(editor, editor.producer(value, "DequantizeLinear"));
 }
 
-/// The bounds of a Relu or a Clip, if they are constant.
-std::optional<ValueRange> bounds_of(Editor& editor, const Node& node) {
-  if (node.op == "Relu") return ValueRange{0, INFINITY};
-  if (node.op != "Clip" || node.version < 11) return std::nullopt;
-  const auto bound = [&](size_t input, double otherwise) {
-    return node.input(input) == kNoValue ? otherwise : constant_scalar(editor, node.inputs[input]);
-  };
-  const auto low = bound(1, -INFINITY);
-  const auto high = bound(2, INFINITY);
-  if (!low || !high) return std::nullopt;
-  return ValueRange{static_cast<float>(*low), static_cast<float>(*high)};
-}
-
 /// The conversion that alone reads a value, perhaps after a clamp that saturation makes idle.
 std::optional<Conversion> quantized(Editor& editor, ValueId value) {
   const Node* reader = editor.only_reader(value);
   if (reader == nullptr || reader->inputs[0] != value) return std::nullopt;
   if (reader->op == "QuantizeLinear") return as_conversion(editor, reader);
-  const auto bounds = bounds_of(editor, *reader);
+  const auto bounds = clamp_of(editor, *reader);
   if (!bounds) return std::nullopt;
   const auto y = as_conversion(editor, editor.only_reader(reader->outputs[0], "QuantizeLinear"));
   if (!y) return std::nullopt;
@@ -178,15 +165,17 @@ bool is_function_of_one_input(Editor& editor, const Node& node) {
 
 /// Whether each result is one of the first input's elements, chosen by position or by order.
 bool only_selects(const Node& node) {
-  constexpr std::string_view kOperators[] = {"DepthToSpace", "Expand",  "Flatten",   "Gather",
-                                             "MaxPool",      "Reshape", "Slice",     "SpaceToDepth",
-                                             "Squeeze",      "Tile",    "Transpose", "Unsqueeze"};
+  const Role role = role_of(node);
   if (node.op == "Resize") {
     return node.version >= 11 && node.attributes.text("mode") == "nearest" &&
            node.attributes.text("coordinate_transformation_mode") != "tf_crop_and_resize";
   }
-  return std::ranges::find(kOperators, node.op) != std::end(kOperators) &&
-         (node.op != "Reshape" || node.version >= 5);
+  const auto is_operand = [&](const Parameter& input) {
+    return input.type == node.schema->inputs[0].type;
+  };
+  const auto& inputs = node.schema->inputs;
+  return (role == Role::reshapes || role == Role::moves || role == Role::ranks) &&
+         inputs[0].count == Parameter::Count::one && std::ranges::count_if(inputs, is_operand) == 1;
 }
 
 void select_codes(Editor& editor, const Node& node, ValueId codes, ValueId output) {

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cmath>
 
 #include "ops/families/linear/fused.hpp"
 #include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/pattern.hpp"
 #include "ops/fusions/transformer/passes.hpp"
-#include "ops/fusions/transformer/spelling.hpp"
+#include "ops/kernels/conv/leaks.hpp"
 #include "runtime/values/convert.hpp"
 
 namespace onnxrun {
@@ -22,23 +22,10 @@ bool counts_to(const Tensor* tensor, int64_t count) {
   return std::ranges::all_of(to_integers(*tensor), [&](int64_t value) { return value == next++; });
 }
 
-void match_embedding(Editor& editor, const Node& product) {
-  const Spelling spelling(editor);
-  const Node* cast = spelling.inner(product.inputs[0], "Cast");
-  const Node* equal = cast ? spelling.inner(cast->inputs[0], "Equal") : nullptr;
-  const Tensor* table = equal ? editor.graph().constant(product.inputs[1]) : nullptr;
-  // A row that is not picked is multiplied by 0, which must leave nothing of it.
-  if (!table || table->rank() != 2 || table->dtype() != DType::float32 ||
-      !std::ranges::all_of(table->data<float>(), [](float x) { return std::isfinite(x); })) {
-    return;
-  }
-  for (const ValueId operand : equal->inputs) {
-    const Tensor* classes = editor.graph().constant(operand);
-    if (!counts_to(classes, table->shape()[0])) continue;
-    editor.fuse(product.outputs, kFused, {other_operand(*equal, operand), product.inputs[1]},
-                {{"least_rank", static_cast<int64_t>(classes->rank())}});
-    return;
-  }
+// A row that is not picked is multiplied by 0, which must leave nothing of it.
+bool is_finite_table(const Tensor& table) {
+  return table.rank() == 2 && table.dtype() == DType::float32 &&
+         all_finite(table.bytes(), table.size());
 }
 
 constexpr std::string_view kLookUp = "onnxrun:PackedEmbedding";
@@ -81,7 +68,6 @@ void match_tied(Editor& editor, const Node& transpose) {
   Attributes attributes{{"depth", static_cast<int64_t>(depth)},
                         {"columns", static_cast<int64_t>(columns)}};
   editor.replace(gather->outputs, kLookUp, {gather->inputs[1], packed}, attributes);
-  attributes.set({"least_rank", 0});
   editor.replace(product->outputs, kFusedMatMul, {product->inputs[0], packed, kNoValue},
                  attributes);
 }
@@ -97,8 +83,21 @@ void share_tied_embeddings(Graph& graph, const Registry& registry) {
 
 void recognize_embeddings(Graph& graph, const Registry& registry) {
   if (!registry.has(kFused)) return;
-  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
-    if (node.op == "MatMul") match_embedding(editor, node);
+  using namespace pattern;
+  const Pattern ids = any(), classes = any(), table = any();
+  const Pattern look_up = op("MatMul", {op("Cast", {op("Equal", {ids, classes})}), table});
+  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
+    Match match(editor);
+    const auto fits = [&] {
+      const Tensor* rows = graph.peek(match[table]);
+      const Tensor* range = graph.constant(match[classes]);
+      const Shape* shape = graph.shape(match[ids]);
+      return rows && is_finite_table(*rows) && counts_to(range, rows->shape()[0]) && shape &&
+             shape->size() >= range->rank() && shape->back() == 1;
+    };
+    if (node.op == "MatMul" && match.at(node.outputs[0], look_up, fits)) {
+      editor.replace(node.outputs, kFused, {match[ids], match[table]});
+    }
   });
 }
 

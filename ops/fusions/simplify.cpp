@@ -1,4 +1,4 @@
-#include "runtime/passes/simplify.hpp"
+#include "ops/fusions/simplify.hpp"
 
 #include <algorithm>
 #include <utility>
