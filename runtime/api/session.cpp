@@ -136,6 +136,16 @@ struct Session::State {
     return copy;
   }
 
+  // A caller may give one buffer, with room for all positions, as both the past and the present.
+  bool is_updated_in_place(const Graph& graph, size_t position, const Value& input,
+                           std::span<const Value> outputs) const {
+    const auto found = environment.updated_caches.find({&graph, position});
+    if (found == environment.updated_caches.end()) return false;
+    const Value& output = outputs[found->second];
+    return input.is_tensor() && output.is_tensor() && output.shape() == input.shape() &&
+           output.tensor().bytes() == input.tensor().bytes();
+  }
+
   void run(std::span<const Value> inputs, std::span<Value> outputs) {
     require(inputs.size() <= model->inputs.size(), ErrorCode::invalid_argument,
             "the model takes {} inputs, but got {}", model->inputs.size(), inputs.size());
@@ -163,7 +173,9 @@ struct Session::State {
         fail(ErrorCode::invalid_argument, "input \"{}\" is {}, but the model takes {}", info.name,
              describe(given), describe(info.type));
       }
-      chosen.bind(position, kept_apart(position, given));
+      const bool in_place = is_updated_in_place(chosen.graph(), position, given, outputs);
+      if (in_place) input_copies[position] = nothing;
+      chosen.bind(position, in_place ? given : kept_apart(position, given));
     }
     for (size_t position = 0; position < outputs.size(); ++position) {
       if (!outputs[position].has_value()) vacant_outputs.push_back(position);

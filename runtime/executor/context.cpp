@@ -77,6 +77,13 @@ bool Prepare::feeds_back(size_t output, size_t input) {
   if (!has_output(output) || !has_input(input)) return false;
   Frame::Slot& present = frame.steps[step_].output(output);
   const Frame::Slot& past = frame.steps[step_].input(input);
+  if (frame.parent == nullptr && frame.is_read(past, 1, 0)) {
+    const size_t from = std::ranges::find(frame.inputs, &past) - frame.inputs.begin();
+    const size_t to = std::ranges::find(frame.outputs, &present) - frame.outputs.begin();
+    if (from < frame.inputs.size() && to < frame.outputs.size()) {
+      frame.environment.updated_caches[{&frame.graph, from}] = to;
+    }
+  }
   for (Feedback& pair : frame.environment.feedback) {
     if (pair.graph != &frame.graph || frame.outputs[pair.output] != &present) continue;
     pair.kept_by_operator = frame.inputs[pair.input] == &past && frame.is_read(past, 1, 0) &&

@@ -45,6 +45,9 @@ struct Environment {
   NodeObserver observer = {};
   Interruption interruption = {};
   std::vector<Feedback> feedback = {};
+  /// By input of a main graph, the output about which its only reader has asked
+  /// Prepare::feeds_back. That operator updates a cache, and can do so where the cache lies.
+  std::map<std::pair<const Graph*, size_t>, size_t> updated_caches = {};
   Arena arena = {};
 };
 

@@ -106,6 +106,41 @@ def test_a_held_cache_equals_one_passed_by_hand(rng, style, reads_cache):
             caches = dict(zip(caches, presents, strict=True))
 
 
+@pytest.mark.parametrize("reads_cache", [None, "past", "present"])
+def test_one_buffer_may_be_the_past_and_the_present(rng, reads_cache):
+    """As onnxruntime-genai binds them."""
+    case, state = decoder("com.microsoft:GroupQueryAttention", reads_cache)
+    bound = session(case)
+    names = [name for name in case.feeds if name not in state.values()]
+    buffers = {past: np.zeros([2, 2, 12, 8], "float32") for past in state.values()}
+    binding = bound.io_binding()
+    binding.bind_output(case.model.graph.output[0].name)
+    for present, past in state.items():
+        value = onnxrun.OrtValue.ortvalue_from_numpy(buffers[past])
+        binding.bind_ortvalue_input(past, value)
+        binding.bind_ortvalue_output(present, value)
+
+    for length in range(1, 10):
+        values = [draw(rng, "float32", [2, 1, heads * 8]) for heads in (4, 2, 2)]
+        values += [np.int32([length - 1] * 2), np.array(length, "int32"), np.array(1)]
+        feeds = dict(zip(names, values, strict=True))
+        for name, value in feeds.items():
+            binding.bind_cpu_input(name, value)
+        want, *presents = ort(Case(case.model, feeds | buffers))
+        bound.run_with_iobinding(binding)
+        assert_same(binding.copy_outputs_to_cpu()[0], want, atol=1e-4)
+        for buffer, present in zip(buffers.values(), presents, strict=True):
+            assert_same(buffer, present)
+
+    # Unless something else reads the past, a step does not even touch the unused room.
+    for buffer in buffers.values():
+        buffer[:, :, -1] = 7
+    bound.run_with_iobinding(binding)
+    assert all(
+        (buffer[:, :, -1] == 7).all() != (reads_cache == "past") for buffer in buffers.values()
+    )
+
+
 def test_a_held_cache_has_room_to_grow():
     case, state = decoder("spelled out")
     options = onnxrun.SessionOptions()

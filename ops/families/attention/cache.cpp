@@ -40,11 +40,16 @@ Cache::Cache(Prepare& op, size_t past_input, size_t present_output, const Shape&
   }
 }
 
+bool Cache::is_in_place(const Run& run) const {
+  return storages_ != nullptr ||
+         (run.has_input(past_input_) && run.in(past_input_) == run.out(present_output_));
+}
+
 Tensor Cache::extend(Run& run) const {
   if (!storages_) {
     Tensor storage = run.has_output(present_output_) ? run.output(present_output_)
                                                      : Tensor(run.dtype(0), present_);
-    if (run.has_input(past_input_)) {
+    if (run.has_input(past_input_) && !is_in_place(run)) {
       copy_past(run.shape(past_input_), run.input(past_input_), storage, run.pool());
     }
     return storage;

@@ -14,13 +14,15 @@ namespace onnxrun {
 /// Session keeps the pair to itself (Prepare::feeds_back), each head gets spare room and new
 /// positions are written in place. The tensor that then goes round has the right shape, and its
 /// address names the storage; its elements are not where a dense tensor's would be.
+/// A caller may also give one buffer as the past and a present that is no longer.
 class Cache {
  public:
   /// The past may be left out. The present must be at least as long.
   Cache(Prepare& op, size_t past_input, size_t present_output, const Shape& present,
         size_t axis = 2);
 
-  bool grows_in_place() const { return storages_ != nullptr; }
+  /// Whether the past stays where it is, in the Session's storage or in the caller's one buffer.
+  bool is_in_place(const Run& run) const;
   /// Makes the present, holding the past so far. Returns its storage, which may have more
   /// positions.
   Tensor extend(Run& run) const;

@@ -252,7 +252,7 @@ class GroupQueryAttention {
   Tensor append(Run& run, const Cache& cache, HeadArray fresh) const {
     Tensor storage = cache.extend(run);
     const HeadStrides strides = Heads::of(storage.shape()).strides;
-    const int64_t length = cache.grows_in_place() ? total_ : storage.shape()[2];
+    const int64_t length = cache.is_in_place(run) ? total_ : storage.shape()[2];
     const int64_t depth = fresh.heads.depth;
     for (int64_t b = 0; storage.size() > 0 && b < plan_.batch; ++b) {
       const auto [before, added] = growth(run, b);
