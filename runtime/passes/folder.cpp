@@ -4,6 +4,7 @@
 
 #include "runtime/base/memory_budget.hpp"
 #include "runtime/executor/frame.hpp"
+#include "runtime/graph/sizes.hpp"
 
 namespace onnxrun {
 namespace {
@@ -18,6 +19,16 @@ bool can_fold(const Graph& graph, const Node& node) {
   const auto has_body = [](const Attribute& attribute) { return attribute.graph != nullptr; };
   return std::ranges::all_of(node.inputs, is_known) && node.row->purity != Purity::impure &&
          std::ranges::none_of(node.attributes, has_body);
+}
+
+// Of the results whose sizes are known beforehand, as most are.
+size_t known_bytes(const Graph& graph, const Node& node) {
+  size_t bytes = 0;
+  for (const ValueId output : node.outputs) {
+    const Shape* shape = graph.shape(output);
+    if (shape && is_known(*shape)) bytes += shape->elements() * size_of(graph.values[output].dtype);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -41,10 +52,13 @@ bool Folder::fold(Editor& editor, Node& node) {
     single.outputs.push_back(output = single.add_value());
   }
 
+  const size_t room = std::min(kMaxNodeGrowth, kMaxGraphGrowth - growth_);
+  if (known_bytes(editor.graph(), node) > allowed + room) return false;
+
   std::vector<Tensor> results;
   size_t bytes = 0;
   try {
-    // Give up on a huge result before computing it. The factor is for copies and scratch.
+    // For results whose size depends on elements. The factor is for copies and scratch.
     const auto budget =
         std::make_shared<MemoryBudget>(8 * (allowed + kMaxNodeGrowth), MemoryBudget::current());
     const MemoryBudget::Scope charged(budget);
@@ -59,7 +73,7 @@ bool Folder::fold(Editor& editor, Node& node) {
     return false;
   }
   const size_t growth = bytes - std::min(bytes, allowed);
-  if (growth > std::min(kMaxNodeGrowth, kMaxGraphGrowth - growth_)) return false;
+  if (growth > room) return false;
   growth_ += growth;
   for (size_t i = 0; i < outputs.size(); ++i)
     editor.make_constant(outputs[i], std::move(results[i]));
