@@ -10,8 +10,11 @@ target_link_libraries(onnxrun_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE s
 # xxHash is used as a header alone.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(onnxrun_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_property(SOURCE weights/digest_avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2)
+endif()
 set_property(SOURCE api/version.cpp PROPERTY COMPILE_DEFINITIONS
   ONNXRUN_VERSION="${PROJECT_VERSION}")
 onnxrun_compile_for_size(
   api base/cgroups c_api executor/frame graph passes values/value values/file_view
-  weights/disk_cache weights/weight_store)
+  weights/disk_cache values/weight_pages weights/weight_store)

@@ -31,8 +31,6 @@
 namespace onnxrun {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-
 class Descriptor {
  public:
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -56,8 +54,6 @@ std::string read_small_file(const std::string& path) {
 }
 
 Cgroups own_cgroups() { return Cgroups(read_small_file); }
-
-size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
 // A huge page costs less to map than a few dozen small ones, so one that is mostly used is taken.
 size_t mapped_length(size_t bytes) {
@@ -170,14 +166,8 @@ void* allocate_memory(size_t bytes) {
     return memory;
   }
   if (void* spare = reuse_mapping(length)) return spare;
-  // Only aligned stretches become huge pages, so map more than is needed and trim both ends.
-  void* mapped =
-      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
-  const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
-  std::byte* memory = static_cast<std::byte*>(mapped) + head;
-  if (head > 0) munmap(mapped, head);
-  munmap(memory + length, kHugePage - head);
+  std::byte* memory = reserve_pages(length).data();
+  if (memory == nullptr) return nullptr;
   madvise(memory, length, MADV_HUGEPAGE);
   map_ahead(memory + length / kHugePage * kHugePage, length % kHugePage);
   return memory;
@@ -191,6 +181,35 @@ void free_memory(void* memory, size_t bytes) {
     munmap(memory, length);
   }
 }
+
+size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+// Only aligned stretches become huge pages, so this maps more than is needed and trims both ends.
+std::span<std::byte> reserve_pages(size_t bytes) {
+  void* mapped =
+      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return {};
+  const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  std::byte* memory = static_cast<std::byte*>(mapped) + head;
+  if (head > 0) munmap(mapped, head);
+  munmap(memory + bytes, kHugePage - head);
+  return {memory, bytes};
+}
+
+std::chrono::nanoseconds fill_pages(std::span<std::byte> pages, bool huge) {
+  const auto cpu_time = [] {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+  };
+  const auto start = cpu_time();
+  madvise(pages.data(), pages.size(), huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  map_ahead(pages.data(), pages.size());
+  if (!huge) madvise(pages.data(), pages.size(), MADV_HUGEPAGE);
+  return cpu_time() - start;
+}
+
+void release_pages(std::span<std::byte> pages) { munmap(pages.data(), pages.size()); }
 
 void release_spare_memory() {
   unmap_spares();

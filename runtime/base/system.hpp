@@ -32,6 +32,16 @@ void free_memory(void* memory, size_t bytes);
 /// Gives the system the freed memory that is being kept for reuse.
 void release_spare_memory();
 
+inline constexpr size_t kHugePage = size_t{2} << 20;
+size_t page_size();
+/// Addresses that start on a huge page, and take no memory yet. Empty if the system refuses.
+std::span<std::byte> reserve_pages(size_t bytes);
+/// Supplies a huge page's worth of them with memory, and returns the CPU time that this took. The
+/// system may join small pages into a huge one later.
+std::chrono::nanoseconds fill_pages(std::span<std::byte> pages, bool huge);
+/// Takes any whole small pages of a reservation.
+void release_pages(std::span<std::byte> pages);
+
 /// A file's bytes, read-only.
 class MappedFile {
  public:

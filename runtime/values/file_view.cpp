@@ -1,4 +1,5 @@
 #include "runtime/values/file_view.hpp"
+#include "runtime/values/weight_pages.hpp"
 
 #include <cstring>
 
@@ -52,7 +53,7 @@ void read_in_pieces(const Tensor& tensor, FunctionRef<void(std::span<const std::
 }
 
 Tensor copy_out_of_file(const Tensor& view) {
-  Tensor copy(view.dtype(), view.shape());
+  Tensor copy = allocate_weights(view.dtype(), view.shape());
   read_in_pieces(view, [&](std::span<const std::byte> piece) {
     std::memcpy(copy.bytes() + (piece.data() - view.bytes()), piece.data(), piece.size());
   });

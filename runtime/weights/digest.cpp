@@ -1,19 +1,21 @@
 #include "runtime/weights/digest.hpp"
 
-#define XXH_INLINE_ALL
-#define XXH_NO_INLINE_HINTS 1
-#include <xxhash.h>
-
 #include <array>
 
 #include "runtime/values/file_view.hpp"
+#include "runtime/weights/xxh3.hpp"
 
 namespace onnxrun {
 namespace {
 
 [[gnu::noinline]] Digest hash(std::span<const std::byte> bytes) {
-  const XXH128_hash_t result = XXH3_128bits(bytes.data(), bytes.size());
-  return {result.low64, result.high64};
+#ifdef __x86_64__
+  const bool has_avx2 = __builtin_cpu_supports("avx2");
+#else
+  const bool has_avx2 = false;
+#endif
+  const auto [low, high] = (has_avx2 ? xxh3_with_avx2 : xxh3)(bytes.data(), bytes.size());
+  return {low, high};
 }
 
 }  // namespace

@@ -78,7 +78,10 @@ Tensor DiskCache::get(const Digest& key, FunctionRef<Tensor()> make) {
     return made;
   }
   ++writes;
-  return read(name).value_or(made);
+  // Checking the file makes it resident, and a huge tensor must not be so twice.
+  made = Tensor();
+  std::optional<Tensor> written = read(name);
+  return written ? std::move(*written) : make();
 }
 
 bool DiskCache::is_mapped(const Tensor& tensor) {

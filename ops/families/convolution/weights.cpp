@@ -9,6 +9,7 @@
 #include "ops/common/window.hpp"
 #include "ops/kernels/conv/filters.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
 
@@ -126,7 +127,7 @@ void ConvWeights::pack(const std::byte* source, const float* scales, float* temp
 
 Tensor ConvWeights::packed(const Tensor& source, const float* scales) const {
   const Buffer temporary(temporary_size() * sizeof(float));
-  Tensor result(DType::float32, {static_cast<int64_t>(packed_size(filters))});
+  Tensor result = allocate_weights(DType::float32, packed_size(filters));
   pack(source.bytes(), scales, temporary.data<float>(), result.data<float>().data());
   return result;
 }

@@ -6,6 +6,7 @@
 
 #include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/graph/sizes.hpp"
+#include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
 namespace {
@@ -81,7 +82,7 @@ void BatchedProduct::use_constant(Prepare& op, const Tensor& b) {
   const auto pack_all = [&] {
     const size_t matrices = b.size() / (depth_ * columns_);
     const size_t size = packed_size(depth_, columns_);
-    Tensor packed(DType::float32, {static_cast<int64_t>(matrices * size)});
+    Tensor packed = allocate_weights(DType::float32, matrices * size);
     for (size_t i = 0; i < matrices; ++i) {
       pack(source_of(&b.data<float>()[i * depth_ * columns_], depth_, columns_, transposed_),
            &packed.data<float>()[i * size]);

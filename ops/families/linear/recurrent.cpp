@@ -7,6 +7,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/recurrence.hpp"
+#include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
 namespace {
@@ -141,7 +142,7 @@ const T* pack_constant_weights(Prepare& op, const RecurrentLayer& layer) {
     return op.has_input(input) ? op.constant(input)->data<T>().data() : nullptr;
   };
   const auto pack = [&] {
-    Tensor packed(kDTypeOf<T>, {static_cast<int64_t>(RecurrentKernel<T>::packed_size(layer))});
+    Tensor packed = allocate_weights(kDTypeOf<T>, RecurrentKernel<T>::packed_size(layer));
     RecurrentKernel<T>::pack(layer,
                              {elements(kW), elements(kR), elements(kBias), elements(kPeepholes)},
                              packed.data<T>().data());

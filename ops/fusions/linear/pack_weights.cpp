@@ -16,6 +16,7 @@
 #include "runtime/graph/check.hpp"
 #include "runtime/values/convert.hpp"
 #include "runtime/values/file_view.hpp"
+#include "runtime/values/weight_pages.hpp"
 #include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
@@ -143,7 +144,7 @@ ValueId pack_matrix(Editor& editor, ValueId value, bool transposed, std::span<co
   const size_t columns = matrix.shape()[transposed ? 0 : 1];
   const auto pack = [&] {
     const Tensor floats = as_floats(matrix);
-    Tensor panels(DType::float32, {static_cast<int64_t>(packed_size(depth, columns))});
+    Tensor panels = allocate_weights(DType::float32, packed_size(depth, columns));
     pack_in_pieces({.data = floats.bytes(),
                     .depth = depth,
                     .columns = columns,

@@ -13,6 +13,7 @@
 #include "ops/kernels/conv/convolution.hpp"
 #include "ops/kernels/conv/leaks.hpp"
 #include "ops/kernels/conv/transposed.hpp"
+#include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
 namespace {
@@ -87,7 +88,7 @@ class FusedConv {
     const std::string format = convolution_.weights_format();
     if (format.empty()) return;
     const auto derive = [&] {
-      Tensor derived(DType::float32, {static_cast<int64_t>(convolution_.derived_size())});
+      Tensor derived = allocate_weights(DType::float32, convolution_.derived_size());
       convolution_.derive(kept_.filters, derived.data<float>().data());
       return derived;
     };

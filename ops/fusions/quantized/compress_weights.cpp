@@ -8,6 +8,7 @@
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 #include "runtime/values/file_view.hpp"
+#include "runtime/values/weight_pages.hpp"
 #include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
@@ -35,7 +36,7 @@ Tensor pack_weights(const Graph& graph, const CompressedFormat& format, WeightSo
   };
   source.done_with = evict;
   return graph.weights->packed({origin.weights, origin.scales, origin.zeros}, layout, [&] {
-    Tensor packed(DType::uint8, {static_cast<int64_t>(format.bytes())});
+    Tensor packed = allocate_weights(DType::uint8, format.bytes());
     pack(format, source, packed.bytes());
     return packed;
   });

@@ -11,6 +11,7 @@
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/simplify.hpp"
 #include "runtime/graph/check.hpp"
+#include "runtime/values/weight_pages.hpp"
 #include "runtime/weights/weight_store.hpp"
 
 namespace onnxrun {
@@ -121,7 +122,7 @@ void pack_codes(Editor& editor, Node& node) {
   const auto pack_groups = [&] {
     const auto bound =
         static_cast<int64_t>(groups * packed_codes_bound(matrix(0).depth, matrix(0).columns));
-    Tensor panels(DType::uint8, {bound});
+    Tensor panels = allocate_weights(DType::uint8, bound);
     int64_t used = 0;
     for (int64_t group = 0; group < groups; ++group)
       used += pack(matrix(group), panels.bytes() + used);
