@@ -5,9 +5,9 @@ The arguments are the folder of models, and one with the packages of each runtim
 
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -109,11 +109,16 @@ CLIENTS = [
 ]
 
 
+def processor_seconds():
+    usages = map(resource.getrusage, [resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN])
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
 def ask(client, runtime):
     sys.path.insert(0, str(PACKAGES / runtime))
-    start = time.perf_counter()
+    start = processor_seconds()
     answer = np.array(client())
-    seconds = time.perf_counter() - start
+    seconds = processor_seconds() - start
     mapped = Path("/proc/self/maps").read_text().split()
     libraries = {Path(word) for word in mapped if "/libonnxruntime.so" in word}
     assert all(path.is_relative_to(PACKAGES / runtime) for path in libraries), libraries
@@ -138,5 +143,5 @@ if __name__ == "__main__":
         print(
             f"{client.__name__}: {expected.size} numbers agree within"
             f" {np.abs(actual - expected).max():.1g};"
-            f" with loading, {their_seconds / our_seconds:.1f} times as fast"
+            f" {their_seconds / our_seconds:.1f}x in processor time, with loading"
         )

@@ -81,6 +81,7 @@ def write_decoder(work):
     sizes |= {"num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS}
     names = {
         "filename": "model.onnx",
+        "session_options": {"intra_op_num_threads": 1},
         "inputs": {"past_key_names": "past_key%d", "past_value_names": "past_value%d"},
         "outputs": {"present_key_names": "key%d", "present_value_names": "value%d"},
     }

@@ -9,7 +9,9 @@
 
 int main(int, char** argv) {
   const Ort::Env env;
-  Ort::Session session(env, argv[1], Ort::SessionOptions());
+  Ort::SessionOptions options;
+  options.SetIntraOpNumThreads(1);
+  Ort::Session session(env, argv[1], options);
   std::puts(Ort::GetBuildInfoString().c_str());
 
   std::vector<float> window(576);
