@@ -6,7 +6,7 @@ target_link_libraries(onnxrun_ops PUBLIC onnxrun_runtime onnxrun_simd)
 # Nothing here asks for a type at run time, and each kernel's lambda would have a long name.
 target_compile_options(onnxrun_ops PRIVATE $<$<CONFIG:Release>:-fno-rtti>)
 set(small_families
-  attention contrib control/scan control/sequence convolution elementwise/cast elementwise/cast_text
+  attention contrib control/body_shapes control/scan control/sequence convolution elementwise/cast elementwise/cast_text
   elementwise/special legacy linear ml/categories ml/maps ml/svm ml/trees movement/move movement/pad
   movement/rearrange movement/reshape normalization pooling/global pooling/lrn pooling/unpool
   quantization reduction/reduce sorting/unique training vision/interpolation vision/resize_geometry)

@@ -3,16 +3,20 @@
 #include <set>
 
 #include "proto/loader.hpp"
+#include "runtime/api/signature.hpp"
 #include "runtime/graph/check.hpp"
+#include "runtime/graph/order.hpp"
 
 namespace onnxrun {
 namespace {
 
-GraphOutline outline_of(const Graph& graph, const Registry& registry,
+GraphOutline outline_of(const Graph& graph, const Registry& registry, const Signature& signature,
                         std::set<const Tensor*>& seen) {
   GraphOutline outline{.inputs = graph.inputs, .outputs = graph.outputs};
-  for (const ValueDef& value : graph.values) {
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const ValueDef& value = graph.values[id];
     ValueOutline& added = outline.values.emplace_back(ValueOutline{value.name, value.dtype});
+    added.type = signature.type_of(graph, id);
     if (!value.constant) continue;
     added.shape = value.constant->shape();
     added.repeated = !seen.insert(value.constant.get()).second;
@@ -24,16 +28,17 @@ GraphOutline outline_of(const Graph& graph, const Registry& registry,
         node.inputs, node.captures, node.outputs};
     for (const Attribute& attribute : node.attributes) {
       if (!attribute.graph) continue;
-      added.bodies.push_back({attribute.name, outline_of(*attribute.graph, registry, seen)});
+      added.bodies.push_back(
+          {attribute.name, outline_of(*attribute.graph, registry, signature, seen)});
     }
     outline.nodes.push_back(std::move(added));
   }
   return outline;
 }
 
-GraphOutline outline_of(const Graph& graph, const Registry& registry) {
+GraphOutline outline_of(const Graph& graph, const Registry& registry, const Signature& signature) {
   std::set<const Tensor*> seen;
-  return outline_of(graph, registry, seen);
+  return outline_of(graph, registry, signature, seen);
 }
 
 void add_operator(std::string_view op, const Registry& registry, std::set<std::string>& needed) {
@@ -59,7 +64,11 @@ void find_problems(ParsedModel& parsed, const Registry& registry, std::vector<st
   find_tolerated(parsed.graph, registry, parsed.tolerated);
   try {
     check_opsets(parsed, registry);
-    if (found.empty()) check_graph(parsed.graph, registry);
+    if (!found.empty()) return;
+    check_graph(parsed.graph, registry);
+    Graph live = parsed.graph;
+    remove_dead_code(live);
+    Signature(parsed.inputs).infer(live);
   } catch (const Error& error) {
     found.emplace_back(error.what());
   }
@@ -77,13 +86,19 @@ ModelOutline read_outline(const Source& source, const LoadOptions& options) {
     outline.metadata = parsed.metadata;
     outline.inputs = parsed.inputs;
     outline.outputs = parsed.outputs;
-    outline.graph = outline_of(parsed.graph, registry);
+    const Signature signature(parsed.inputs);
+    Graph written = parsed.graph;
+    if (outline.problems.empty()) {
+      signature.infer_leniently(written);
+      signature.complete(written, parsed.metadata, outline.outputs);
+    }
+    outline.graph = outline_of(written, registry, signature);
     std::set<std::string> needed;
     add_operators(registry, needed);
     if (options.optimize && outline.problems.empty()) {
       const CompiledModel compiled(std::move(parsed), options);
       outline.outputs = compiled.outputs;
-      outline.graph = outline_of(compiled.graph, registry);
+      outline.graph = outline_of(compiled.graph, registry, signature);
       add_operators(compiled.operators.registry(), needed);
     }
     outline.needed_operators.assign(needed.begin(), needed.end());

@@ -343,6 +343,20 @@ def _assert_same_array(got, want, rtol, atol, exact, where):
         assert np.array_equal(*signs), f"{where}: a zero has the wrong sign"
 
 
+def assert_inferred_shapes(ours, case, results):
+    """What a Session says of an output that the model does not describe must be true."""
+    __tracebackhide__ = True
+    for declared, told, result in zip(
+        case.model.graph.output, ours.get_outputs(), results, strict=True
+    ):
+        if not declared.type.WhichOneof("value") and told.type.startswith("tensor"):
+            sizes = [
+                size if isinstance(size, int) else real
+                for size, real in zip(told.shape, result.shape, strict=True)
+            ]
+            assert sizes == list(result.shape), f"{told.name} is {result.shape}, not {told.shape}"
+
+
 def oracle_outputs(case, oracles=(reference, ort)):
     """The outputs of each oracle that can run the case, by name. At least one must."""
     results, errors = {}, {}
@@ -376,6 +390,7 @@ def check(case, expected=None, *, oracles=(reference, ort), **tolerance):
             got = ours.run(None, variant.feeds)
             for source, want in wanted.items():
                 assert_same(got, want, **tolerance, where=f"{label}, against {source}: outputs")
+            assert_inferred_shapes(ours, variant, got)
             again = ours.run(None, variant.feeds)
             assert_same(again, got, exact=True, where=f"{label}, second run: outputs")
         except (AssertionError, onnxrun.Error) as error:

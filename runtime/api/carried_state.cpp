@@ -69,7 +69,7 @@ Value CarriedState::initial_value(const Entry& entry, std::span<const Value> giv
   const std::vector<Dimension>& declared = *info.type.shape;
   Shape shape;
   for (size_t axis = 0; axis < declared.size(); ++axis) {
-    const int64_t guess = grows(declared, model_.outputs[entry.output].type, axis) ? 0 : 1;
+    const int64_t guess = grows(declared, model_.declared_outputs[entry.output].type, axis) ? 0 : 1;
     shape.push_back(declared[axis].size >= 0
                         ? declared[axis].size
                         : size_named(declared[axis].name, model_.inputs, given).value_or(guess));

@@ -57,7 +57,9 @@ struct CompiledModel {
   Operators operators;
   Metadata metadata;
   std::vector<ValueInfo> inputs;
+  /// With inferred shapes, and as the file has them.
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> declared_outputs;
   std::unordered_map<std::string_view, size_t> input_positions;
   std::unordered_map<std::string_view, size_t> output_positions;
   /// For the last inputs. They are empty until overridable_graph() has returned.

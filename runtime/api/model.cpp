@@ -3,9 +3,9 @@
 
 #include "runtime/api/compiled_model.hpp"
 #include "runtime/api/constants.hpp"
+#include "runtime/api/signature.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/graph/check.hpp"
-#include "runtime/graph/infer.hpp"
 #include "runtime/graph/order.hpp"
 
 namespace onnxrun {
@@ -65,18 +65,6 @@ void set_store(Graph& graph, WeightStore& weights) {
     for (Attribute& attribute : node.attributes) {
       if (attribute.graph) set_store(*attribute.graph, weights);
     }
-  }
-}
-
-// Every run checks these shapes, unlike those that a file gives for other values.
-void declare_inputs(Graph& graph, std::span<const ValueInfo> infos, SizeNames& names) {
-  for (size_t input = 0; input < graph.inputs.size(); ++input) {
-    const ValueType& type = infos[input].type;
-    if (type.kind != ValueType::Kind::tensor || !type.shape || type.shape->size() > kMaxRank ||
-        infos[input].has_default) {
-      continue;
-    }
-    graph.set_shape(graph.inputs[input], names.shape_of(*type.shape));
   }
 }
 
@@ -143,6 +131,10 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
     overridable_ = graph;
     graph.inputs.resize(inputs.size() - defaults.size());
   }
+  const Signature signature(inputs);
+  signature.infer(graph);
+  declared_outputs = outputs;
+  signature.complete(graph, metadata, outputs);
   finish(graph);
   if (!defaults.empty()) set_constants_aside(overridable_, graph, weights);
   if (cache_) log_cache_use(*cache_, options);
@@ -152,10 +144,6 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
 }
 
 void CompiledModel::finish(Graph& target) const {
-  SizeNames names;
-  declare_inputs(target, inputs, names);
-  // A mismatch with a default proves nothing, since every run may override it.
-  infer_facts(target, defaults.empty());
   run_passes(target, operators.registry(), optimize_);
   keep_constants(target, weights);
   weights.drop_unused();
@@ -173,6 +161,7 @@ const Graph& CompiledModel::overridable_graph() const {
           std::move(finished.values[with_defaults[input]].constant);
       if (initial) defaults[input] = *initial;
     }
+    Signature(inputs).infer(finished);
     finish(finished);
     overridable_ = std::move(finished);
     overridable_finished_ = true;

@@ -70,7 +70,7 @@ void collect_unsupported(Graph& graph, const Registry& registry, std::set<std::s
 
 // The type of an output whose type variable no input fixes.
 DType type_from_attributes(const Node& node) {
-  for (const char* name : {"to", "dtype", "output_dtype", "output_datatype"}) {
+  for (const char* name : {"to", "dtype", "output_dtype", "output_datatype", "output_type"}) {
     const Attribute* attribute = node.attributes.find(name);
     if (attribute == nullptr || attribute->kind != Attribute::Kind::integer) continue;
     const int64_t code = node.attributes.integer(name);

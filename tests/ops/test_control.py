@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from harness import check, check_changing_shapes, check_error, draw, operators_run, ort, parse
+from harness import (
+    check,
+    check_changing_shapes,
+    check_error,
+    draw,
+    operators_run,
+    ort,
+    parse,
+    session,
+)
 
 HEADER = '<ir_version: 10, opset_import: ["": 21]>'
 
@@ -132,3 +141,47 @@ def test_sequence_map(rng):
 def test_a_body_with_the_wrong_inputs_is_refused():
     text = FIBONACCI.replace("Loop(trips, , a, b)", "Loop(trips, , a, b, a)")
     check_error(parse(text, trips=np.array(1), a=np.float32([0]), b=np.float32([0])), "5 inputs")
+
+
+def shapes_of(case):
+    return [output.shape for output in session(case).get_outputs()]
+
+
+def test_a_scan_output_of_no_trips_has_the_shape_that_the_body_would_give(rng):
+    text = """<ir_version: 10, opset_import: ["": 18]>
+    g (float[] x, float[] w, int64 n, float[] rows) => (float[] last, float[] y, float[] z) {
+        last, y = Loop(n, "", x) <body =
+            b (int64 i, bool c, float[] a) => (bool d, float[] e, float[] f) {
+            d = Identity(c)
+            e = Neg(a)
+            product = MatMul(a, w)
+            f = Relu(product)
+        }>
+        z = Scan(rows) <num_scan_inputs = 1, scan_output_axes = [1],
+            body = s (float[] row) => (float[] t) {
+            t = MatMul(row, w)
+        }>
+    }"""
+    x, w, rows = (draw(rng, "float32", shape) for shape in ([2, 3], [3, 5], [0, 4, 3]))
+    case = parse(text, x=x, w=w, n=np.array(0), rows=rows)
+    check(case, [x, np.zeros([0, 2, 5], np.float32), np.zeros([4, 0, 5], np.float32)])
+
+
+def test_a_loop_infers_what_holds_on_every_trip(rng):
+    text = """<ir_version: 10, opset_import: ["": 18]>
+    g (float[n,3] x) => (float[] kept, float[] grown, float[] later, float[] turned, float[] rows)
+    <int64 trips = {3}> {
+        kept, grown, later, turned, rows = Loop(trips, "", x, x, x, x) <body =
+            b (int64 i, bool c, float[] a, float[] g, float[] l, float[] t)
+            => (bool d, float[] a2, float[] g2, float[] l2, float[] t2, float[] row) {
+                d = Identity(c)
+                a2 = Neg(a)
+                g2 = Concat<axis = 0>(g, x)
+                l2 = Identity(g)
+                t2 = Transpose(t)
+                row = ReduceSum<keepdims = 1>(a)
+            }>
+    }"""
+    case = parse(text, x=draw(rng, "float32", [2, 3]))
+    assert shapes_of(case) == [["n", 3], [None, 3], [None, 3], [None, None], [3, 1, 1]]
+    check(case, oracles=[ort])

@@ -201,3 +201,23 @@ def test_ops(cli, neg, add):
 def test_ops_include_what_an_operator_is_built_from(cli):
     model = cli.model("g (float[2,2,2,2] x) => (y) { y = MeanVarianceNormalization(x) }")
     assert {"MeanVarianceNormalization", "ReduceMean"} <= set(cli.json("ops", model)["operators"])
+
+
+def test_inspect_shows_inferred_shapes(cli):
+    model = cli.model(
+        """g (float[batch,3] x) => (float[] y, float[9,wide] stale) <float[3,2] w = {1,2,3,4,5,6}> {
+            p = MatMul(x, w) y = Transpose(p) stale = Transpose(x)
+        }"""
+    )
+    for options in [], ["--optimized"]:
+        report = cli.json("inspect", model, *options)
+        assert [output["shape"] for output in report["outputs"]] == [[2, "batch"], [3, "wide"]]
+        assert report["nodes"][0]["output_types"] == ["float32[batch,2]"]
+        assert "[label=< [batch,2&#93; >]" in cli("inspect", model, "--dot", *options).stdout
+
+
+def test_inspect_names_a_certain_mismatch_of_shapes_unless_it_never_runs(cli):
+    text = "g (float[2] a, float[3] b) => (float[] {}) {{ y = Add(a, b) z = Neg(a) }}"
+    (problem,) = cli.json("inspect", cli.model(text.format("y")))["problems"]
+    assert "cannot broadcast" in problem
+    assert cli.json("inspect", cli.model(text.format("z")))["problems"] == []

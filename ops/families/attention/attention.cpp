@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/attention/cache.hpp"
 #include "ops/families/families.hpp"
@@ -128,8 +129,25 @@ Kernel attention(Prepare& op) {
   });
 }
 
+void infer_attention(const Infer& op) {
+  if (!op.has_rank(kQ) || !op.has_rank(kK) || !op.has_rank(kV)) return;
+  // The keys or the values, after those of the past.
+  const auto remembered = [&](Input input, Input past) {
+    Shape shape = heads_shape(op.shape(input), op.attributes().integer_or("kv_num_heads", 0));
+    if (op.has_input(past)) shape[2] = computed(std::plus(), shape[2], shape_or(op, past, 4)[2]);
+    return shape;
+  };
+  const Shape queries = heads_shape(op.shape(kQ), op.attributes().integer_or("q_num_heads", 0));
+  const Shape keys = remembered(kK, kPastKey);
+  const Shape values = remembered(kV, kPastValue);
+  op.output(kY, attended_shape(queries, values[3], op.rank(kQ)));
+  op.output(kPresentKey, keys);
+  op.output(kPresentValue, values);
+  op.output(kScores, {queries[0], queries[1], queries[2], keys[2]});
+}
+
 constexpr OpRow kRows[] = {
-    {"Attention", {23, 24, 25}, widened<attention>},
+    {"Attention", {23, 24, 25}, widened<attention>, {.shape = infer_attention, .any_rank = true}},
 };
 
 }  // namespace

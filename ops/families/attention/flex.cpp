@@ -1,6 +1,7 @@
 // FlexAttention: attention whose scores and probabilities pass through bodies of the model's own.
 
 #include "ops/common/composite.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/attention/heads.hpp"
 #include "ops/families/families.hpp"
 
@@ -73,11 +74,15 @@ Kernel flex_attention(Prepare& op) {
   return graph.finish({graph.cast(with_heads(x, plan.heads, plan.value_depth), op.dtype(kQ))});
 }
 
+Shape flex_shape(const Infer& op) {
+  return attended_shape(heads_shape(op.shape(kQ), 0), heads_shape(op.shape(kV), 0)[3], 4);
+}
+
 constexpr OpRow kRows[] = {
     {"ai.onnx.preview:FlexAttention",
      {1},
      flex_attention,
-     Purity::pure,
+     {shaped<flex_shape>},
      "Attention Reshape Transpose MatMul Mul Softmax"},
 };
 

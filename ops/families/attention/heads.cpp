@@ -1,21 +1,32 @@
 #include "ops/families/attention/heads.hpp"
 #include "ops/kernels/program/conversion.hpp"
+#include "runtime/graph/sizes.hpp"
 
 #include <cmath>
 #include <limits>
 
 namespace onnxrun {
 
-Heads Heads::of(const Shape& shape, int64_t heads_if_packed) {
-  if (shape.size() == 4) {
-    return {shape[0], shape[1], shape[2], shape[3], head_strides(strides_of(shape))};
-  }
+Shape heads_shape(const Shape& shape, int64_t heads_if_packed) {
+  if (shape.size() == 4) return shape;
   require(shape.size() == 3, "{} must have rank 3 or 4", shape);
   require(heads_if_packed > 0, "an input of rank 3 needs a positive number of heads");
-  require(shape[2] % heads_if_packed == 0, "{} does not divide into {} heads", shape,
+  require(may_divide(shape[2], heads_if_packed), "{} does not divide into {} heads", shape,
           heads_if_packed);
-  const int64_t depth = shape[2] / heads_if_packed;
-  return {shape[0], heads_if_packed, shape[1], depth, {shape[1] * shape[2], depth, shape[2], 1}};
+  return {shape[0], heads_if_packed, shape[1], computed(std::divides(), shape[2], heads_if_packed)};
+}
+
+Shape attended_shape(const Shape& queries, int64_t value_depth, size_t rank) {
+  if (rank == 3) return {queries[0], queries[2], count_of({queries[1], value_depth})};
+  return {queries[0], queries[1], queries[2], value_depth};
+}
+
+Heads Heads::of(const Shape& shape, int64_t heads_if_packed) {
+  const Shape split = heads_shape(shape, heads_if_packed);
+  const HeadStrides strides = shape.size() == 4
+                                  ? head_strides(strides_of(shape))
+                                  : HeadStrides{shape[1] * shape[2], split[3], shape[2], 1};
+  return {split[0], split[1], split[2], split[3], strides};
 }
 
 HeadStrides head_strides(const Shape& strides) {
@@ -41,8 +52,7 @@ AttentionPlan plan_attention(const Heads& q, const Heads& k, const Heads& v) {
 }
 
 void declare_result(Prepare& op, AttentionPlan& plan, size_t rank) {
-  Shape y{plan.batch, plan.heads, plan.queries, plan.value_depth};
-  if (rank == 3) y = {plan.batch, plan.queries, Shape{plan.heads, plan.value_depth}.elements()};
+  const Shape y = attended_shape({plan.batch, plan.heads, plan.queries}, plan.value_depth, rank);
   op.output(0, op.dtype(0), y);
   op.count_flops(plan.flops());
   plan.y = Heads::of(y, plan.heads).strides;

@@ -22,6 +22,11 @@ struct Heads {
   HeadStrides strides;
 };
 
+/// The shape of Heads::of, for sizes that may be unknown.
+Shape heads_shape(const Shape& shape, int64_t heads_if_packed);
+/// What attention gives for queries of this heads_shape(), in rank 3 or 4.
+Shape attended_shape(const Shape& queries, int64_t value_depth, size_t rank);
+
 HeadStrides head_strides(const Shape& strides);
 
 /// Checks that the three fit together. The scale is 1 / sqrt(depth).

@@ -13,6 +13,25 @@ namespace {
 enum Input : size_t { kQuery, kKey, kValue, kPast, kDecay, kBeta };
 enum Output : size_t { kOutput, kPresent, kStates };
 
+DType state_type(const Infer& op) { return op.dtype(op.has_input(kPast) ? kPast : kQuery); }
+
+// States the outputs, and returns the shape of the state.
+Shape state_outputs(const Infer& op) {
+  const Attributes& attributes = op.attributes();
+  const int64_t key_heads = attributes.integer("kv_num_heads");
+  const int64_t value_heads = attributes.integer_or("v_num_heads", 0);
+  Shape q = heads_shape(op.shape(kQuery), attributes.integer("q_num_heads"));
+  const Shape v = heads_shape(op.shape(kValue), value_heads == 0 ? key_heads : value_heads);
+  const Shape state{q[0], v[1], q[3], v[3]};
+  q[1] = computed([](int64_t a, int64_t b) { return std::max(a, b); }, q[1], v[1]);
+  op.output(kOutput, op.dtype(kQuery), attended_shape(q, v[3], 3));
+  op.output(kPresent, state_type(op), state);
+  op.output(kStates, state_type(op), {q[0], q[2], state[1], state[2], state[3]});
+  return state;
+}
+
+void infer_linear_attention(const Infer& op) { state_outputs(op); }
+
 class LinearAttention {
  public:
   explicit LinearAttention(Prepare& op) {
@@ -38,17 +57,12 @@ class LinearAttention {
     decay_width_ = gate_width(op, kDecay, "decay", (rule & 1) != 0, k_.depth * v_.heads);
     beta_width_ = gate_width(op, kBeta, "beta", (rule & 2) != 0, 1);
 
-    Shape state{q_.batch, v_.heads, k_.depth, v_.depth};
+    const Shape state = state_outputs(op);
     if (op.has_input(kPast)) {
       require(op.shape(kPast) == state, "past_state must be {}, not {}", state, op.shape(kPast));
     }
     const int64_t output_heads = std::max(q_.heads, v_.heads);
-    const Shape output{q_.batch, q_.positions, output_heads * v_.depth};
-    y_ = Heads::of(output, output_heads);
-    op.output(kOutput, DType::float32, output);
-    op.output(kPresent, DType::float32, state);
-    state.insert(1, q_.positions);
-    op.output(kStates, DType::float32, state);
+    y_ = Heads::of({q_.batch, q_.positions, output_heads * v_.depth}, output_heads);
   }
 
   void operator()(Run& run) const {
@@ -135,16 +149,16 @@ class LinearAttention {
 };
 
 Kernel linear_attention(Prepare& op) {
-  const DType state_type = op.dtype(op.has_input(kPast) ? kPast : kQuery);
-  if (op.dtype(kQuery) == DType::float32 && state_type == DType::float32) {
+  const DType state = state_type(op);
+  if (op.dtype(kQuery) == DType::float32 && state == DType::float32) {
     return LinearAttention(op);
   }
   // Not `widened`: without a past state, the state's type comes from the query.
-  return run_converted(op, DType::float32, {op.dtype(kQuery), state_type, state_type});
+  return run_converted(op, DType::float32, {op.dtype(kQuery), state, state});
 }
 
 constexpr OpRow kRows[] = {
-    {"LinearAttention", {27, 29}, linear_attention},
+    {"LinearAttention", {27, 29}, linear_attention, {infer_linear_attention}},
 };
 
 }  // namespace

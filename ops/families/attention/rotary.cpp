@@ -2,6 +2,7 @@
 
 #include "ops/families/attention/rotary.hpp"
 
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 
@@ -70,8 +71,8 @@ Kernel contrib_rotary_embedding(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"RotaryEmbedding", {23}, rotary_embedding},
-    {"com.microsoft:RotaryEmbedding", {1}, widened<contrib_rotary_embedding>},
+    {"RotaryEmbedding", {23}, rotary_embedding, kLikeInput},
+    {"com.microsoft:RotaryEmbedding", {1}, widened<contrib_rotary_embedding>, kLikeInput},
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
+#include "ops/families/control/body_shapes.hpp"
 #include "ops/families/control/iteration.hpp"
 #include "ops/families/families.hpp"
 
@@ -43,19 +45,41 @@ Kernel branch(Prepare& op) {
 
 // The node's inputs are (trip limit, condition, carried...), the body's (trip, condition,
 // carried...), and the body's outputs (condition, carried..., scanned...).
+size_t count_carried(const Node& node) {
+  return std::max<size_t>(node.inputs.size() - node.captures, 2) - 2;
+}
+
+bool has_own_input(const Node& node, size_t input) {
+  return input + node.captures < node.inputs.size() && node.inputs[input] != kNoValue;
+}
+
+void infer_loop(const Infer& op) {
+  const size_t carried = count_carried(op.node());
+  BodyInputs inputs(2, Shape());
+  for (size_t i = 2; i < 2 + carried; ++i) {
+    inputs.push_back(op.has_rank(i) ? std::optional(op.shape(i)) : std::nullopt);
+  }
+  const Graph* body = infer_trips(op, std::move(inputs), {2, 1, carried});
+  const bool is_counted = has_own_input(op.node(), 0) && !has_own_input(op.node(), 1);
+  int64_t trips = is_counted ? integer_in(op, 0) : kUnknown;
+  // A limit that is never meant to be reached is no size.
+  if (is_known(trips)) trips = trips > INT32_MAX ? kUnknown : std::max<int64_t>(trips, 0);
+  for (size_t output = carried; body != nullptr && output < op.output_count(); ++output) {
+    state_stacked(op, output, body->shape(body->outputs[1 + output]), trips, 0);
+  }
+}
+
 class Loop {
  public:
   explicit Loop(Prepare& op)
-      : carried_count_(std::max<size_t>(op.input_count() - op.node().captures, 2) - 2),
+      : carried_count_(count_carried(op.node())),
         body_(op.make_frame(op.attributes().graph("body"))),
         stacks_(std::max(op.output_count(), carried_count_) - carried_count_) {
     check_body(op, body_->graph(), 2 + carried_count_, 1 + carried_count_ + stacks_.size());
   }
 
   void operator()(Run& run) {
-    const auto has_own = [&](size_t input) {
-      return input + run.node().captures < run.input_count() && run.has_input(input);
-    };
+    const auto has_own = [&](size_t input) { return has_own_input(run.node(), input); };
     const int64_t limit =
         has_own(0) ? to_integer(run.input(0)) : std::numeric_limits<int64_t>::max();
     bool goes_on = !has_own(1) || is_true(run.input(1));
@@ -79,9 +103,14 @@ class Loop {
       carried_.advance(*body_, 1);
       goes_on = condition;
     }
+    if (trip == 0 && !stacks_.empty()) {
+      std::vector<Value> inputs{trip_value, Tensor::view(DType::boolean, {}, nullptr)};
+      for (size_t i = 0; i < carried_count_; ++i) inputs.push_back(carried_.peek(i));
+      expect_items(stacks_, body_->graph(), 1 + carried_count_, inputs, run);
+    }
     for (size_t i = 0; i < carried_count_; ++i) run.set(i, carried_.take(i));
     for (size_t i = 0; i < stacks_.size(); ++i) {
-      run.set(carried_count_ + i, stacks_[i].view(body_->graph(), 1 + carried_count_ + i));
+      run.set(carried_count_ + i, stacks_[i].view());
     }
   }
 
@@ -127,7 +156,7 @@ Kernel sequence_map(Prepare& op) {
 
 constexpr OpRow kRows[] = {
     {"If", {1, 11, 13, 16, 19, 21, 23, 24, 25}, branch, {.shape = infer_branch, .any_rank = true}},
-    {"Loop", {1, 11, 13, 16, 19, 21, 23, 24, 25}, loop},
+    {"Loop", {1, 11, 13, 16, 19, 21, 23, 24, 25}, loop, {.shape = infer_loop, .any_rank = true}},
     {"SequenceMap", {17}, sequence_map},
 };
 

@@ -87,21 +87,16 @@ void Stack::pad_to(Frame& body, int64_t count) {
   while (count_ < count) push(body, zeros);
 }
 
-Tensor Stack::view(const Graph& body, size_t output) const {
+void Stack::expect(DType dtype, const Shape& item_shape) {
+  if (count_ > 0) return;
+  dtype_ = dtype;
+  item_shape_ = item_shape;
+}
+
+Tensor Stack::view() const {
   Shape shape{count_};
-  if (count_ > 0) {
-    shape.append(item_shape_);
-    return Tensor::view(dtype_, shape, items_);
-  }
-  const ValueType& declared = body.output_types[output];
-  for (const Dimension& dim : declared.shape.value_or(std::vector<Dimension>())) {
-    shape.push_back(std::max<int64_t>(dim.size, 0));
-  }
-  const DType inferred = body.values[body.outputs[output]].dtype;
-  const DType dtype = inferred != DType::undefined ? inferred : declared.dtype;
-  require(dtype != DType::undefined, "it made no trip, and its body's output {} has no type",
-          output);
-  return Tensor::view(dtype, shape, nullptr);
+  shape.append(item_shape_);
+  return Tensor::view(dtype_, shape, count_ > 0 ? items_ : nullptr);
 }
 
 }  // namespace onnxrun

@@ -35,6 +35,7 @@ class Carried {
   void bind(Frame& body, size_t first);
   /// Takes the next values from the body's outputs from `first` on. Call it last in a trip.
   void advance(Frame& body, size_t first);
+  const Value& peek(size_t index) const { return entries_[index].current; }
   Value take(size_t index) { return std::move(entries_[index].current); }
 
  private:
@@ -55,8 +56,10 @@ class Stack {
   void push(Frame& body, const Tensor& item);
   /// Adds items of zeros until there are `count`.
   void pad_to(Frame& body, int64_t count);
-  /// A view of the items along a new first axis. With none, it follows what the body declares.
-  Tensor view(const Graph& body, size_t output) const;
+  /// Gives a stack without items the type and shape that they would have had.
+  void expect(DType dtype, const Shape& item_shape);
+  /// A view of the items along a new first axis.
+  Tensor view() const;
 
  private:
   Storage storage_;

@@ -1,4 +1,5 @@
 #include "ops/common/operator.hpp"
+#include "ops/families/control/body_shapes.hpp"
 #include "ops/families/control/iteration.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
@@ -7,8 +8,8 @@ namespace onnxrun {
 namespace {
 
 // An entry of one of the lists that give an axis or a direction for each scanned value.
-int64_t entry(const NodeContext& op, const char* name, size_t index) {
-  const std::span<const int64_t> list = op.attributes().integers(name);
+int64_t entry(const Node& node, const char* name, size_t index) {
+  const std::span<const int64_t> list = node.attributes.integers(name);
   require(list.empty() || index < list.size(), "attribute \"{}\" has too few entries", name);
   return list.empty() ? 0 : list[index];
 }
@@ -36,20 +37,53 @@ void move_axis(const Tensor& source, size_t from, size_t to, bool reverse,
   StridedCopy::to_dense(source.dtype(), shape, strides, start)(source.bytes(), target.bytes());
 }
 
+size_t count_states(const Node& node) {
+  const size_t inputs = node.inputs.size() - node.captures - (node.version < 9 ? 1 : 0);
+  const int64_t scanned = node.attributes.integer("num_scan_inputs");
+  require(scanned >= 1 && scanned <= inputs, "num_scan_inputs is {}, but there are {} inputs",
+          scanned, inputs);
+  return inputs - scanned;
+}
+
+void infer_scan(const Infer& op) {
+  // Version 8 adds a batch axis to everything, and pads what it stacks.
+  if (op.version() < 9) {
+    op.body("body");
+    return;
+  }
+  const Node& node = op.node();
+  const size_t states = count_states(node);
+  BodyInputs inputs(op.input_count() - node.captures);
+  int64_t trips = kUnknown;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!op.has_rank(i)) continue;
+    Shape& shape = inputs[i].emplace(op.shape(i));
+    if (i < states) continue;
+    const size_t axis = resolve_axis(entry(node, "scan_input_axes", i - states), shape.size());
+    trips = fuller(shape[axis], trips);
+    shape.erase(axis);
+  }
+  const Graph* body = infer_trips(op, std::move(inputs), {0, 0, states});
+  for (size_t output = states; body != nullptr && output < op.output_count(); ++output) {
+    state_stacked(op, output, body->shape(body->outputs[output]), trips,
+                  entry(node, "scan_output_axes", output - states));
+  }
+}
+
+// Stands for one position along the first `axes` axes of a tensor that may have none.
+Value shape_of_item(const Tensor& tensor, size_t axes) {
+  return Tensor::view(tensor.dtype(), tensor.shape().slice(axes), nullptr);
+}
+
 class Scan {
  public:
   explicit Scan(Prepare& op)
-      : first_input_(op.version() < 9 ? 1 : 0),
-        body_(op.make_frame(op.attributes().graph("body"))) {
-    const size_t inputs = op.input_count() - op.node().captures - first_input_;
-    const int64_t scanned = op.attributes().integer("num_scan_inputs");
-    require(scanned >= 1 && scanned <= inputs, "num_scan_inputs is {}, but there are {} inputs",
-            scanned, inputs);
-    state_count_ = inputs - scanned;
+      : state_count_(count_states(op.node())), body_(op.make_frame(op.attributes().graph("body"))) {
+    const size_t scanned = op.attributes().integer("num_scan_inputs");
     sources_.resize(scanned);
     reordered_.resize(scanned);
     stacks_.resize(std::max(op.output_count(), state_count_));
-    check_body(op, body_->graph(), inputs, stacks_.size());
+    check_body(op, body_->graph(), state_count_ + scanned, stacks_.size());
   }
 
   void operator()(Run& run) {
@@ -58,16 +92,24 @@ class Scan {
     for (size_t i = 0; i < state_count_; ++i) states_.start(i, run.value(i));
     for (size_t i = 0; i < sources_.size(); ++i) {
       const Tensor& source = run.input(state_count_ + i);
-      sources_[i] =
-          axis_first(i, source, resolve_axis(entry(run, "scan_input_axes", i), source.rank()));
+      sources_[i] = axis_first(
+          i, source, resolve_axis(entry(run.node(), "scan_input_axes", i), source.rank()));
     }
     scan(run, "scan_input_directions", sources_[0].shape()[0]);
+    if (sources_[0].shape()[0] == 0) {
+      std::vector<Value> inputs;
+      for (size_t i = 0; i < state_count_; ++i) inputs.push_back(run.value(i));
+      for (const Tensor& source : sources_) inputs.push_back(shape_of_item(source, 1));
+      expect_items(std::span(stacks_).subspan(state_count_), body_->graph(), state_count_, inputs,
+                   run);
+    }
     for (size_t i = 0; i < state_count_; ++i) run.set(i, states_.take(i));
     for (size_t output = state_count_; output < stacks_.size(); ++output) {
-      const Tensor stacked = stacks_[output].view(body_->graph(), output);
-      const size_t axis =
-          resolve_axis(entry(run, "scan_output_axes", output - state_count_), stacked.rank());
-      move_axis(stacked, 0, axis, entry(run, "scan_output_directions", output - state_count_) != 0,
+      const Tensor stacked = stacks_[output].view();
+      const size_t axis = resolve_axis(entry(run.node(), "scan_output_axes", output - state_count_),
+                                       stacked.rank());
+      move_axis(stacked, 0, axis,
+                entry(run.node(), "scan_output_directions", output - state_count_) != 0,
                 [&](const Shape& shape) -> Tensor& {
                   return run.allocate(output, stacked.dtype(), shape);
                 });
@@ -95,7 +137,7 @@ class Scan {
     for (int64_t trip = 0; trip < length; ++trip) {
       states_.bind(*body_, 0);
       for (size_t i = 0; i < sources_.size(); ++i) {
-        const int64_t position = entry(run, directions, i) != 0 ? length - 1 - trip : trip;
+        const int64_t position = entry(run.node(), directions, i) != 0 ? length - 1 - trip : trip;
         body_->bind(state_count_ + i, item_of(sources_[i], position));
       }
       bind_captures(*body_, run);
@@ -130,16 +172,22 @@ class Scan {
         if (output >= state_count_) stacks_[output].pad_to(*body_, (batch + 1) * first[1]);
       }
     }
+    if (first.elements(0, 2) == 0) {
+      std::vector<Value> inputs;
+      for (size_t i = 0; i < state_count_ + sources_.size(); ++i) {
+        inputs.push_back(shape_of_item(run.input(1 + i), i < state_count_ ? 1 : 2));
+      }
+      expect_items(stacks_, body_->graph(), 0, inputs, run);
+    }
     for (size_t output = 0; output < stacks_.size(); ++output) {
-      const Tensor stacked = stacks_[output].view(body_->graph(), output);
+      const Tensor stacked = stacks_[output].view();
       Shape shape = first.slice(0, output < state_count_ ? 1 : 2);
       shape.append(stacked.shape().slice(1));
       run.set(output, stacked.reshaped(shape));
     }
   }
 
-  size_t first_input_;
-  size_t state_count_ = 0;
+  size_t state_count_;
   std::shared_ptr<Frame> body_;
   Carried states_;
   /// The scanned inputs with the scanned axis first, and the copies that this takes.
@@ -153,7 +201,8 @@ Kernel scan(Prepare& op) {
   return std::ref(*op.state([&] { return Scan(op); }));
 }
 
-constexpr OpRow kRows[] = {{"Scan", {8, 9, 11, 16, 19, 21, 23, 24, 25}, scan}};
+constexpr OpRow kRows[] = {
+    {"Scan", {8, 9, 11, 16, 19, 21, 23, 24, 25}, scan, {.shape = infer_scan, .any_rank = true}}};
 
 }  // namespace
 

@@ -28,8 +28,10 @@ Kernel optional_get_element(Prepare& op) {
   return identity(op);
 }
 
+void infer_has_element(const Infer& op) { op.output(0, DType::boolean, {}); }
+
 Kernel optional_has_element(Prepare& op) {
-  op.output(0, DType::boolean, {});
+  infer_has_element(op);
   return [](Run& run) { *run.out<bool>(0) = run.value(0).has_value(); };
 }
 
@@ -52,7 +54,10 @@ constexpr OpRow kRows[] = {
     {"Constant", {1, 9, 11, 12, 13, 19, 21, 23, 24, 25}, constant, {infer_constant}},
     {"Optional", {15, 28}, optional},
     {"OptionalGetElement", {15, 18, 28}, optional_get_element},
-    {"OptionalHasElement", {15, 18, 28}, optional_has_element},
+    {"OptionalHasElement",
+     {15, 18, 28},
+     optional_has_element,
+     {.shape = infer_has_element, .any_rank = true}},
 };
 
 }  // namespace

@@ -139,16 +139,27 @@ Kernel gemm(Prepare& op) {
   };
 }
 
-Kernel fused_matmul(Prepare& op) {
+Shape fused_shape(const Infer& op) {
   const Attributes& attributes = op.attributes();
-  const int64_t depth = attributes.integer("depth");
-  const int64_t columns = attributes.integer("columns");
+  const Shape weights{attributes.integer("depth"), attributes.integer("columns")};
   Shape shape = op.shape(kData);
-  require(!shape.empty() && shape.back() == depth &&
+  require(!shape.empty() && may_equal(shape.back(), weights[0]) &&
               attributes.integer_or("rank", shape.size()) == shape.size(),
-          "cannot multiply {} by {}", shape, Shape{depth, columns});
+          "cannot multiply {} by {}", shape, weights);
+  shape.back() = weights[1];
+  return shape;
+}
+
+// An epilogue may broadcast the product to a larger shape.
+void infer_fused(const Infer& op) {
+  if (!op.attributes().has("body")) op.output(0, fused_shape(op));
+}
+
+Kernel fused_matmul(Prepare& op) {
+  const int64_t depth = op.attributes().integer("depth");
+  const int64_t columns = op.attributes().integer("columns");
+  const Shape shape = fused_shape(op);
   const size_t rows = shape.elements(0, shape.size() - 1);
-  shape.back() = columns;
   std::optional<Epilogue> planned = Epilogue::plan(op, shape);
   if (!planned) return run_unfused(op);
   op.output(0, DType::float32, shape);
@@ -183,7 +194,7 @@ constexpr OpRow kRows[] = {
      widened<gemm>,
      {.shape = infer_gemm, .role = Role::computes, .any_rank = true},
      kFusedMatMul},
-    {kFusedMatMul, {1}, fused_matmul},
+    {kFusedMatMul, {1}, fused_matmul, {infer_fused}},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/common/key_index.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/ml/common.hpp"
 
@@ -68,6 +69,18 @@ Kernel translate_either_way(Prepare& op, const Tensor& strings, const Tensor& in
                                       : translate(op, integers, strings);
 }
 
+const Tensor& encoded_values(const Attributes& attributes) {
+  return one_of(attributes, {"values_tensor", "values_strings", "values_int64s", "values_floats"});
+}
+
+DType translated_type(const Node& node, const Graph& graph) {
+  if (node.version > 1) return encoded_values(node.attributes).dtype();
+  const DType from = graph.values[node.inputs[0]].dtype;
+  return from == DType::undefined ? from : from == DType::string ? DType::int64 : DType::string;
+}
+
+constexpr Rules kTranslates{.shape = like_input, .type = translated_type};
+
 Kernel category_mapper(Prepare& op) {
   return translate_either_way(op, one_of(op.attributes(), {"cats_strings"}),
                               one_of(op.attributes(), {"cats_int64s"}));
@@ -83,16 +96,24 @@ Kernel label_encoder(Prepare& op) {
   }
   return translate(
       op, one_of(attributes, {"keys_tensor", "keys_strings", "keys_int64s", "keys_floats"}),
-      one_of(attributes, {"values_tensor", "values_strings", "values_int64s", "values_floats"}));
+      encoded_values(attributes));
+}
+
+const Tensor& categories_of(const Infer& op) {
+  return one_of(op.attributes(), {op.dtype(0) == DType::string ? "cats_strings" : "cats_int64s"});
+}
+
+void infer_one_hot(const Infer& op) {
+  Shape shape = op.shape(0);
+  shape.push_back(op.dtype(0) == DType::undefined ? kUnknown
+                                                  : static_cast<int64_t>(categories_of(op).size()));
+  op.output(0, DType::float32, shape);
 }
 
 Kernel one_hot_encoder(Prepare& op) {
+  infer_one_hot(op);
   const bool numeric = op.dtype(0) != DType::string;
-  const KeyIndex* index =
-      shared_index(op, one_of(op.attributes(), {numeric ? "cats_int64s" : "cats_strings"}));
-  Shape shape = op.shape(0);
-  shape.push_back(index->size());
-  op.output(0, DType::float32, shape);
+  const KeyIndex* index = shared_index(op, categories_of(op));
   return [index, numeric, lenient = op.attributes().integer("zeros") != 0](Run& run) {
     look_up(run, *index, numeric, [&](size_t first, std::span<const int32_t> positions) {
       float* y = run.out<float>(0) + first * index->size();
@@ -106,9 +127,9 @@ Kernel one_hot_encoder(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"ai.onnx.ml:CategoryMapper", {1}, category_mapper},
-    {"ai.onnx.ml:LabelEncoder", {1, 2, 4}, label_encoder},
-    {"ai.onnx.ml:OneHotEncoder", {1}, one_hot_encoder},
+    {"ai.onnx.ml:CategoryMapper", {1}, category_mapper, kTranslates},
+    {"ai.onnx.ml:LabelEncoder", {1, 2, 4}, label_encoder, kTranslates},
+    {"ai.onnx.ml:OneHotEncoder", {1}, one_hot_encoder, {infer_one_hot}},
 };
 
 }  // namespace

@@ -95,7 +95,7 @@ FeatureRows::FeatureRows(const Shape& shape) {
   features = shape.back();
 }
 
-ClassLabels::ClassLabels(Prepare& op, int64_t rows)
+ClassLabels::ClassLabels(const Infer& op, int64_t rows)
     : labels_(find_any(op.attributes(),
                        {"classlabels_strings", "classlabels_ints", "classlabels_int64s"})) {
   require(labels_ != nullptr, "there are no class labels");
@@ -109,6 +109,15 @@ void ClassLabels::write(const Run& run, size_t row, size_t label) const {
   } else {
     run.out<std::string>(0)[row] = labels_->data<std::string>()[label];
   }
+}
+
+void infer_classifier(const Infer& op) {
+  const int64_t rows = FeatureRows(op.shape(0)).rows;
+  op.output(1, DType::float32, {rows, static_cast<int64_t>(ClassLabels(op, rows).size())});
+}
+
+void state_targets(const Infer& op, DType dtype, int64_t targets) {
+  op.output(0, dtype, {FeatureRows(op.shape(0)).rows, targets});
 }
 
 PostTransform post_transform_of(const Attributes& attributes) {

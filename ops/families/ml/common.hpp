@@ -6,6 +6,7 @@
 
 #include "ops/common/operator.hpp"
 #include "ops/common/widened.hpp"
+#include "runtime/graph/infer.hpp"
 
 namespace onnxrun {
 
@@ -24,8 +25,8 @@ struct FeatureRows {
 /// A classifier's first output.
 class ClassLabels {
  public:
-  /// Declares that output.
-  ClassLabels(Prepare& op, int64_t rows);
+  /// States that output.
+  ClassLabels(const Infer& op, int64_t rows);
 
   size_t size() const { return labels_->size(); }
   void write(const Run& run, size_t row, size_t label) const;
@@ -44,6 +45,11 @@ class ClassLabels {
  private:
   const Tensor* labels_;
 };
+
+/// The shape rule of a classifier that gives a score for each class.
+void infer_classifier(const Infer& op);
+/// States a regressor's output.
+void state_targets(const Infer& op, DType dtype, int64_t targets);
 
 /// Numbered as in TreeEnsemble.
 enum class PostTransform : uint8_t { none, softmax, logistic, softmax_zero, probit };

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/ml/common.hpp"
 #include "ops/kernels/normalize.hpp"
@@ -156,14 +157,18 @@ Kernel imputer(Prepare& op) {
   });
 }
 
-Kernel array_feature_extractor(Prepare& op) {
+Shape extracted_shape(const Infer& op) {
   require(op.rank(0) > 0, "the input is a scalar");
   Shape shape = op.shape(0);
-  const int64_t features = shape.back();
-  shape.back() = op.size(1);
+  shape.back() = op.count(1);
   if (shape.size() == 1) shape.insert(0, 1);  // Converters count on this.
+  return shape;
+}
+
+Kernel array_feature_extractor(Prepare& op) {
+  const Shape shape = extracted_shape(op);
   op.output(0, op.dtype(0), shape);
-  return [features, rows = shape.elements(0, shape.size() - 1)](Run& run) {
+  return [features = op.shape(0).back(), rows = shape.elements(0, shape.size() - 1)](Run& run) {
     const auto indices = run.input(1).data<int64_t>();
     for (const int64_t index : indices) {
       require(index >= 0 && index < features, "index {} is outside {} features", index, features);
@@ -179,32 +184,44 @@ Kernel array_feature_extractor(Prepare& op) {
 }
 
 /// An input is cut, or padded with zeros, to its entry in inputdimensions.
-Kernel feature_vectorizer(Prepare& op) {
-  const auto declared = op.attributes().integers("inputdimensions");
-  require(declared.empty() || declared.size() == op.input_count(),
-          "inputdimensions has {} values for {} inputs", declared.size(), op.input_count());
+struct Vectorized {
   struct Part {
     int64_t features;
     int64_t columns;
   };
-  std::vector<Part> parts;
-  int64_t rows = 0;
-  int64_t width = 0;
-  for (size_t i = 0; i < op.input_count(); ++i) {
-    const Shape& shape = op.shape(i);
-    const bool batched = shape.size() > 1;
-    if (i == 0) rows = batched ? shape[0] : 1;
-    require(rows == (batched ? shape[0] : 1), "the inputs {} and {} differ in their rows",
-            op.shape(0), shape);
-    const int64_t features = shape.elements(batched);
-    parts.push_back({features, declared.empty() ? features : declared[i]});
-    require(parts[i].columns >= 0 && parts[i].columns <= INT64_MAX - width,
-            "inputdimensions holds {}", parts[i].columns);
-    width += parts[i].columns;
+
+  explicit Vectorized(const Infer& op) {
+    const auto declared = op.attributes().integers("inputdimensions");
+    require(declared.empty() || declared.size() == op.input_count(),
+            "inputdimensions has {} values for {} inputs", declared.size(), op.input_count());
+    const auto widen_by = [](int64_t width, int64_t columns) {
+      require(columns >= 0 && columns <= INT64_MAX - width, "inputdimensions holds {}", columns);
+      return width + columns;
+    };
+    for (size_t i = 0; i < op.input_count(); ++i) {
+      const Shape& input = op.shape(i);
+      const bool batched = input.size() > 1;
+      const int64_t rows = batched ? input[0] : 1;
+      require(may_equal(rows, shape[0]), "the inputs {} and {} differ in their rows", op.shape(0),
+              input);
+      const int64_t features = count_of(input, batched);
+      parts.push_back(
+          {features, declared.empty() ? features : std::max(declared[i], kUnknown + 1)});
+      shape = {fuller(rows, shape[0]), computed(widen_by, shape[1], parts[i].columns)};
+    }
   }
-  op.output(0, DType::float32, {rows, width});
+
+  std::vector<Part> parts;
+  Shape shape{kUnknown, 0};
+};
+
+Shape vectorized_shape(const Infer& op) { return Vectorized(op).shape; }
+
+Kernel feature_vectorizer(Prepare& op) {
+  const Vectorized plan(op);
+  op.output(0, DType::float32, plan.shape);
   return for_numbers(op.dtype(0), [&]<class T>(T) -> Kernel {
-    return [parts, rows](Run& run) {
+    return [parts = plan.parts, rows = plan.shape[0]](Run& run) {
       float* y = run.out<float>(0);
       for (int64_t row = 0; row < rows; ++row) {
         for (size_t i = 0; i < parts.size(); ++i) {
@@ -218,12 +235,12 @@ Kernel feature_vectorizer(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"ai.onnx.ml:ArrayFeatureExtractor", {1}, array_feature_extractor},
-    {"ai.onnx.ml:Binarizer", {1}, binarizer},
-    {"ai.onnx.ml:FeatureVectorizer", {1}, feature_vectorizer},
-    {"ai.onnx.ml:Imputer", {1}, imputer},
-    {"ai.onnx.ml:Normalizer", {1}, normalizer},
-    {"ai.onnx.ml:Scaler", {1}, scaler},
+    {"ai.onnx.ml:ArrayFeatureExtractor", {1}, array_feature_extractor, {shaped<extracted_shape>}},
+    {"ai.onnx.ml:Binarizer", {1}, binarizer, kLikeInput},
+    {"ai.onnx.ml:FeatureVectorizer", {1}, feature_vectorizer, {shaped<vectorized_shape>}},
+    {"ai.onnx.ml:Imputer", {1}, imputer, kLikeInput},
+    {"ai.onnx.ml:Normalizer", {1}, normalizer, kLikeInput},
+    {"ai.onnx.ml:Scaler", {1}, scaler, kLikeInput},
 };
 
 }  // namespace

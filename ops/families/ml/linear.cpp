@@ -57,9 +57,13 @@ Kernel linear_classifier(Prepare& op) {
   return classify_linearly(op, op.attributes().reals("intercepts"));
 }
 
+void infer_regressor(const Infer& op) {
+  state_targets(op, DType::float32, op.attributes().integer("targets"));
+}
+
 constexpr OpRow kRows[] = {
-    {"ai.onnx.ml:LinearClassifier", {1}, linear_classifier},
-    {"ai.onnx.ml:LinearRegressor", {1}, linear_regressor},
+    {"ai.onnx.ml:LinearClassifier", {1}, linear_classifier, {infer_classifier}},
+    {"ai.onnx.ml:LinearRegressor", {1}, linear_regressor, {infer_regressor}},
 };
 
 }  // namespace
@@ -67,7 +71,7 @@ constexpr OpRow kRows[] = {
 Kernel regress_linearly(Prepare& op, int64_t targets, std::span<const float> intercepts) {
   const FeatureRows x(op.shape(0));
   const LinearModel* model = linear_model(op, x, targets, intercepts);
-  op.output(0, DType::float32, {x.rows, targets});
+  state_targets(op, DType::float32, targets);
   return [=, room = conversion_room(op)](Run& run) {
     model->score(run, x, run.scratch<float>(room), run.out<float>(0), targets);
   };
@@ -80,7 +84,7 @@ Kernel classify_linearly(Prepare& op, std::span<const float> intercepts) {
   // Two classes may share one score, which counts for the second and against the first.
   const bool shared = classes == 2 && op.attributes().reals("coefficients").size() == x.features;
   const LinearModel* model = linear_model(op, x, shared ? 1 : classes, intercepts);
-  op.output(1, DType::float32, {x.rows, classes});
+  infer_classifier(op);
   return [=, room = conversion_room(op), transform = post_transform_of(op.attributes())](Run& run) {
     float* scratch = run.scratch<float>(room + (run.has_output(1) ? 0 : x.rows * classes));
     float* scores = run.has_output(1) ? run.out<float>(1) : scratch + room;

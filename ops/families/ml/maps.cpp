@@ -22,10 +22,16 @@ Tensor spread(const Tensor& values, std::span<const int32_t> positions, int64_t 
   return row;
 }
 
+const Tensor& vocabulary_of(const Attributes& attributes) {
+  return one_of(attributes, {"string_vocabulary", "int64_vocabulary"});
+}
+
+void infer_vectorized(const Infer& op) {
+  op.output(0, {1, static_cast<int64_t>(vocabulary_of(op.attributes()).size())});
+}
+
 Kernel dict_vectorizer(Prepare& op) {
-  const KeyIndex* index = op.shared(0, [&] {
-    return KeyIndex(one_of(op.attributes(), {"string_vocabulary", "int64_vocabulary"}));
-  });
+  const KeyIndex* index = op.shared(0, [&] { return KeyIndex(vocabulary_of(op.attributes())); });
   return [index](Run& run) {
     const Tensor& keys = run.value(0).keys();
     auto* positions = run.scratch<int32_t>(keys.size());
@@ -92,9 +98,14 @@ Kernel zip_map(Prepare& op) {
   };
 }
 
+void infer_cast_map(const Infer& op) { op.output(0, {1, kUnknown}); }
+
 constexpr OpRow kRows[] = {
-    {"ai.onnx.ml:CastMap", {1}, cast_map},
-    {"ai.onnx.ml:DictVectorizer", {1}, dict_vectorizer},
+    {"ai.onnx.ml:CastMap", {1}, cast_map, {.shape = infer_cast_map, .any_rank = true}},
+    {"ai.onnx.ml:DictVectorizer",
+     {1},
+     dict_vectorizer,
+     {.shape = infer_vectorized, .any_rank = true}},
     {"ai.onnx.ml:ZipMap", {1}, zip_map},
 };
 

@@ -84,6 +84,8 @@ const SupportVectors* support_vectors(Prepare& op, FeatureRows x, std::span<cons
                    [&] { return SupportVectors(attributes, groups, columns, count, x.features); });
 }
 
+void infer_regressor(const Infer& op) { state_targets(op, DType::float32, 1); }
+
 Kernel svm_regressor(Prepare& op) {
   const Attributes& attributes = op.attributes();
   const auto rho = attributes.reals("rho");
@@ -93,7 +95,7 @@ Kernel svm_regressor(Prepare& op) {
     score = regress_linearly(op, 1, rho.first(1));
   } else {
     const FeatureRows x(op.shape(0));
-    op.output(0, DType::float32, {x.rows, 1});
+    infer_regressor(op);
     score = [x, rho, machine = support_vectors(op, x, {&count, 1}, 1)](Run& run) {
       machine->for_each_row(run, x, 0, [&](size_t row, const float* sums, float*) {
         run.out<float>(0)[row] = sums[0] + rho[0];
@@ -147,12 +149,29 @@ void couple_probabilities(size_t k, const float* wins, float* q, float* p) {
   }
 }
 
+bool is_linear(const Attributes& attributes) {
+  const auto groups = attributes.integers("vectors_per_class");
+  return std::ranges::count(groups, 0) == std::ssize(groups);
+}
+
+/// Without probabilities, more than two classes have a score for each pair.
+size_t count_scores(const Attributes& attributes, size_t classes) {
+  const bool by_pairs = !is_linear(attributes) && attributes.reals("prob_a").empty() && classes > 2;
+  return by_pairs ? classes * (classes - 1) / 2 : classes;
+}
+
+void infer_svm_classifier(const Infer& op) {
+  const int64_t rows = FeatureRows(op.shape(0)).rows;
+  const size_t scores = count_scores(op.attributes(), ClassLabels(op, rows).size());
+  op.output(1, DType::float32, {rows, static_cast<int64_t>(scores)});
+}
+
 /// A machine for each pair of classes, which vote.
 Kernel svm_classifier(Prepare& op) {
   const Attributes& attributes = op.attributes();
   const auto rho = attributes.reals("rho");
   const auto groups = attributes.integers("vectors_per_class");
-  if (std::ranges::count(groups, 0) == std::ssize(groups)) return classify_linearly(op, rho);
+  if (is_linear(attributes)) return classify_linearly(op, rho);
 
   const FeatureRows x(op.shape(0));
   const ClassLabels labels(op, x.rows);
@@ -166,8 +185,8 @@ Kernel svm_classifier(Prepare& op) {
   require(slope.size() == shift.size() && (slope.empty() || slope.size() == pairs),
           "prob_a and prob_b must each have {} values", pairs);
   const SupportVectors* machine = support_vectors(op, x, groups, k - 1);
-  const size_t columns = slope.empty() && k > 2 ? pairs : k;
-  op.output(1, DType::float32, {x.rows, static_cast<int64_t>(columns)});
+  const size_t columns = count_scores(attributes, k);
+  infer_svm_classifier(op);
 
   return [=, transform = post_transform_of(attributes)](Run& run) {
     const auto decide = [&](size_t row, const float* sums, float* work) {
@@ -201,8 +220,8 @@ Kernel svm_classifier(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"ai.onnx.ml:SVMClassifier", {1}, svm_classifier},
-    {"ai.onnx.ml:SVMRegressor", {1}, svm_regressor},
+    {"ai.onnx.ml:SVMClassifier", {1}, svm_classifier, {infer_svm_classifier}},
+    {"ai.onnx.ml:SVMRegressor", {1}, svm_regressor, {infer_regressor}},
 };
 
 }  // namespace

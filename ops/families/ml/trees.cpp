@@ -280,7 +280,7 @@ Kernel tree_ensemble(Prepare& op) {
     trees.aggregate = static_cast<Trees::Aggregate>(aggregate);
     return trees;
   });
-  op.output(0, op.dtype(0), {x.rows, targets});
+  state_targets(op, op.dtype(0), targets);
   return score_rows(ensemble, x, targets, static_cast<PostTransform>(transform));
 }
 
@@ -294,7 +294,7 @@ Kernel tree_regressor(Prepare& op) {
         attributes.choice("aggregate_function", {"AVERAGE", "SUM", "MIN", "MAX"}));
     return trees;
   });
-  op.output(0, DType::float32, {x.rows, targets});
+  state_targets(op, DType::float32, targets);
   return score_rows(ensemble, x, targets, post_transform_of(attributes));
 }
 
@@ -303,14 +303,22 @@ Kernel tree_classifier(Prepare& op) {
   const ClassLabels labels(op, x.rows);
   const Ensemble* ensemble = shared_ensemble(
       op, x, [&] { return read_nodes(op.attributes(), "class", labels.size()); }, true);
-  op.output(1, DType::float32, {x.rows, static_cast<int64_t>(labels.size())});
+  infer_classifier(op);
   return score_rows(ensemble, x, labels.size(), post_transform_of(op.attributes()), labels);
 }
 
+void infer_ensemble(const Infer& op) {
+  state_targets(op, op.dtype(0), count_targets(op.attributes(), "leaf_targetids"));
+}
+
+void infer_regressor(const Infer& op) {
+  state_targets(op, DType::float32, count_targets(op.attributes(), "target_ids"));
+}
+
 constexpr OpRow kRows[] = {
-    {"ai.onnx.ml:TreeEnsemble", {5}, widened<tree_ensemble>},
-    {"ai.onnx.ml:TreeEnsembleClassifier", {1, 3}, tree_classifier},
-    {"ai.onnx.ml:TreeEnsembleRegressor", {1, 3}, tree_regressor},
+    {"ai.onnx.ml:TreeEnsemble", {5}, widened<tree_ensemble>, {infer_ensemble}},
+    {"ai.onnx.ml:TreeEnsembleClassifier", {1, 3}, tree_classifier, {infer_classifier}},
+    {"ai.onnx.ml:TreeEnsembleRegressor", {1, 3}, tree_regressor, {infer_regressor}},
 };
 
 }  // namespace

@@ -123,7 +123,7 @@ bool parameters_follow(const Prepare& op, size_t first, size_t last) {
 }
 
 /// LayerNormalization and RMSNormalization in steps, for any broadcast and any mix of types.
-Kernel layer_normalization_in_steps(Prepare& op, Kind kind, size_t axis, DType statistics_type) {
+Kernel layer_normalization_in_steps(Prepare& op, Kind kind, size_t axis, DType stash) {
   for (const size_t input : {1, 2}) {
     if (!op.has_input(input)) continue;
     require(broadcasts_to(op.shape(input), op.shape(0)), "{} does not broadcast to the input {}",
@@ -139,8 +139,16 @@ Kernel layer_normalization_in_steps(Prepare& op, Kind kind, size_t axis, DType s
                       {"centre", kind == Kind::standard ? 1 : 0}});
   ValueId y = graph.add("Mul", {graph.cast(results[0], op.dtype(1)), graph.input(1)});
   if (op.has_input(2)) y = graph.add("Add", {y, graph.input(2)});
-  results = {y, graph.cast(results[1], statistics_type), graph.cast(results[2], statistics_type)};
+  results = {y, graph.cast(results[1], stash), graph.cast(results[2], stash)};
   return graph.finish(std::span(results).first(op.output_count()));
+}
+
+DType statistics_type(const Infer& op) {
+  // The arithmetic is in float32 at least, so stash_type matters only as the statistics' type.
+  const bool typed = (op.has_output(1) || op.has_output(2)) && op.attributes().has("stash_type");
+  const DType stash = typed ? op.attributes().element_type("stash_type") : DType::float32;
+  require(is_float(stash), "stash_type must be a floating-point type, not {}", stash);
+  return stash;
 }
 
 void state_statistics(const Infer& op, DType dtype, size_t first, size_t last) {
@@ -152,7 +160,7 @@ void state_statistics(const Infer& op, DType dtype, size_t first, size_t last) {
 
 void infer_layer_normalization(const Infer& op) {
   like_input(op);
-  if (op.has_rank(0)) state_statistics(op, DType::undefined, axis_of(op), op.rank(0));
+  if (op.has_rank(0)) state_statistics(op, statistics_type(op), axis_of(op), op.rank(0));
 }
 
 Kernel standardize_axes(Prepare& op, Kind kind, size_t first, size_t last) {
@@ -165,10 +173,7 @@ Kernel standardize_axes(Prepare& op, Kind kind, size_t first, size_t last) {
 template <Kind kKind>
 Kernel layer_normalization(Prepare& op) {
   const size_t axis = axis_of(op);
-  // The arithmetic is in float32 at least, so stash_type matters only as the statistics' type.
-  const bool typed = (op.has_output(1) || op.has_output(2)) && op.attributes().has("stash_type");
-  const DType stash = typed ? op.attributes().element_type("stash_type") : DType::float32;
-  require(is_float(stash), "stash_type must be a floating-point type, not {}", stash);
+  const DType stash = statistics_type(op);
   const bool statistics_fit = (!op.has_output(1) && !op.has_output(2)) || stash == op.dtype(0);
   if (size_of(op.dtype(0)) < 4 || !statistics_fit || !parameters_follow(op, axis, op.rank(0))) {
     return layer_normalization_in_steps(op, kKind, axis, stash);

@@ -271,6 +271,8 @@ constexpr Format kFormats[] = {
 };
 // clang-format on
 
+Shape unpacked_shape(const Infer& op) { return Shape(op.attributes().integers("shape")); }
+
 Kernel dequantize_packed(Prepare& op) {
   const std::string& name = op.attributes().text("format");
   const Format* format = std::ranges::find(kFormats, name, &Format::name);
@@ -279,7 +281,7 @@ Kernel dequantize_packed(Prepare& op) {
           "format \"{}\" needs a codebook, which was not found when this library was built", name);
   const DType dtype = op.attributes().element_type("output_dtype");
   require(is_float(dtype) && bits_of(dtype) >= 16, "cannot dequantise to {}", dtype);
-  const Shape shape(op.attributes().integers("shape"));
+  const Shape shape = unpacked_shape(op);
   require(!shape.empty() && shape.back() % format->elements == 0,
           "shape {} must end in a multiple of {}", shape, format->elements);
   const int64_t blocks = shape.elements() / format->elements;
@@ -304,7 +306,7 @@ Kernel dequantize_packed(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"DequantizePacked", {29}, dequantize_packed},
+    {"DequantizePacked", {29}, dequantize_packed, {shaped<unpacked_shape>}},
 };
 
 }  // namespace

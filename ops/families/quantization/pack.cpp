@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -88,13 +89,32 @@ void unpack_row(const Grouping& grouping, const Word* words, uint8_t* codes, int
   }
 }
 
-/// The kernel that turns each row along `axis` into one of `length` elements.
-template <class From, class To>
-Kernel by_rows(Prepare& op, size_t axis, int64_t length, int64_t codes, const Grouping& grouping,
-               void (*row)(const Grouping&, const From*, To*, int64_t, int64_t)) {
+size_t axis_of(const Infer& op) {
+  return resolve_axis(op.attributes().integer("axis"), op.rank(0));
+}
+
+Shape packed_shape(const Infer& op) {
+  const Grouping grouping(op.attributes());
+  const DType word = op.attributes().element_type("output_type");
   Shape shape = op.shape(0);
-  shape[axis] = length;
+  int64_t& length = shape[axis_of(op)];
+  length = is_known(length) ? grouping.words_for(length, word) : kUnknown;
+  return shape;
+}
+
+Shape unpacked_shape(const Infer& op) {
+  Shape shape = op.shape(0);
+  shape[axis_of(op)] = integer_in(op, 1);
+  return shape;
+}
+
+/// The kernel that turns each row along the axis into a row of `shape`.
+template <class From, class To>
+Kernel by_rows(Prepare& op, const Shape& shape, int64_t codes, const Grouping& grouping,
+               void (*row)(const Grouping&, const From*, To*, int64_t, int64_t)) {
   op.output(0, kDTypeOf<To>, shape);
+  const size_t axis = axis_of(op);
+  const int64_t length = shape[axis];
   return [=, x = AroundAxis(op.shape(0), axis)](Run& run) {
     run.pool().for_ranges(x.outer * x.inner, codes, [&](size_t first, size_t last, size_t) {
       for (size_t i = first; i < last; ++i) {
@@ -108,29 +128,28 @@ Kernel by_rows(Prepare& op, size_t axis, int64_t length, int64_t codes, const Gr
 
 Kernel pack(Prepare& op) {
   const Grouping grouping(op.attributes());
-  const size_t axis = resolve_axis(op.attributes().integer("axis"), op.rank(0));
   const DType word = op.attributes().element_type("output_type");
-  const int64_t codes = op.shape(0)[axis];
+  const int64_t codes = op.shape(0)[axis_of(op)];
   return dispatch<uint8_t, uint32_t>(word, [&]<class Word>(Word) {
-    return by_rows(op, axis, grouping.words_for(codes, word), codes, grouping, pack_row<Word>);
+    return by_rows(op, packed_shape(op), codes, grouping, pack_row<Word>);
   });
 }
 
 Kernel unpack(Prepare& op) {
   const Grouping grouping(op.attributes());
-  const size_t axis = resolve_axis(op.attributes().integer("axis"), op.rank(0));
+  const size_t axis = axis_of(op);
   const int64_t codes = to_integer(op.read(1));
   const int64_t words = grouping.words_for(codes, op.dtype(0));
   require(op.shape(0)[axis] == words, "{} codes take {} words, but axis {} of {} differs", codes,
           words, axis, op.shape(0));
   return dispatch<uint8_t, uint32_t>(op.dtype(0), [&]<class Word>(Word) {
-    return by_rows(op, axis, codes, codes, grouping, unpack_row<Word>);
+    return by_rows(op, unpacked_shape(op), codes, grouping, unpack_row<Word>);
   });
 }
 
 constexpr OpRow kRows[] = {
-    {"Pack", {29}, pack},
-    {"Unpack", {29}, unpack},
+    {"Pack", {29}, pack, {shaped<packed_shape>}},
+    {"Unpack", {29}, unpack, {shaped<unpacked_shape>}},
 };
 
 }  // namespace

@@ -45,13 +45,15 @@ Kernel generate(Prepare& op, DType dtype, const Shape& shape, const Fill& fill) 
   };
 }
 
-DType output_type(const Prepare& op) {
+DType output_type(const Infer& op) {
   return op.attributes().has("dtype") ? op.attributes().element_type("dtype") : op.dtype(0);
 }
 
 Shape drawn_shape(const Infer& op) {
   return op.has_input(0) ? op.shape(0) : Shape(op.attributes().integers("shape"));
 }
+
+void infer_drawn(const Infer& op) { op.output(0, output_type(op), drawn_shape(op)); }
 
 /// For the operators that take a shape as an attribute or from an input. make(T{}) gives the fill.
 template <class Make>
@@ -149,12 +151,12 @@ Kernel multinomial(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Bernoulli", {15, 22}, bernoulli, {shaped<drawn_shape>}, "", Purity::impure},
+    {"Bernoulli", {15, 22}, bernoulli, {infer_drawn}, "", Purity::impure},
     {"Multinomial", {7, 22}, multinomial, {infer_multinomial}, "", Purity::impure},
-    {"RandomNormal", {1, 22}, random_normal, {shaped<drawn_shape>}, "", Purity::impure},
-    {"RandomNormalLike", {1, 22}, random_normal, {shaped<drawn_shape>}, "", Purity::impure},
-    {"RandomUniform", {1, 22}, random_uniform, {shaped<drawn_shape>}, "", Purity::impure},
-    {"RandomUniformLike", {1, 22}, random_uniform, {shaped<drawn_shape>}, "", Purity::impure},
+    {"RandomNormal", {1, 22}, random_normal, {infer_drawn}, "", Purity::impure},
+    {"RandomNormalLike", {1, 22}, random_normal, {infer_drawn}, "", Purity::impure},
+    {"RandomUniform", {1, 22}, random_uniform, {infer_drawn}, "", Purity::impure},
+    {"RandomUniformLike", {1, 22}, random_uniform, {infer_drawn}, "", Purity::impure},
 };
 
 }  // namespace

@@ -31,11 +31,18 @@ Kernel constant_of_shape(Prepare& op) {
   };
 }
 
-Kernel eye_like(Prepare& op) {
+DType eye_type(const Infer& op) {
+  return op.attributes().has("dtype") ? op.attributes().element_type("dtype") : op.dtype(0);
+}
+
+void infer_eye(const Infer& op) {
   require(op.rank(0) == 2, "the input must be a matrix, but has shape {}", op.shape(0));
-  const DType dtype =
-      op.attributes().has("dtype") ? op.attributes().element_type("dtype") : op.dtype(0);
-  op.output(0, dtype, op.shape(0));
+  op.output(0, eye_type(op), op.shape(0));
+}
+
+Kernel eye_like(Prepare& op) {
+  infer_eye(op);
+  const DType dtype = eye_type(op);
   const int64_t rows = op.shape(0)[0];
   const int64_t columns = op.shape(0)[1];
   const int64_t k = std::clamp(op.attributes().integer("k"), -rows, columns);
@@ -153,7 +160,7 @@ Kernel one_hot(Prepare& op) {
 
 constexpr OpRow kRows[] = {
     {"ConstantOfShape", {9, 20, 21, 23, 24, 25}, constant_of_shape, {infer_constant_of_shape}},
-    {"EyeLike", {9, 22}, eye_like, kLikeInput},
+    {"EyeLike", {9, 22}, eye_like, {infer_eye}},
     {"Range", {11, 27}, range, {.shape = shaped<range_shape>, .any_rank = true}},
     {"OneHot", {9, 11, 28}, one_hot, {shaped<one_hot_shape>}},
 };

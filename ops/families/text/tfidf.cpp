@@ -18,6 +18,15 @@ const Tensor& pool_of(const Attributes& attributes) {
   return attributes.find(strings ? "pool_strings" : "pool_int64s")->value;
 }
 
+int64_t count_columns(const Attributes& attributes) {
+  int64_t count = 0;
+  for (const int64_t column : attributes.integers("ngram_indexes")) {
+    require(column >= 0 && column < INT32_MAX, "ngram_indexes holds {}", column);
+    count = std::max(count, column + 1);
+  }
+  return count;
+}
+
 /// The n-grams as a trie over tokens, where a token is a word's position in the pool. The first
 /// nodes are the tokens themselves.
 class Grams {
@@ -40,10 +49,7 @@ class Grams {
     const auto weights = attributes.reals("weights");
     require(weights.empty() || weights.size() == columns.size(),
             "there are {} weights for {} n-grams", weights.size(), columns.size());
-    for (const int64_t column : columns) {
-      require(column >= 0 && column < INT32_MAX, "ngram_indexes holds {}", column);
-      width = std::max(width, column + 1);
-    }
+    width = count_columns(attributes);
     std::unordered_map<int64_t, int32_t> edges;
     size_t gram = 0;
     for (size_t length = 1; length <= starts.size(); ++length) {
@@ -134,14 +140,23 @@ class Grams {
   std::optional<KeyIndex> edges_;
 };
 
+Shape counted_shape(const Infer& op, int64_t width) {
+  Shape shape = op.rank(0) == 0 ? Shape{1} : op.shape(0);
+  require(shape.size() <= 2, "the input must have shape [C] or [N,C], not {}", shape);
+  shape.back() = width;
+  return shape;
+}
+
+void infer_tfidf(const Infer& op) {
+  op.output(0, counted_shape(op, count_columns(op.attributes())));
+}
+
 Kernel tfidf_vectorizer(Prepare& op) {
   const Grams* grams = op.shared(0, [&] { return Grams(op.attributes()); });
   grams->words.check_type(op.dtype(0));
-  Shape shape = op.rank(0) == 0 ? Shape{1} : op.shape(0);
-  require(shape.size() <= 2, "the input must have shape [C] or [N,C], not {}", shape);
-  const size_t rows = shape.size() == 2 ? shape[0] : 1;
-  const size_t length = std::exchange(shape.back(), grams->width);
-  op.output(0, DType::float32, shape);
+  op.output(0, DType::float32, counted_shape(op, grams->width));
+  const size_t rows = op.rank(0) == 2 ? op.shape(0)[0] : 1;
+  const size_t length = op.rank(0) == 0 ? 1 : op.shape(0).back();
   auto* hits = op.state([&] { return std::vector<int32_t>(grams->nodes() * op.threads()); });
 
   return [=](Run& run) {
@@ -161,7 +176,7 @@ Kernel tfidf_vectorizer(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"TfIdfVectorizer", {9}, tfidf_vectorizer},
+    {"TfIdfVectorizer", {9}, tfidf_vectorizer, {infer_tfidf}},
 };
 
 }  // namespace

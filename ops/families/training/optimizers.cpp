@@ -106,7 +106,9 @@ void infer_step(const Infer& op) {
   for (size_t i = count; i < inputs; ++i) {
     if (!same_shape(op.shape(2 + i), op.shape(2 + i % count))) return;
   }
-  for (size_t i = 0; i < op.output_count(); ++i) op.output(i, op.shape(2 + i % count));
+  for (size_t i = 0; i < op.output_count(); ++i) {
+    op.output(i, op.dtype(2 + i % count), op.shape(2 + i % count));
+  }
 }
 
 constexpr std::string_view kNeeds = "Add Div Mul Sqrt Sub";

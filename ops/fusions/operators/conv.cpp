@@ -136,21 +136,35 @@ class FusedConv {
   size_t packed_bytes_ = 0;
 };
 
-Kernel fused_conv(Prepare& op) {
-  const Attributes& attributes = op.attributes();
-  const Shape filter_shape = attributes.has("filter_shape")
-                                 ? Shape(attributes.integers("filter_shape"))
-                                 : op.shape(kWeights);
-  const ConvWeights weights(attributes, filter_shape, attributes.integer("transposed") != 0);
-  const Shape& x = op.shape(kData);
-  Shape channels_first = x.slice(0, x.size() - 1);
-  channels_first.insert(1, x.back());
-  const Window window = weights.window(attributes, channels_first);
-  if (op.has_input(kBias)) weights.check_bias(op.shape(kBias));
+struct FusedGeometry {
+  explicit FusedGeometry(const Infer& op)
+      : weights(op.attributes(),
+                op.attributes().has("filter_shape")
+                    ? Shape(op.attributes().integers("filter_shape"))
+                    : op.shape(kWeights),
+                op.attributes().integer("transposed") != 0) {
+    const Shape& x = op.shape(kData);
+    Shape channels_first = x.slice(0, x.size() - 1);
+    channels_first.insert(1, x.back());
+    window = weights.window(op.attributes(), channels_first);
+    const int64_t channels = op.attributes().integer_or("channels", weights.results);
+    shape = image_shape(x[0], weights.transposed ? window.input : window.output, channels);
+  }
 
-  const int64_t channels = attributes.integer_or("channels", weights.results);
-  const Shape shape =
-      image_shape(x[0], weights.transposed ? window.input : window.output, channels);
+  ConvWeights weights;
+  Window window;
+  Shape shape;
+};
+
+// An epilogue may broadcast the result to a larger shape.
+void infer_fused_conv(const Infer& op) {
+  if (op.attributes().has("body") || op.rank(kData) < 3 || !is_known(op.shape(kWeights))) return;
+  op.output(0, FusedGeometry(op).shape);
+}
+
+Kernel fused_conv(Prepare& op) {
+  const auto [weights, window, shape] = FusedGeometry(op);
+  if (op.has_input(kBias)) weights.check_bias(op.shape(kBias));
   std::optional<Epilogue> epilogue = Epilogue::plan(op, shape);
   if (!epilogue) return run_unfused(op);
   if (op.has_input(kWhole)) {
@@ -160,10 +174,10 @@ Kernel fused_conv(Prepare& op) {
   op.output(0, DType::float32, shape);
   op.allow_in_place(0, op.has_input(kWhole) ? kWhole : kAddend);
   if (shape.elements() == 0) return {};
-  return FusedConv(op, weights, window, channels, std::move(*epilogue));
+  return FusedConv(op, weights, window, shape.back(), std::move(*epilogue));
 }
 
-constexpr OpRow kRows[] = {{kFusedConv, {1}, fused_conv}};
+constexpr OpRow kRows[] = {{kFusedConv, {1}, fused_conv, {infer_fused_conv}}};
 
 }  // namespace
 

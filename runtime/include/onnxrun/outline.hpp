@@ -21,6 +21,8 @@ struct ValueOutline {
   std::optional<Shape> shape;
   /// True for a constant that an enclosing graph or an earlier value has too.
   bool repeated = false;
+  /// As far as it can be inferred, with free axes named as in the model's inputs.
+  ValueType type;
 };
 
 struct NodeOutline;

@@ -128,15 +128,21 @@ std::string nodes_json(const GraphOutline& graph) {
     const std::string& name = graph.values[value].name;
     return json_string(name.empty() ? fmt::format("%{}", value) : name);
   };
+  const auto type_json = [&](int value) -> std::string {
+    return value == GraphOutline::kLeftOut ? "null"
+                                           : json_string(describe(graph.values[value].type));
+  };
   const auto body_json = [](const BodyOutline& body) {
     return fmt::format(R"({{"name": {}, "nodes": {}}})", json_string(body.name),
                        nodes_json(body.graph));
   };
   return json_list(graph.nodes, [&](const NodeOutline& node) {
     const auto operands = std::span(node.inputs).first(node.inputs.size() - node.captures);
-    return fmt::format(R"({{"name": {}, "op": {}, "inputs": {}, "outputs": {}, "bodies": {}}})",
-                       json_string(node.name), json_string(node.op), json_list(operands, name_json),
-                       json_list(node.outputs, name_json), json_list(node.bodies, body_json));
+    return fmt::format(
+        R"({{"name": {}, "op": {}, "inputs": {}, "outputs": {}, "output_types": {}, "bodies": {}}})",
+        json_string(node.name), json_string(node.op), json_list(operands, name_json),
+        json_list(node.outputs, name_json), json_list(node.outputs, type_json),
+        json_list(node.bodies, body_json));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "text.hpp"
 
@@ -19,6 +20,13 @@ std::string label_text(std::string_view text) {
   return result;
 }
 
+// The attributes of an edge that carries a value of this type.
+std::string shape_label(const ValueType& type) {
+  if (!type.shape) return "";
+  const std::string text = describe(type);
+  return fmt::format(" [label=< {} >]", label_text(text.substr(text.find('['))));
+}
+
 // The operators that a fusion stands for.
 void list_fused(const NodeOutline& node, std::vector<std::string>& ops) {
   if (!node.is_fusion() && std::ranges::count(ops, node.op) == 0) ops.push_back(node.op);
@@ -33,7 +41,7 @@ class DotWriter {
     dot_ = R"(digraph model {
   graph [fontname=Helvetica, fontsize=10, ranksep=0.3, nodesep=0.25, color="#9aa5b1"]
   node [fontname=Helvetica, fontsize=11, shape=box, style="rounded,filled", color="#52606d", height=0.3]
-  edge [color="#52606d", arrowsize=0.6]
+  edge [fontname=Helvetica, fontsize=8, color="#52606d", arrowsize=0.6]
 )";
     const GraphOutline& graph = model.graph;
     Sources sources(graph.values.size());
@@ -71,8 +79,8 @@ class DotWriter {
   }
 
   // Edges come last: one inside a cluster would pull its other end in.
-  void edge(int from, int to, std::string_view style = "") {
-    if (from != 0 && drawn_.emplace(from, to).second) {
+  void edge(int from, int to, const std::string& style = "") {
+    if (from != 0 && drawn_.emplace(from, to, style).second) {
       edges_ += fmt::format("  n{} -> n{}{}\n", from, to, style);
     }
   }
@@ -95,7 +103,8 @@ class DotWriter {
       }
       const int self = box(node.op, details, node.supported ? "#e3effa" : "#ffbdbd");
       for (const int input : operands) {
-        if (input != GraphOutline::kLeftOut) edge(sources[input], self);
+        if (input != GraphOutline::kLeftOut)
+          edge(sources[input], self, shape_label(graph.values[input].type));
       }
       for (const BodyOutline& inner : node.bodies) {
         if (!node.is_fusion()) body(inner, node, sources, self);
@@ -125,7 +134,7 @@ class DotWriter {
 
   std::string dot_;
   std::string edges_;
-  std::set<std::pair<int, int>> drawn_;
+  std::set<std::tuple<int, int, std::string>> drawn_;
   int boxes_ = 0;
 };
 
