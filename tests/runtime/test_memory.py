@@ -221,3 +221,11 @@ def test_a_matrix_that_is_packed_in_pieces(rng, transposed):
     g = Graph()
     product = g.op("Gemm", g.input(a), b.T if transposed else b, transB=transposed)
     assert_same(run(g.case(g.op("Mul", product, scales))), [a @ b * scales])
+
+
+@pytest.mark.parametrize("shape", [[1, 16, 512, 512], [1, 1, 2048, 2048], [1, 1, 4 * MB]])
+@pytest.mark.parametrize("stride", [2, 32])
+def test_max_pool_makes_no_copy_of_its_bytes(rng, shape, stride):
+    x, rank = rng.integers(0, 256, shape, np.uint8), len(shape) - 2
+    case = node("MaxPool", x, kernel_shape=[2] * rank, strides=[stride] * rank)
+    assert_same(limited(case, 3 * MB).run(None, case.feeds), ort(case))

@@ -137,13 +137,15 @@ Kernel pool_by_stencil(Prepare& op, const Stencil& stencil, const Shape& result)
 Kernel pool_planes(Prepare& op, Stencil::Kind kind, const Window& window, std::string_view nhwc) {
   // A line's fixed cost is about that of transposing this many elements.
   constexpr int64_t kLeastWidth = 96;
+  // In NHWC, bytes become floats, which only a small tensor can afford.
+  constexpr size_t kMostWidenedBytes = 1 << 18;
   const DType dtype = op.dtype(0);
   const Stencil planes(kind, op.shape(0).elements(0, 2), 1, squeezed(window), dtype);
-  const bool is_bytes = size_of(dtype) == 1;
-  const bool is_wide = dtype == DType::float32 && planes.window.input.back() >= kLeastWidth;
-  if (is_narrow(planes) && (is_bytes || is_wide))
+  const bool many_bytes = size_of(dtype) == 1 && op.size(0) > kMostWidenedBytes;
+  const bool is_wide = size_of(dtype) != 2 && planes.window.input.back() >= kLeastWidth;
+  if (is_narrow(planes) && (many_bytes || is_wide))
     return pool_by_stencil(op, planes, planar_shape(op));
-  if (is_bytes) return pool_plainly(op, {PlainPool::Kind::maximum, window});
+  if (many_bytes) return pool_plainly(op, {PlainPool::Kind::maximum, window});
   return run_channels_last(op, nhwc, op.attributes());
 }
 

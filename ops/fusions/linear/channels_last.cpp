@@ -20,9 +20,7 @@ void pool_in_nhwc(Editor& editor, Node& node) {
   const bool is_maximum = node.op == "MaxPool";
   if ((!is_maximum && node.op != "AveragePool") || node.output(1) != kNoValue) return;
   const size_t rank = node.attributes.integers("kernel_shape").size() + 2;
-  const DType dtype = editor.dtype(node.inputs[0]);
-  const bool is_byte = is_integer(dtype) && size_of(dtype) == 1 && editor.registry().has("Cast");
-  if (rank == 2 || rank > kMaxRank || !(is_byte || computes_in_float(editor, node))) return;
+  if (rank == 2 || rank > kMaxRank || !computes_in_float(editor, node)) return;
   editor.redirect(node.outputs[0],
                   add_in_nhwc(editor, rank, is_maximum ? kFusedMaxPool : kFusedAveragePool,
                               node.inputs, node.attributes));
@@ -94,6 +92,9 @@ void rewrite_for_nhwc(Editor& editor, Node& node, size_t rank) {
 }  // namespace
 
 void prefer_channels_last(Graph& graph, const Registry& registry) {
+  // With no Transposes for theirs to cancel, pools choose a layout by their shapes.
+  const auto is_transpose = [](const Node& node) { return node.op == "Transpose"; };
+  if (std::ranges::none_of(graph.nodes, is_transpose)) return;
   Editor::sweep(graph, registry, &pool_in_nhwc);
   const auto is_image_node = [](const Node& node) {
     return node.op == kFusedConv || node.op == kFusedMaxPool;

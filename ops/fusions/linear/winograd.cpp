@@ -31,7 +31,7 @@ class FilterSurvey {
       has_fine_weight_ |= weight * 256 != std::round(weight * 256);
     }
     std::ranges::sort(kernel);
-    const size_t distinct = std::ranges::unique(kernel).begin() - kernel.begin();
+    const size_t distinct = std::unique(kernel.begin(), kernel.end()) - kernel.begin();
     // A symmetric or antisymmetric kernel has each magnitude twice, but for its centre's.
     const bool is_symmetric = distinct <= (kernel.size() + 1) / 2;
     const bool is_derivative = std::abs(sum) <= 1e-5 * magnitude;

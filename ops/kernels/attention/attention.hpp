@@ -28,8 +28,8 @@ struct KeySpan {
 };
 
 struct AttentionPlan {
-  /// What a query yields when all its keys are masked. The last also hides NaN among its scores.
-  enum class Unattended : uint8_t { nan, zero, zero_even_for_nan };
+  /// What a query yields when all its keys are masked.
+  enum class Unattended : uint8_t { nan, zero };
   enum class Stage : uint8_t { product, capped, masked, probabilities };
   static constexpr int64_t kUnbounded = int64_t{1} << 60;
 

@@ -69,9 +69,7 @@ template <class T>
 HWY_INLINE void divide(const AttentionPlan& plan, Line<T> line, T* sums, VectorOf<T> total) {
   using Unattended = AttentionPlan::Unattended;
   const auto zero = splat<T>(0);
-  const auto blank = plan.unattended == Unattended::zero  ? hn::Eq(total, zero)
-                     : plan.unattended == Unattended::nan ? hn::Lt(zero, zero)
-                                                          : hn::Not(hn::Gt(total, zero));
+  const auto blank = plan.unattended == Unattended::zero ? hn::Eq(total, zero) : hn::Lt(zero, zero);
   const auto factor = hn::Div(splat<T>(1), total);
   line.each(
       [=](auto at) { at.store(hn::IfThenZeroElse(blank, hn::Mul(at.load(sums), factor)), sums); });

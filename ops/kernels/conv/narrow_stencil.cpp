@@ -49,18 +49,48 @@ struct Stretches {
   size_t bytes;
 };
 
-// Folds `count` rows into `target`. row(i, at, lanes) loads from one of them.
-template <class Row>
-HWY_INLINE void fold_rows(bool is_maximum, float neutral, size_t count, size_t length,
-                          float* target, const Row& row) {
-  for_each_vector(length, [&](size_t at, auto lanes) HWY_ATTR {
-    FloatVector result = hn::Set(Floats(), neutral);
-    for (size_t i = 0; i < count; ++i) {
-      const FloatVector x = row(i, at, lanes);
-      result = is_maximum ? hn::Max(x, result) : hn::Add(x, result);
+// Folds the rows at row(0), ..., row(count - 1) into `target`, and fetches what lies `ahead` of
+// them, unless that is 0.
+template <bool kMaximum, class Row>
+HWY_INLINE void fold_rows(float neutral, size_t count, size_t length, size_t ahead, float* target,
+                          const Row& row) {
+  const Floats d;
+  const auto fold = [](FloatVector x, FloatVector sum)
+                        HWY_ATTR { return kMaximum ? hn::Max(x, sum) : hn::Add(x, sum); };
+  if (length < kFloatLanes) {
+    FloatVector result = hn::Set(d, neutral);
+    for (size_t i = 0; i < count; ++i) result = fold(load_up_to(row(i), length), result);
+    return store_up_to(result, target, length);
+  }
+  for (size_t first = 0; first < length; first += kTogether * kFloatLanes) {
+    // The last vectors go back to fit.
+    size_t at[kTogether];
+    FloatVector results[kTogether];
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kTogether; ++v) {
+      at[v] = std::min(first + v * kFloatLanes, length - kFloatLanes);
+      results[v] = hn::Set(d, neutral);
     }
-    lanes.store(result, target + at);
-  });
+    for (size_t i = 0; i < count; ++i) {
+      const float* source = row(i);
+      if (ahead > 0) {
+        ONNXRUN_UNROLLED
+        for (const size_t offset : at) __builtin_prefetch(source + offset + ahead);
+      }
+      ONNXRUN_UNROLLED
+      for (size_t v = 0; v < kTogether; ++v)
+        results[v] = fold(hn::LoadU(d, source + at[v]), results[v]);
+    }
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kTogether; ++v) hn::StoreU(results[v], d, target + at[v]);
+  }
+}
+
+template <class Row>
+HWY_INLINE void fold_rows(bool is_maximum, float neutral, size_t count, size_t length, size_t ahead,
+                          float* target, const Row& row) {
+  is_maximum ? fold_rows<true>(neutral, count, length, ahead, target, row)
+             : fold_rows<false>(neutral, count, length, ahead, target, row);
 }
 
 // Bytes are pooled as the floats 0 to 255. Flipping the top bit of a signed one keeps their order.
@@ -158,6 +188,9 @@ void compute_stretches(const Stencil& stencil, const ConvOperands& operands, siz
   float* rows = counts + stretches.row_size;
   auto* list = reinterpret_cast<SourceLine*>(memory + stretches.rows * stretches.row_size);
   const size_t line_count = stencil.batch * window.output.elements(0, inner);
+  // Short lines, read side by side, defeat the CPU's own fetching. This is a page or more on.
+  const size_t next_line = inner > 0 ? window.strides[inner - 1] * line_size : line_size;
+  const size_t ahead = round_up<size_t>(1024, next_line);
 
   // Stretches go down the lines first, which share their padding and their counts.
   for (size_t task = first; task < last;) {
@@ -189,16 +222,12 @@ void compute_stretches(const Stencil& stencil, const ConvOperands& operands, siz
           const auto* bytes = reinterpret_cast<const uint8_t*>(operands.x);
           fold_bytes(bytes + from, lines, line_size, flip, inside, staged);
         } else {
-          fold_rows(is_maximum, neutral, lines.size(), inside, staged,
-                    [&](size_t i, size_t at, auto lanes) HWY_ATTR {
-                      return lanes.load(operands.x + lines[i].line * line_size + from + at);
-                    });
+          fold_rows(is_maximum, neutral, lines.size(), inside, ahead, staged,
+                    [&](size_t i) { return operands.x + lines[i].line * line_size + from; });
         }
         const size_t tap_step = window.dilations[inner] * channels;
-        fold_rows(is_maximum, neutral, window.kernel[inner], round_up(positions, kFloatLanes),
-                  result, [&](size_t tap, size_t at, auto) HWY_ATTR {
-                    return hn::LoadU(Floats(), rows + tap * tap_step + at);
-                  });
+        fold_rows(is_maximum, neutral, window.kernel[inner], round_up(positions, kFloatLanes), 0,
+                  result, [&](size_t tap) { return rows + tap * tap_step; });
       }
       if (stride > 1) subsample(result, pixels, channels, stride);
 
