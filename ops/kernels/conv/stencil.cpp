@@ -7,6 +7,7 @@
 
 #include "ops/kernels/conv/lines.hpp"
 #include "ops/kernels/conv/narrow_stencil.hpp"
+#include "runtime/base/system.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/stencil.cpp"
@@ -29,6 +30,9 @@ constexpr int64_t kWidePixels = kHas32Registers ? 14 : kPixels;
 struct Tile {
   const Stencil& stencil;
   const ConvOperands& operands;
+  // Whether the input is too large to be in cache. The loads of a sweep lie too far apart for the
+  // CPU to fetch ahead by itself.
+  bool is_in_memory;
   std::span<const SourceLine> lines;
   size_t pixel;
   int64_t pixels;
@@ -145,10 +149,17 @@ HWY_INLINE void sweep_channels(const Tile& tile, size_t channel, Lanes lanes) {
       load_weights<3>(tile, channel, tile.lines[i].tap * 3, weights[i]);
   }
   const FloatVector start = start_of<kKind>(operands, channel, lanes);
+  const bool fetches = tile.is_in_memory;
   int64_t at = tile.column * channels;
   // Folds the next column into each of `sums`, as the taps from `first` on, kStride apart.
   const auto fold_column = [&](int64_t first, auto&... sums) HWY_ATTR {
     if (HWY_LIKELY(static_cast<uint64_t>(at) < line_size)) {
+      if (HWY_UNLIKELY(fetches)) {
+        // What the next output line is the first to read.
+        ONNXRUN_UNROLLED
+        for (size_t i = kLines - std::min<size_t>(kStride, kLines); i < kLines; ++i)
+          __builtin_prefetch(lines[i] + at + kStride * line_size, 0, 2);
+      }
       ONNXRUN_UNROLLED
       for (size_t i = 0; i < kLines; ++i) {
         const FloatVector x = lanes.load(lines[i] + at);
@@ -249,7 +260,9 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
   const int64_t sweep_pixels = kPixels * std::max<int64_t>(256 / stencil.channels, 4);
   // Windows that lie further apart than the line is long have no tap in common.
   const int64_t tile_pixels = window.strides[inner] > window.input[inner] ? 1 : kPixels;
-  Tile tile{stencil, operands};
+  // The cache also holds the output, and those of the layers around.
+  const size_t bytes = stencil.batch * window.input.elements() * stencil.channels * sizeof(float);
+  Tile tile{stencil, operands, bytes > last_level_cache_bytes() / 4};
   for (size_t line = first / tiles_per_line; line * tiles_per_line < last; ++line) {
     tile.lines = {lines, source_lines(window, line, lines)};
     const double outer_taps = is_mean ? counted_outer_taps(window, line, count_pads) : 0;
