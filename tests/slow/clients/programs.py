@@ -96,7 +96,11 @@ def speak(files):
 
 @client("kokoro-onnx", tolerance=0.06)
 def speak_with_style(files):
-    """Rounding decides the phases in this vocoder, so the answer is its length and its loudness."""
+    """The answer is the speech's length, its loudness, and how its energy is spread over time.
+
+    Its samples differ on purpose: some of the vocoder's phases are pi here, as in PyTorch, and pi
+    or -pi on ONNX Runtime, as its rounding falls.
+    """
     import onnxruntime
     from kokoro_onnx import Kokoro
 
@@ -104,9 +108,9 @@ def speak_with_style(files):
     kokoro = Kokoro.from_session(session, str(files / "kokoro/voices.npz"))
 
     def work():
-        audio, rate = kokoro.create(SENTENCE, "random", trim=False)
-        tenths = audio[: len(audio) // (rate // 10) * (rate // 10)].reshape(-1, rate // 10)
-        return len(audio), audio.std(), tenths.std(axis=1)
+        audio, _ = kokoro.create(SENTENCE, "random", trim=False)
+        energy = np.cumsum(audio.astype(float) ** 2)
+        return len(audio), audio.std(), energy / energy[-1]
 
     return work
 
