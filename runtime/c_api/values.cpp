@@ -1,3 +1,4 @@
+#include "runtime/base/fork.hpp"
 #include "runtime/c_api/boundary.hpp"
 
 using namespace onnxrun;
@@ -16,8 +17,8 @@ Shape checked_shape(const int64_t* shape, size_t rank) {
 
 // A value of another kind reads as a tensor without a type or elements.
 const Tensor& tensor_in(const onnxrun_value* handle) {
-  static const Tensor kNone;
-  return handle != nullptr && handle->value.is_tensor() ? handle->value.tensor() : kNone;
+  if (handle != nullptr && handle->value.is_tensor()) return handle->value.tensor();
+  return computed_once([] { return Tensor(); });
 }
 
 }  // namespace
