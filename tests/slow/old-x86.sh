@@ -8,6 +8,8 @@ for cpu in core2duo Haswell; do
 done
 
 # The AVX2 kernels may use any of these, so a CPU that lacks one must do without them.
+# So must the C library, whose own routines for AVX2 take BMI1 for granted.
+export GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2
 bench=("$root/build/bin/onnx-run" bench examples/classifier.onnx --seconds 0.01)
 expect "on AVX2" qemu-x86_64 -cpu Haswell "${bench[@]}" 2>/dev/null
 for feature in aes bmi1 bmi2 f16c fma pclmulqdq popcnt; do
