@@ -6,6 +6,7 @@
 #include "ops/fusions/dropout.hpp"
 #include "ops/fusions/elementwise_chains.hpp"
 #include "ops/fusions/linear/passes.hpp"
+#include "ops/fusions/lower.hpp"
 #include "ops/fusions/movement/passes.hpp"
 #include "ops/fusions/phase.hpp"
 #include "ops/fusions/quantized/passes.hpp"
@@ -28,21 +29,16 @@ struct Stage {
 
 constexpr Stage kStages[] = {
     {mend_phases, "STFT DFT", true},
-    {lower_contrib_operators},
+    {lower_operators},
     {share_tied_embeddings, "MatMul"},
     {fuse_quantized,
-     "DequantizeLinear MatMulInteger ConvInteger QLinearMatMul QLinearConv "
-     "com.microsoft:DequantizeLinear com.microsoft:MatMulNBits com.microsoft:QGemm "
-     "com.microsoft:DynamicQuantizeMatMul com.microsoft:MatMulIntegerToFloat "
-     "com.microsoft:QLinearAdd com.microsoft:QLinearMul com.microsoft:QLinearConcat "
-     "com.microsoft:QLinearSigmoid com.microsoft:QLinearLeakyRelu "
-     "com.microsoft:QLinearGlobalAveragePool"},
+     "DequantizeLinear onnxrun:IntegerMatMul onnxrun:IntegerConv com.microsoft:MatMulNBits"},
     {widen_half_networks, "MatMul Gemm Conv"},
     {simplify},
     {remove_idle_dropouts, "Dropout"},
-    // Again, for the nodes whose types were not known at first.
+    // Again, for the nodes of which too little was known at first.
     {mend_phases, "STFT DFT", true},
-    {lower_contrib_operators},
+    {lower_operators},
     {recognize_embeddings, "Equal"},
     {recognize_activations, "Erf Tanh Sigmoid"},
     {recognize_attention, "Softmax"},

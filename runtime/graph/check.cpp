@@ -181,7 +181,13 @@ void check_input_types(const Node& node, const Registry& registry, const Graph& 
 }
 
 void infer_types(const Node& node, Graph& graph) {
-  if (node.schema == nullptr) return;
+  if (node.schema == nullptr) {
+    const auto type = node.row != nullptr ? node.row->rules().type : nullptr;
+    if (type != nullptr && node.output(0) != kNoValue) {
+      graph.values[node.outputs[0]].dtype = type(node, graph);
+    }
+    return;
+  }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] == kNoValue) continue;
     DType& dtype = graph.values[node.outputs[i]].dtype;

@@ -4,6 +4,8 @@
 
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
+#include "ops/families/contrib/by_token.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -100,9 +102,9 @@ constexpr auto kSizes = Lowering::Needs::sizes;
 constexpr OpRow kRows[] = {
     lowered<multimodal_rotary_embedding, kSizes>(
         "com.microsoft:MRotaryEmbedding",
-        "Flatten Gather GatherElements Mul Reshape RotaryEmbedding Shape Transpose"),
+        "Flatten Gather GatherElements Mul Reshape RotaryEmbedding Shape Transpose", kLikeInput),
     lowered<sparse_attention, kSizes>("com.microsoft:SparseAttention",
-                                      "Sub Tile com.microsoft:GroupQueryAttention"),
+                                      "Sub Tile com.microsoft:GroupQueryAttention", kByToken),
 };
 
 }  // namespace

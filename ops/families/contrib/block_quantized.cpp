@@ -163,16 +163,35 @@ Kernel gather_block_quantized(Prepare& op) {
   return graph.finish({graph.add("Where", {valid, y, graph.scalar(0, op.dtype(kTableScales))})});
 }
 
+void infer_n_bits(const Infer& op) {
+  if (!op.has_rank(0) || op.rank(0) == 0) return;
+  Shape shape = op.shape(0);
+  shape.back() = op.attributes().integer("N");
+  op.output(0, shape);
+}
+
+void infer_gathered(const Infer& op) {
+  Shape table = op.shape(kTable);
+  const size_t axis = resolve_axis(op.attributes().integer("gather_axis"), table.size());
+  const int64_t bits = op.dtype(kTable) == DType::uint8 ? op.attributes().integer("bits") : 8;
+  if (bits <= 0 || op.dtype(kTable) == DType::undefined) return;
+  table.back() = computed(std::multiplies(), table.back(), 8 / bits);
+  Shape shape = table.slice(0, axis);
+  shape.append(op.shape(kIndices));
+  shape.append(table.slice(axis + 1));
+  op.output(0, shape);
+}
+
 constexpr OpRow kRows[] = {
     {"com.microsoft:MatMulNBits",
      {1},
      mat_mul_n_bits,
-     Purity::pure,
+     {.shape = infer_n_bits, .any_rank = true},
      "Add Expand Gather MatMul Mul Reshape Slice Sub Transpose Unpack onnxrun:CompressedMatMul"},
     {"com.microsoft:GatherBlockQuantized",
      {1},
      gather_block_quantized,
-     Purity::pure,
+     {infer_gathered},
      "Clip DequantizeLinear Div Equal Expand Gather Mod Reshape Shape Unpack Where"},
 };
 

@@ -4,6 +4,7 @@
 
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/contrib/packed_blocks.hpp"
 #include "ops/families/families.hpp"
 
@@ -154,12 +155,14 @@ Outputs group_router(Lowering& op) {
 constexpr OpRow kRows[] = {
     lowered<moe>("com.microsoft:MoE",
                  "Add Clip Concat Flatten GatherElements Gelu GroupedMatMul MatMul Min Mul Relu "
-                 "Reshape Shape Slice Softmax Split Swish TopK Unsqueeze"),
+                 "Reshape Shape Slice Softmax Split Swish TopK Unsqueeze",
+                 kLikeInput),
     lowered<quantized_moe>(
         "com.microsoft:QMoE",
         "Add Clip Concat Div Flatten GatherElements Gelu MatMul Min Mul ReduceSum "
         "Relu Reshape Shape Slice Softmax Split Swish TopK Unsqueeze "
-        "onnxrun:PackBlocks onnxrun:PackedGroupedMatMul"),
+        "onnxrun:PackBlocks onnxrun:PackedGroupedMatMul",
+        kLikeInput),
     lowered<group_router, Lowering::Needs::sizes>(
         "com.microsoft:MoEGroupRouter",
         "Add Expand Flatten GatherElements Log MatMul Max ReduceSum Reshape ScatterElements Shape "

@@ -4,6 +4,7 @@
 
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -122,19 +123,20 @@ Outputs post_mix(Lowering& op) {
 constexpr auto kSizes = Lowering::Needs::sizes;
 
 constexpr OpRow kRows[] = {
-    lowered<gated_add>("com.microsoft:GatedAdd", "Add MatMul Mul Sigmoid"),
+    lowered<gated_add>("com.microsoft:GatedAdd", "Add MatMul Mul Sigmoid", kLikeInput),
     lowered<gated_rms_norm>("com.microsoft:GatedRMSNorm",
-                            "Concat Mul RMSNormalization Reshape Shape Sigmoid Swish"),
-    lowered<scaled_silu>("com.microsoft:ScaledSiLU", "Mul Reshape Swish"),
-    lowered<linear_attention_gate>("com.microsoft:LinearAttentionGate", "Add Mul Sigmoid Softplus"),
+                            "Concat Mul RMSNormalization Reshape Shape Sigmoid Swish", kLikeInput),
+    lowered<scaled_silu>("com.microsoft:ScaledSiLU", "Mul Reshape Swish", kLikeInput),
+    lowered<linear_attention_gate>("com.microsoft:LinearAttentionGate", "Add Mul Sigmoid Softplus",
+                                   kLikeInput),
     lowered<engram_gate, kSizes>(
         "com.microsoft:EngramGate",
-        "Abs Max Mul RMSNormalization ReduceSum Sigmoid Sign Sqrt Unsqueeze"),
+        "Abs Max Mul RMSNormalization ReduceSum Sigmoid Sign Sqrt Unsqueeze", kLikeInput),
     lowered<branchwise_rms_norm, kSizes>("com.microsoft:BranchwiseRMSNorm",
-                                         "RMSNormalization Reshape"),
+                                         "RMSNormalization Reshape", kLikeInput),
     lowered<pre_mix, kSizes>("com.microsoft:HyperConnectionPreMix", "Mul ReduceSum Reshape"),
     lowered<post_mix, kSizes>("com.microsoft:HyperConnectionPostMix",
-                              "Add MatMul Mul Reshape Transpose"),
+                              "Add MatMul Mul Reshape Transpose", kLikeInput),
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/attention/cache.hpp"
 #include "ops/families/attention/rotary.hpp"
+#include "ops/families/contrib/by_token.hpp"
 #include "ops/families/contrib/staged_cache.hpp"
 #include "ops/families/families.hpp"
 
@@ -340,7 +341,7 @@ Kernel group_query_attention(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"com.microsoft:GroupQueryAttention", {1}, group_query_attention},
+    {"com.microsoft:GroupQueryAttention", {1}, group_query_attention, kByToken},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/resample.hpp"
@@ -70,7 +71,7 @@ Kernel inverse(Prepare& op) {
 
 constexpr OpRow kRows[] = {
     lowered<distances>("com.microsoft:CDist", "Add MatMul Mul ReduceSumSquare Relu Sqrt Transpose"),
-    {"com.microsoft:Inverse", {1}, inverse},
+    {"com.microsoft:Inverse", {1}, inverse, kLikeInput},
 };
 
 }  // namespace

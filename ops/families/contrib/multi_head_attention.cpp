@@ -6,6 +6,7 @@
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/families/contrib/by_token.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -273,7 +274,7 @@ constexpr OpRow row(std::string_view name, Kernel (*prepare)(Prepare&)) {
   return {name,
           {1},
           prepare,
-          Purity::pure,
+          kByToken,
           "Add And Attention Concat Cos Expand GatherElements Greater GreaterOrEqual Less Max Mul "
           "Reshape RotaryEmbedding Shape Sin Slice Split Transpose Unsqueeze Where"};
 }

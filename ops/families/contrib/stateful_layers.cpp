@@ -3,6 +3,8 @@
 
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
+#include "ops/families/contrib/by_token.hpp"
 #include "ops/families/families.hpp"
 
 namespace onnxrun {
@@ -215,16 +217,16 @@ constexpr auto kSizes = Lowering::Needs::sizes;
 
 constexpr OpRow kRows[] = {
     lowered<linear_attention, kSizes>("com.microsoft:LinearAttention",
-                                      "Expand LinearAttention Reshape"),
+                                      "Expand LinearAttention Reshape", kByToken),
     lowered<gated_delta_net, kSizes>(
         "com.microsoft:GatedDeltaNet",
         "Add Concat Div Exp LinearAttention Mul ReduceSumSquare Reshape "
         "Sigmoid Slice Softplus Split Sqrt Transpose"),
     lowered<causal_conv>("com.microsoft:CausalConvWithState",
-                         "CausalConvWithState Concat Reshape Shape Transpose"),
+                         "CausalConvWithState Concat Reshape Shape Transpose", kLikeInput),
     lowered<ragged_causal_conv, kSizes>(
         "com.microsoft:VarlenCausalConvWithState",
-        "CausalConvWithState Concat Reshape Slice Transpose Unsqueeze"),
+        "CausalConvWithState Concat Reshape Slice Transpose Unsqueeze", kLikeInput),
 };
 
 }  // namespace

@@ -111,6 +111,14 @@ void infer_sum(const Infer& op) {
   op.output(3, shape);
 }
 
+void infer_embedded(const Infer& op) {
+  if (op.rank(0) != 2 || op.rank(2) != 2) return;
+  const Shape shape{op.shape(0)[0], op.shape(0)[1], op.shape(2)[1]};
+  op.output(0, shape);
+  op.output(1, {shape[0]});
+  op.output(2, shape);
+}
+
 constexpr Rules kSum{.shape = infer_sum, .role = Role::computes};
 constexpr auto kSizes = Lowering::Needs::sizes;
 constexpr std::string_view kRmsParts =
@@ -130,10 +138,11 @@ constexpr OpRow kRows[] = {
     lowered<quantized_attention>("com.microsoft:QAttention",
                                  "com.microsoft:MatMulIntegerToFloat onnxrun:ProjectedAttention"),
     lowered<embed_and_normalize, kSizes>("com.microsoft:EmbedLayerNormalization",
-                                         "Add Equal Gather LayerNormalization Range ReduceSum"),
+                                         "Add Equal Gather LayerNormalization Range ReduceSum",
+                                         {infer_embedded}),
     lowered<embed_and_normalize, kSizes>(
         "com.microsoft:QEmbedLayerNormalization",
-        "Add DequantizeLinear Equal Gather LayerNormalization Range ReduceSum"),
+        "Add DequantizeLinear Equal Gather LayerNormalization Range ReduceSum", {infer_embedded}),
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 // The nodes that quantised operators are lowered to, and that passes make of them.
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "ops/kernels/quantized/compressed_gemm.hpp"
@@ -55,7 +56,11 @@ struct CodeWeights {
   bool is_signed;
   bool packed;
 };
+/// What is known of that shape before a run.
+std::optional<Shape> weights_shape(const Infer& op);
 DType result_type(const NodeContext& op);
+/// The same as Rules::type.
+DType integer_result_type(const Node& node, const Graph& graph);
 /// A node's Requantization. `offsets` says which element of each input to start from, and
 /// `varies` which inputs have an element for each column.
 Requantization requantization(const Run& run, bool b_is_signed, const size_t* offsets,

@@ -24,9 +24,13 @@ uint32_t murmur_hash(std::string_view bytes, uint32_t hash) {
   return hash ^ hash >> 16;
 }
 
-Kernel hash_elements(Prepare& op) {
+void infer_hashes(const Infer& op) {
   op.output(0, op.attributes().integer("positive") == 1 ? DType::uint32 : DType::int32,
             op.shape(0));
+}
+
+Kernel hash_elements(Prepare& op) {
+  infer_hashes(op);
   return [seed = static_cast<uint32_t>(op.attributes().integer("seed"))](Run& run) {
     const size_t width = size_of(run.dtype(0));
     for (size_t i = 0, count = run.size(0); i < count; ++i) {
@@ -38,7 +42,7 @@ Kernel hash_elements(Prepare& op) {
   };
 }
 
-constexpr OpRow kRows[] = {{"com.microsoft:MurmurHash3", {1}, hash_elements}};
+constexpr OpRow kRows[] = {{"com.microsoft:MurmurHash3", {1}, hash_elements, {infer_hashes}}};
 
 }  // namespace
 

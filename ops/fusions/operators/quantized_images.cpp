@@ -4,6 +4,7 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/quantization/codes.hpp"
@@ -22,11 +23,31 @@ CodeMatrix filters_of(const uint8_t* codes, bool is_signed, const Shape& shape, 
 
 namespace {
 
-Window window_over(const Prepare& op, const Shape& kernel) {
-  require(!kernel.empty() && op.rank(0) == kernel.size() + 2,
-          "the input has {} axes, but a kernel of shape {} needs {}", op.rank(0), kernel,
+Window window_over(const Infer& op, const Shape& kernel) {
+  const Shape x = shape_or(op, 0, kernel.size() + 2);
+  require(!kernel.empty() && x.size() == kernel.size() + 2,
+          "the input has {} axes, but a kernel of shape {} needs {}", x.size(), kernel,
           kernel.size() + 2);
-  return sliding_window(op.attributes(), op.shape(0).slice(1, op.rank(0) - 1), kernel);
+  return sliding_window(op.attributes(), x.slice(1, x.size() - 1), kernel);
+}
+
+void infer_integer_conv(const Infer& op) {
+  const std::optional<Shape> weights = weights_shape(op);
+  if (!weights || weights->size() < 3 || !is_known(*weights)) return;
+  const Window window = window_over(op, weights->slice(2));
+  op.output(0, image_shape(shape_or(op, 0, weights->size())[0], window.output, (*weights)[0]));
+}
+
+void infer_max_pool(const Infer& op) {
+  const Window window = window_over(op, Shape(op.attributes().integers("kernel_shape")));
+  op.output(0, op.dtype(0), image_shape(op.shape(0)[0], window.output, op.shape(0).back()));
+}
+
+void infer_mean(const Infer& op) {
+  require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));
+  Shape shape = op.shape(0);
+  std::fill(shape.begin() + 2, shape.end(), 1);
+  op.output(0, DType::float32, shape);
 }
 
 /// Hands out the pixels that the taps read, for a few results at a time.
@@ -192,7 +213,7 @@ Kernel code_max_pool(Prepare& op) {
   const Window window = pooling_window(op.attributes(), op.shape(0).slice(1, op.rank(0) - 1));
   const size_t channels = op.shape(0).back();
   const bool is_signed = op.dtype(0) == DType::int8;
-  op.output(0, op.dtype(0), image_shape(op.shape(0)[0], window.output, channels));
+  infer_max_pool(op);
   return [=, visitor = TapVisitor(op, window)](Run& run) {
     const size_t taps = visitor.patches().taps();
     visitor(run, run.scratch(visitor.scratch_bytes(run.pool().threads())), is_signed ? 0x80 : 0,
@@ -206,10 +227,7 @@ Kernel code_max_pool(Prepare& op) {
 }
 
 Kernel code_mean(Prepare& op) {
-  require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));
-  Shape shape = op.shape(0);
-  std::fill(shape.begin() + 2, shape.end(), 1);
-  op.output(0, DType::float32, shape);
+  infer_mean(op);
   return [pixels = op.shape(0).elements(2)](Run& run) {
     const Quantization by = quantization_at(run, 1, run.dtype(0));
     run.pool().for_ranges(
@@ -225,9 +243,12 @@ Kernel code_mean(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {kCodeMean, {1}, code_mean},
-    {kIntegerConv, {1}, integer_conv},
-    {kCodeMaxPool, {1}, code_max_pool},
+    {kCodeMean, {1}, code_mean, {infer_mean}},
+    {kIntegerConv,
+     {1},
+     integer_conv,
+     {.shape = infer_integer_conv, .any_rank = true, .type = integer_result_type}},
+    {kCodeMaxPool, {1}, code_max_pool, {infer_max_pool}},
 };
 
 }  // namespace

@@ -18,6 +18,16 @@ CodeWeights::CodeWeights(const NodeContext& op)
   is_signed = op.attributes().integer("packed_signed") != 0;
 }
 
+std::optional<Shape> weights_shape(const Infer& op) {
+  if (op.attributes().has("packed_shape")) return Shape(op.attributes().integers("packed_shape"));
+  return op.has_rank(kCodeWeights) ? std::optional(op.shape(kCodeWeights)) : std::nullopt;
+}
+
+DType integer_result_type(const Node& node, const Graph& graph) {
+  if (node.input(kResultZero) != kNoValue) return graph.values[node.inputs[kResultZero]].dtype;
+  return node.input(kDataScale) != kNoValue ? DType::float32 : DType::int32;
+}
+
 DType result_type(const NodeContext& op) {
   require(is_single(op, kResultScale) && is_single(op, kResultZero),
           "the output's scale and zero point must be scalars");
@@ -161,6 +171,15 @@ class IntegerMatMul {
   size_t run_ = 1;
 };
 
+void infer_integer_product(const Infer& op) {
+  std::optional<Shape> weights = weights_shape(op);
+  if (!weights || !op.has_rank(kCodeData)) return;
+  if (op.attributes().integer_or("transposed", 0) != 0 && weights->size() >= 2) {
+    std::swap(weights->end()[-2], weights->back());
+  }
+  op.output(0, matmul_shape(op.shape(kCodeData), *weights));
+}
+
 Kernel by_floats(Prepare& op) {
   Composite graph(op);
   const auto convert = [&](std::string_view name, ValueId x, size_t scale) {
@@ -206,7 +225,11 @@ Kernel compressed_mat_mul(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {kIntegerMatMul, {1}, integer_mat_mul, Purity::pure, "DequantizeLinear MatMul QuantizeLinear"},
+    {kIntegerMatMul,
+     {1},
+     integer_mat_mul,
+     {.shape = infer_integer_product, .any_rank = true, .type = integer_result_type},
+     "DequantizeLinear MatMul QuantizeLinear"},
     {kCompressedMatMul,
      {1},
      compressed_mat_mul,

@@ -7,10 +7,9 @@
 #include "ops/common/channels_last.hpp"
 #include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
-#include "ops/families/quantization/lowerings.hpp"
 #include "ops/fusions/operands.hpp"
+#include "ops/fusions/pattern.hpp"
 #include "ops/fusions/simplify.hpp"
-#include "runtime/graph/check.hpp"
 #include "runtime/values/weight_pages.hpp"
 #include "runtime/weights/weight_store.hpp"
 
@@ -35,70 +34,55 @@ void simplify_up_to_codes(Graph& graph, const Registry& registry) {
   }
 }
 
-void lower(Editor& editor, Node& node) {
-  if (node.schema == nullptr || node.output(0) == kNoValue || node.inputs.empty()) return;
-  // A node before this one may have a type only now that it is lowered.
-  infer_types(node, editor.graph());
-  QuantizedNode quantized{node, node.inputs};
-  for (const ValueId input : node.inputs) {
-    quantized.dtypes.push_back(input == kNoValue ? DType::undefined : editor.dtype(input));
-    if (input != kNoValue && editor.dtype(input) == DType::undefined) return;
-  }
-  if (node.op == "QLinearConv" || node.op == "ConvInteger") {
-    const Tensor* filters = editor.graph().peek(node.inputs[node.op == "QLinearConv" ? 3 : 1]);
-    quantized.rank = filters != nullptr ? filters->rank() : 0;
-  }
-  const ValueId output = node.outputs[0];
-  const ValueId lowered = lower_quantized(editor, quantized);
-  if (lowered == kNoValue) return;
-  // Our own nodes have no schema to infer their types from.
-  for (ValueId value = lowered; editor.dtype(value) == DType::undefined;) {
-    Node& made = *editor.producer(value);
-    if (made.schema != nullptr && made.op != "Transpose") break;
-    const ValueId zero = made.input(kResultZero);
-    const DType plain = made.input(kDataScale) != kNoValue ? DType::float32 : DType::int32;
-    if (made.schema == nullptr) {
-      editor.graph().values[value].dtype = zero != kNoValue ? editor.dtype(zero) : plain;
-      editor.graph().values[lowered].dtype = editor.dtype(value);
-      made.name = node.name;
-    } else {
-      value = made.inputs[0];
-    }
-  }
-  editor.redirect(output, lowered);
+bool is_unscaled(const Editor& editor, ValueId sums) {
+  return editor.producer(sums)->input(kDataScale) == kNoValue;
 }
 
-/// Cast(integer product) * (the input's scale * the weights' scale) + bias.
-void fuse_dynamic(Editor& editor, Node& node) {
-  const bool is_conv = node.op == kIntegerConv;
-  if ((!is_conv && node.op != kIntegerMatMul) || node.input(kDataScale) != kNoValue) return;
-  const Tensor* weights = editor.graph().peek(node.inputs[kCodeWeights]);
-  const Node* turn = is_conv ? editor.only_reader(node.outputs[0], "Transpose") : &node;
-  const Node* cast = turn != nullptr ? editor.only_reader(turn->outputs[0], "Cast") : nullptr;
-  if (weights == nullptr || cast == nullptr || editor.dtype(cast->outputs[0]) != DType::float32) {
-    return;
-  }
-  const Node* scaled = editor.only_reader(cast->outputs[0], "Mul");
-  if (scaled == nullptr || scaled->version < 7 || (!is_conv && weights->rank() != 2)) return;
-  const Node* scales = editor.producer(other_operand(*scaled, cast->outputs[0]), "Mul");
-  if (scales == nullptr) return;
-  const size_t side = editor.graph().peek(scales->inputs[0]) != nullptr ? 0 : 1;
-  const Tensor* weight_scale = editor.graph().peek(scales->inputs[side]);
-  const ValueId data_scale = scales->inputs[1 - side];
-  const Node* source = editor.producer(data_scale, "DynamicQuantizeLinear");
-  if (weight_scale == nullptr || source == nullptr || weight_scale->rank() > 1) return;
-  const int64_t columns = weights->shape().back();
-  if (weight_scale->size() != 1 && (is_conv || weight_scale->size() != columns)) return;
+bool is_float32_scalar(const Editor& editor, ValueId value) {
+  const Shape* shape = editor.shape(value);
+  return editor.dtype(value) == DType::float32 && shape != nullptr && shape->empty();
+}
 
-  std::vector<ValueId> inputs = node.inputs;
-  inputs.resize(kIntegerInputs, kNoValue);
-  inputs[kDataScale] = data_scale;
-  inputs[kWeightScale] = scales->inputs[side];
-  ValueId output = scaled->outputs[0];
-  if (!is_conv) inputs[kRealBias] = absorb_bias(editor, output, columns);
-  const ValueId result = is_conv ? editor.add_value(DType::float32) : output;
-  editor.replace({result}, node.op, std::move(inputs), node.attributes).name = node.name;
-  if (is_conv) editor.replace({output}, "Transpose", {result}, turn->attributes);
+/// Has an integer product do the scaling that dynamic quantisation spells out, and add the bias.
+void fuse_dynamic(Graph& graph, const Registry& registry) {
+  using namespace pattern;
+  const Pattern data_scale = any(is_float32_scalar);
+  const Pattern weight_scale = any();
+  const Pattern product = op(kIntegerMatMul, {}, is_unscaled);
+  const Pattern conv = op(kIntegerConv, {}, is_unscaled);
+  const Pattern in_nchw = op("Transpose", {conv});
+  const Pattern scaled =
+      op("Mul", {op("Cast", {product | in_nchw}), op("Mul", {data_scale, weight_scale})});
+
+  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
+    Match match(editor);
+    // The weights have one scale, or a matrix has one for each column.
+    const auto scale_fits = [&] {
+      const Shape* scale = editor.shape(match[weight_scale]);
+      const Node& sums = match.node(match.has(conv) ? conv : product);
+      const Tensor* weights = graph.peek(sums.inputs[kCodeWeights]);
+      if (scale == nullptr || weights == nullptr) return false;
+      const bool single = scale->empty() || *scale == Shape{1};
+      return match.has(conv)
+                 ? single
+                 : weights->rank() == 2 && (single || *scale == weights->shape().slice(1));
+    };
+    if (node.op != "Mul" || !match.at(node.outputs[0], scaled, scale_fits)) return;
+    const Node& sums = match.node(match.has(conv) ? conv : product);
+    std::vector<ValueId> inputs = sums.inputs;
+    inputs.resize(kIntegerInputs, kNoValue);
+    inputs[kDataScale] = match[data_scale];
+    inputs[kWeightScale] = match[weight_scale];
+    ValueId output = node.outputs[0];
+    if (match.has(product)) {
+      inputs[kRealBias] = absorb_bias(editor, output, graph.peek(inputs[kCodeWeights])->shape()[1]);
+    }
+    Node fused = editor.bind(sums.op, std::move(inputs), {editor.add_value()}, sums.attributes);
+    fused.name = sums.name;
+    ValueId y = editor.insert(std::move(fused)).outputs[0];
+    if (match.has(conv)) y = editor.add("Transpose", {y}, match.node(in_nchw).attributes);
+    editor.redirect(output, y);
+  });
 }
 
 void pack_codes(Editor& editor, Node& node) {
@@ -144,10 +128,7 @@ void pool_codes(Editor& editor, Node& node) {
   }
   const auto kernel = node.attributes.integers("kernel_shape");
   if (kernel.empty() || kernel.size() > 3 || std::ranges::max(kernel) > kWidestKernel) return;
-  const auto pool = [&](ValueId image) {
-    const ValueId result = editor.add_value(editor.dtype(image));
-    return editor.replace({result}, kCodeMaxPool, {image}, node.attributes).outputs[0];
-  };
+  const auto pool = [&](ValueId x) { return editor.add(kCodeMaxPool, {x}, node.attributes); };
   editor.redirect(node.outputs[0], add_in_nhwc(editor, node.inputs[0], kernel.size() + 2, pool));
 }
 
@@ -178,14 +159,10 @@ ValueId absorb_bias(Editor& editor, ValueId& value, int64_t columns) {
 }
 
 void fuse_quantized(Graph& graph, const Registry& registry) {
-  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
-    if (node.op == "com.microsoft:DequantizeLinear") lower(editor, node);
-  });
   simplify_up_to_codes(graph, registry);
-  Editor::sweep(graph, registry, &lower);
+  fuse_dynamic(graph, registry);
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
-    fuse_dynamic(editor, node);
-    if (!node.op.empty()) fuse_qdq_group(editor, node);
+    fuse_qdq_group(editor, node);
     if (!node.op.empty()) compress_weights(editor, node);
   });
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {

@@ -9,7 +9,7 @@
 
 namespace onnxrun {
 
-/// Lowers quantised operators, fuses dynamic quantisation and groups of DequantizeLinear, an
+/// Fuses dynamic quantisation and groups of DequantizeLinear, an
 /// operator and QuantizeLinear into integer nodes, and packs all their weights.
 void fuse_quantized(Graph& graph, const Registry& registry);
 

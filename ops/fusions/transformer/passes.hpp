@@ -7,8 +7,6 @@
 
 namespace onnxrun {
 
-/// Spells com.microsoft operators in standard ones.
-void lower_contrib_operators(Graph& graph, const Registry& registry);
 /// Keeps one copy of a table that is both the embedding and, transposed, the last layer's weights.
 /// It comes before constant folding, which would make the second.
 void share_tied_embeddings(Graph& graph, const Registry& registry);
