@@ -218,7 +218,7 @@ def test_the_mean_of_codes(rng, codes):
         g = Graph(21)
         x = g.op("DequantizeLinear", g.input(draw(rng, codes, shape)), f32(0.5), np.array(9, codes))
         cases.append(g.case(g.op("GlobalAveragePool", x)))
-        assert operators_run(cases[-1]) == ["onnxrun:CodeMean"]
+        assert operators_run(cases[-1]) == ["onnxrun:QuantizedMean"]
     check_on_each_simd_target(cases, oracles=[ort])
 
 

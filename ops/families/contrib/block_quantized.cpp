@@ -79,7 +79,7 @@ Kernel look_up_nibbles(Prepare& op, int64_t rows, int64_t width, int64_t block) 
   return [=](Run& run) {
     auto* room =
         run.scratch<int64_t>(run.size(kIndices) + ceil_div<size_t>(width, sizeof(int64_t)));
-    auto* codes = reinterpret_cast<uint8_t*>(room + run.size(kIndices));
+    auto* quants = reinterpret_cast<uint8_t*>(room + run.size(kIndices));
     const std::span indices(input_as(run, kIndices, 0, run.size(kIndices), room),
                             run.size(kIndices));
     const auto* zeros = run.in<uint8_t>(kTableZeros);
@@ -91,16 +91,16 @@ Kernel look_up_nibbles(Prepare& op, int64_t rows, int64_t width, int64_t block) 
       }
       const int64_t row = index < 0 ? index + rows : index;
       const float* scales = run.in<float>(kTableScales) + row * blocks;
-      unpack_nibbles(run.in<uint8_t>(kTable) + row * width / 2, codes, width / 2);
+      unpack_nibbles(run.in<uint8_t>(kTable) + row * width / 2, quants, width / 2);
       for (int64_t b = 0; b < blocks; ++b, y += block) {
         const int zero = zeros != nullptr ? zeros[row * zero_bytes + b / 2] >> (b % 2 * 4) & 15 : 8;
-        dequantize(codes + b * block, y, block, {scales[b], zero});
+        dequantize(quants + b * block, y, block, {scales[b], zero});
       }
     }
   };
 }
 
-/// Gathers codes, scales and zero points alike, and then dequantises what it got.
+/// Gathers quantised values, scales and zero points alike, and then dequantises what it got.
 Kernel gather_block_quantized(Prepare& op) {
   const Attributes& attributes = op.attributes();
   Shape shape = op.shape(kTable);
@@ -150,12 +150,12 @@ Kernel gather_block_quantized(Prepare& op) {
     zeros = graph.add("Expand",
                       {graph.scalar(1 << (bits - 1), DType::uint8), graph.add("Shape", {scales})});
   }
-  const ValueId codes = unpacked(gather(graph.input(kTable), indices), shape.back());
+  const ValueId quants = unpacked(gather(graph.input(kTable), indices), shape.back());
   // Counted from the end, the axes after the gathered one keep their numbers. Gathering along the
   // blocks leaves a scale for each element.
   const auto rank = static_cast<int64_t>(shape.size());
   const int64_t axis = gathered == blocked ? 0 : blocked < gathered ? blocked : blocked - rank;
-  const ValueId y = graph.add("DequantizeLinear", {codes, scales, zeros},
+  const ValueId y = graph.add("DequantizeLinear", {quants, scales, zeros},
                               {{"axis", axis}, {"block_size", gathered == blocked ? 1 : block}});
   Shape spread = op.shape(kIndices);
   spread.append(Shape::filled(rank - 1 - gathered, 1));

@@ -9,7 +9,7 @@ namespace onnxrun {
 namespace {
 
 void pack_blocks(Run& run) {
-  enum : size_t { kCodes, kScales, kZeros };
+  enum : size_t { kQuantized, kScales, kZeros };
   const int64_t bits = run.attributes().integer("bits");
   const Shape& shape = run.shape(kScales);
   require((bits >= 2 && bits <= 4) || bits == 8, "weights cannot have {} bits", bits);
@@ -17,14 +17,14 @@ void pack_blocks(Run& run) {
           "the scales must be [experts,rows] or [experts,rows,blocks], not {}", shape);
   const int64_t rows = shape[1];
   const int64_t blocks = shape.elements(2);
-  const int64_t row_bytes = run.size(kCodes) / (shape[0] * rows);
+  const int64_t row_bytes = run.size(kQuantized) / (shape[0] * rows);
   const int64_t depth = row_bytes * 8 / bits;
   const int64_t block = depth / blocks;
   const bool has_zeros = run.has_input(kZeros);
-  require(block > 0 && run.size(kCodes) * 8 == shape.elements() * block * bits &&
+  require(block > 0 && run.size(kQuantized) * 8 == shape.elements() * block * bits &&
               depth * bits == row_bytes * 8 && CompressedFormat::block_within(block, depth) > 0,
           "weights of shape {} and scales of shape {} do not make blocks of 16 or more",
-          run.shape(kCodes), shape);
+          run.shape(kQuantized), shape);
   const CompressedFormat format = block_format(bits, depth, rows, block, has_zeros);
   const int64_t zero_bytes = ceil_div(shape.back() * bits, 8);
   require(!has_zeros || run.size(kZeros) == shape.elements() / shape.back() * zero_bytes,
@@ -38,7 +38,7 @@ void pack_blocks(Run& run) {
       const unsigned zero = has_zeros ? bit_field(run.in(kZeros), bit, bits) : 1U << (bits - 1);
       return BlockScale{run.in<float>(kScales)[index], static_cast<uint8_t>(zero)};
     };
-    const WeightSource source{run.in(kCodes) + matrix * rows * row_bytes,
+    const WeightSource source{run.in(kQuantized) + matrix * rows * row_bytes,
                               static_cast<size_t>(bits),
                               1,
                               format.depth,

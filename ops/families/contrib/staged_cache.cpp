@@ -38,11 +38,11 @@ void CacheFormat::encode(const Run& run, int64_t head, const float* x, std::byte
   const float limit = dtype == DType::int8 ? 128 : kNibbleZero;
   for (int64_t i = 0; i < depth; ++i) {
     const float steps = std::rint(x[i] / scales[i * scale_stride]);
-    const auto code = static_cast<int>(std::fmin(std::fmax(steps, -limit), limit - 1));
+    const auto quant = static_cast<int>(std::fmin(std::fmax(steps, -limit), limit - 1));
     if (dtype == DType::int8) {
-      row[i] = static_cast<std::byte>(code);
+      row[i] = static_cast<std::byte>(quant);
     } else {
-      const auto nibble = static_cast<std::byte>(code + kNibbleZero);
+      const auto nibble = static_cast<std::byte>(quant + kNibbleZero);
       row[i / 2] = i % 2 == 0 ? nibble : row[i / 2] | nibble << 4;
     }
   }
@@ -51,14 +51,14 @@ void CacheFormat::encode(const Run& run, int64_t head, const float* x, std::byte
 void CacheFormat::decode(const Run& run, int64_t head, const std::byte* row, float* x) const {
   if (dtype == DType::float32) return static_cast<void>(std::memcpy(x, row, depth * sizeof(float)));
   const float* scales = run.in<float>(scale_input) + head * depth * scale_stride;
-  const auto* codes = reinterpret_cast<const uint8_t*>(row);
+  const auto* quants = reinterpret_cast<const uint8_t*>(row);
   if (dtype == DType::int8 && scale_stride == 0) {
-    return dequantize(codes, x, depth, {scales[0], 0, true});
+    return dequantize(quants, x, depth, {scales[0], 0, true});
   }
   for (int64_t i = 0; i < depth; ++i) {
-    const int code = dtype == DType::int8 ? static_cast<int8_t>(codes[i])
-                                          : (codes[i / 2] >> i % 2 * 4 & 15) - kNibbleZero;
-    x[i] = code * scales[i * scale_stride];
+    const int quant = dtype == DType::int8 ? static_cast<int8_t>(quants[i])
+                                           : (quants[i / 2] >> i % 2 * 4 & 15) - kNibbleZero;
+    x[i] = quant * scales[i * scale_stride];
   }
 }
 

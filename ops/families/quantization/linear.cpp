@@ -5,7 +5,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
-#include "ops/families/quantization/codes.hpp"
+#include "ops/families/quantization/quantized.hpp"
 #include "ops/kernels/program/conversion.hpp"
 
 namespace onnxrun {
@@ -86,15 +86,15 @@ class Granularity {
   size_t block_ = 0;
 };
 
-/// The kernel for 8-bit codes and float32, where long stretches share a scale.
+/// The kernel for 8-bit quantised values and float32, where long stretches share a scale.
 template <class From, class To>
-Kernel by_vectors(const Granularity& granularity, DType codes,
+Kernel by_vectors(const Granularity& granularity, DType quants,
                   void (*loop)(const From*, To*, size_t, Quantization)) {
   return [=](Run& run) {
     run.pool().for_ranges(granularity.count(), kVectorCost, [&](size_t begin, size_t end, size_t) {
       granularity.walk(begin, end, [&](size_t first, size_t count, size_t parameter, size_t) {
         loop(run.in<From>(kData) + first, run.out<To>(0) + first, count,
-             quantization_at(run, kScale, codes, parameter));
+             quantization_at(run, kScale, quants, parameter));
       });
     });
   };
@@ -160,14 +160,14 @@ void round_to(DType precision, T* values, size_t count) {
 
 template <class T>
 Kernel quantize_by_tiles(const Prepare& op, const Granularity& granularity, DType precision,
-                         DType codes) {
-  const bool integral = is_integer(codes);
-  const T levels = std::ldexp(T{1}, bits_of(codes));
-  const T low = is_signed_integer(codes) ? -levels / 2 : 0;
+                         DType quants) {
+  const bool integral = is_integer(quants);
+  const T levels = std::ldexp(T{1}, bits_of(quants));
+  const T low = is_signed_integer(quants) ? -levels / 2 : 0;
   const T high = low + levels - 1;
   const bool has_zero = op.has_input(kZeroPoint);
   // The float8 formats keep the sign of zero; the narrower ones add their zero point regardless.
-  const bool always_add = has_zero && bits_of(codes) < 8;
+  const bool always_add = has_zero && bits_of(quants) < 8;
   const Rounding rounding{.saturate = op.attributes().integer_or("saturate", 1) != 0};
   return by_tiles<T>(granularity, rounding, [=](Tile<T>& tile) {
     round_to(precision, tile.data, tile.count);
@@ -185,20 +185,21 @@ Kernel quantize_by_tiles(const Prepare& op, const Granularity& granularity, DTyp
   });
 }
 
-bool suits_vectors(const Prepare& op, const Granularity& granularity, DType real, DType codes) {
-  return real == DType::float32 && op.dtype(kScale) == DType::float32 && is_8_bit(codes) &&
+bool suits_vectors(const Prepare& op, const Granularity& granularity, DType real, DType quants) {
+  return real == DType::float32 && op.dtype(kScale) == DType::float32 && is_8_bit(quants) &&
          (op.size(kScale) == 1 || granularity.run() >= 4);
 }
 
 Kernel quantize_linear(Prepare& op) {
   const Granularity granularity(op);
   const DType implied = op.has_input(kZeroPoint) ? op.dtype(kZeroPoint) : DType::uint8;
-  const DType codes = named_type(op, "output_dtype", implied);
-  require(!op.has_input(kZeroPoint) || codes == implied,
-          "output_dtype is {}, but the zero point is {}", codes, implied);
-  require(bits_of(codes) <= (is_integer(codes) ? 16 : 8) && (is_integer(codes) || is_float(codes)),
-          "cannot quantise to {}", codes);
-  op.output(0, codes, op.shape(kData));
+  const DType quants = named_type(op, "output_dtype", implied);
+  require(!op.has_input(kZeroPoint) || quants == implied,
+          "output_dtype is {}, but the zero point is {}", quants, implied);
+  require(
+      bits_of(quants) <= (is_integer(quants) ? 16 : 8) && (is_integer(quants) || is_float(quants)),
+      "cannot quantise to {}", quants);
+  op.output(0, quants, op.shape(kData));
 
   DType precision = named_type(op, "precision", op.dtype(kScale));
   // Neither of these can hold a quotient.
@@ -206,12 +207,12 @@ Kernel quantize_linear(Prepare& op) {
   if (precision == DType::int32) precision = DType::float64;
   require(is_float(precision), "precision is {}, but must be a floating-point type", precision);
   if (precision == DType::float64) {
-    return quantize_by_tiles<double>(op, granularity, precision, codes);
+    return quantize_by_tiles<double>(op, granularity, precision, quants);
   }
-  if (precision == DType::float32 && suits_vectors(op, granularity, op.dtype(kData), codes)) {
-    return by_vectors(granularity, codes, quantize);
+  if (precision == DType::float32 && suits_vectors(op, granularity, op.dtype(kData), quants)) {
+    return by_vectors(granularity, quants, quantize);
   }
-  return quantize_by_tiles<float>(op, granularity, precision, codes);
+  return quantize_by_tiles<float>(op, granularity, precision, quants);
 }
 
 Kernel dequantize_linear(Prepare& op) {

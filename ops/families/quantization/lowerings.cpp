@@ -5,8 +5,8 @@
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
-#include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/quantized.hpp"
 
 namespace onnxrun {
 namespace {

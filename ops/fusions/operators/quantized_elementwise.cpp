@@ -1,4 +1,4 @@
-// Elementwise operators from codes to codes.
+// Elementwise operators on quantised values.
 
 #include "ops/common/composite.hpp"
 #include "ops/common/operator.hpp"

@@ -1,4 +1,4 @@
-// Convolution and pooling of codes.
+// Convolution and pooling of quantised values.
 
 #include <cstring>
 
@@ -7,17 +7,17 @@
 #include "ops/common/shape_rules.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
-#include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/quantized.hpp"
 #include "ops/kernels/quantized/patches.hpp"
 
 namespace onnxrun {
 
-CodeMatrix filters_of(const uint8_t* codes, bool is_signed, const Shape& shape, size_t groups,
-                      size_t group) {
+QuantizedMatrix filters_of(const uint8_t* quants, bool is_signed, const Shape& shape, size_t groups,
+                           size_t group) {
   const size_t depth = shape.elements(1);
   const size_t columns = shape[0] / groups;
-  return {codes + group * columns * depth,       is_signed, depth, columns, 1, depth,
+  return {quants + group * columns * depth,      is_signed, depth, columns, 1, depth,
           std::max<size_t>(shape.elements(2), 1)};
 }
 
@@ -89,7 +89,7 @@ class TapVisitor {
 
 class IntegerConv {
  public:
-  IntegerConv(Prepare& op, const CodeWeights& weights, const Window& window)
+  IntegerConv(Prepare& op, const QuantizedWeights& weights, const Window& window)
       : weights_(weights),
         groups_(op.attributes().integer_or("group", 1)),
         channels_(op.shape(0).back()),
@@ -113,15 +113,15 @@ class IntegerConv {
     op.output(0, result_type(op), image_shape(op.shape(0)[0], window.output, shape[0]));
     op.count_flops(2.0 * taps_.results() * shape.elements());
 
-    const Tensor* codes = op.constant(kCodeWeights);
+    const Tensor* quants = op.constant(kQuantizedWeights);
     const Tensor* zeros = op.has_input(kWeightZero) ? op.constant(kWeightZero) : nullptr;
-    if (is_depthwise(shape, groups_) && codes && (zeros || !op.has_input(kWeightZero))) {
+    if (is_depthwise(shape, groups_) && quants && (zeros || !op.has_input(kWeightZero))) {
       const auto centre_once = [&] {
         Tensor centred(DType::int32, {static_cast<int64_t>(centred_bytes() / sizeof(int32_t))});
-        centre(codes->bytes(), zeros ? zeros->bytes() : nullptr, centred.data<int32_t>().data());
+        centre(quants->bytes(), zeros ? zeros->bytes() : nullptr, centred.data<int32_t>().data());
         return centred;
       };
-      centred_ = op.packed({codes, zeros}, "depthwise filters less their zero points", centre_once)
+      centred_ = op.packed({quants, zeros}, "depthwise filters less their zero points", centre_once)
                      .data<int32_t>()
                      .data();
     }
@@ -135,16 +135,16 @@ class IntegerConv {
     const size_t columns = weights_.shape[0] / groups_;
     const size_t work = run.pool().threads() * integer_product_scratch(depth);
     std::byte* scratch =
-        run.scratch(work + (weights_.packed ? 0 : packed_codes_bound(depth, columns)));
-    const std::byte* packed = weights_.packed ? run.in(kCodeWeights) : scratch + work;
+        run.scratch(work + (weights_.packed ? 0 : packed_quantized_bound(depth, columns)));
+    const std::byte* packed = weights_.packed ? run.in(kQuantizedWeights) : scratch + work;
     for (size_t group = 0; group < groups_; ++group) {
-      const uint8_t* image = run.in<uint8_t>(kCodeData) + group * weights_.shape[1];
+      const uint8_t* image = run.in<uint8_t>(kQuantizedData) + group * weights_.shape[1];
       const auto gather = [&](size_t first, size_t count, uint8_t* rows, size_t stride) {
         taps_.patches().copy(image, how.a.zero, weights_.shape[1], first, count, rows, stride);
       };
       if (!weights_.packed) {
-        pack(filters_of(run.in<uint8_t>(kCodeWeights), weights_.is_signed, weights_.shape, groups_,
-                        group),
+        pack(filters_of(run.in<uint8_t>(kQuantizedWeights), weights_.is_signed, weights_.shape,
+                        groups_, group),
              scratch + work);
       }
       IntegerProduct product{.rows = taps_.results(),
@@ -158,7 +158,7 @@ class IntegerConv {
                              .how = how.from(group * columns)};
       if (!pointwise_) product.gather = gather;
       multiply(product, run.pool(), scratch);
-      if (weights_.packed) packed += packed_codes_size(packed, depth, columns);
+      if (weights_.packed) packed += packed_quantized_size(packed, depth, columns);
     }
   }
 
@@ -166,15 +166,15 @@ class IntegerConv {
   size_t centred_bytes() const { return weights_.shape.elements() * sizeof(int32_t) + kAlignment; }
 
   /// Writes the weights as IntegerDepthwise wants them.
-  void centre(const std::byte* codes, const std::byte* zeros, int32_t* target) const {
-    const auto value = [&](std::byte code) -> int32_t {
-      return weights_.is_signed ? static_cast<int8_t>(code) : static_cast<uint8_t>(code);
+  void centre(const std::byte* quants, const std::byte* zeros, int32_t* target) const {
+    const auto value = [&](std::byte quant) -> int32_t {
+      return weights_.is_signed ? static_cast<int8_t>(quant) : static_cast<uint8_t>(quant);
     };
     const size_t taps = taps_.patches().taps();
     for (size_t channel = 0; channel < channels_; ++channel) {
       const int32_t zero = zeros ? value(zeros[varies_[kWeightZero] ? channel : 0]) : 0;
       for (size_t tap = 0; tap < taps; ++tap) {
-        target[tap * channels_ + channel] = value(*codes++) - zero;
+        target[tap * channels_ + channel] = value(*quants++) - zero;
       }
     }
     std::memset(target + taps * channels_, 0, kAlignment);
@@ -184,7 +184,7 @@ class IntegerConv {
     const size_t work = taps_.scratch_bytes(run.pool().threads());
     std::byte* scratch = run.scratch(work + (centred_ ? 0 : centred_bytes()));
     auto* fresh = reinterpret_cast<int32_t*>(scratch + work);
-    if (centred_ == nullptr) centre(run.in(kCodeWeights), run.in(kWeightZero), fresh);
+    if (centred_ == nullptr) centre(run.in(kQuantizedWeights), run.in(kWeightZero), fresh);
     const IntegerDepthwise filter{channels_, taps_.patches().taps(), centred_ ? centred_ : fresh,
                                   how};
     taps_(run, scratch, how.a.zero, [&](const uint8_t* const* pixels, size_t first, size_t count) {
@@ -192,7 +192,7 @@ class IntegerConv {
     });
   }
 
-  CodeWeights weights_;
+  QuantizedWeights weights_;
   size_t groups_;
   size_t channels_;
   TapVisitor taps_;
@@ -202,14 +202,14 @@ class IntegerConv {
 };
 
 Kernel integer_conv(Prepare& op) {
-  const CodeWeights weights(op);
+  const QuantizedWeights weights(op);
   const Window window = window_over(op, weights.shape.slice(2));
   require(weights.shape[0] > 0 || window.kernel.elements() < (1 << 20),
           "weights of shape {} have no filters", weights.shape);
   return IntegerConv(op, weights, window);
 }
 
-Kernel code_max_pool(Prepare& op) {
+Kernel quantized_max_pool(Prepare& op) {
   const Window window = pooling_window(op.attributes(), op.shape(0).slice(1, op.rank(0) - 1));
   const size_t channels = op.shape(0).back();
   const bool is_signed = op.dtype(0) == DType::int8;
@@ -220,13 +220,13 @@ Kernel code_max_pool(Prepare& op) {
             [&](const uint8_t* const* pixels, size_t first, size_t count) {
               for (size_t i = 0; i < count; ++i) {
                 uint8_t* result = run.out<uint8_t>(0) + (first + i) * channels;
-                largest_codes(pixels + i * taps, taps, result, channels, is_signed);
+                max_of_quantized(pixels + i * taps, taps, result, channels, is_signed);
               }
             });
   };
 }
 
-Kernel code_mean(Prepare& op) {
+Kernel quantized_mean(Prepare& op) {
   infer_mean(op);
   return [pixels = op.shape(0).elements(2)](Run& run) {
     const Quantization by = quantization_at(run, 1, run.dtype(0));
@@ -234,7 +234,7 @@ Kernel code_mean(Prepare& op) {
         run.output(0).size(), 3 + 0.02 * pixels, [&](size_t first, size_t last, size_t) {
           for (size_t plane = first; plane < last; ++plane) {
             const int64_t sum =
-                sum_of_codes(run.in<uint8_t>(0) + plane * pixels, pixels, by.is_signed);
+                sum_of_quantized(run.in<uint8_t>(0) + plane * pixels, pixels, by.is_signed);
             run.out<float>(0)[plane] =
                 static_cast<double>(sum - pixels * by.zero) * by.scale / pixels;
           }
@@ -243,12 +243,12 @@ Kernel code_mean(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {kCodeMean, {1}, code_mean, {infer_mean}},
+    {kQuantizedMean, {1}, quantized_mean, {infer_mean}},
     {kIntegerConv,
      {1},
      integer_conv,
      {.shape = infer_integer_conv, .any_rank = true, .type = integer_result_type}},
-    {kCodeMaxPool, {1}, code_max_pool, {infer_max_pool}},
+    {kQuantizedMaxPool, {1}, quantized_max_pool, {infer_max_pool}},
 };
 
 }  // namespace

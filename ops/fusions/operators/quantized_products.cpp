@@ -4,14 +4,14 @@
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/linear/batched_product.hpp"
-#include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/quantized.hpp"
 
 namespace onnxrun {
 
-CodeWeights::CodeWeights(const NodeContext& op)
-    : shape(op.shape(kCodeWeights)),
-      is_signed(op.dtype(kCodeWeights) == DType::int8),
+QuantizedWeights::QuantizedWeights(const NodeContext& op)
+    : shape(op.shape(kQuantizedWeights)),
+      is_signed(op.dtype(kQuantizedWeights) == DType::int8),
       packed(op.attributes().has("packed_shape")) {
   if (!packed) return;
   shape = Shape(op.attributes().integers("packed_shape"));
@@ -20,7 +20,7 @@ CodeWeights::CodeWeights(const NodeContext& op)
 
 std::optional<Shape> weights_shape(const Infer& op) {
   if (op.attributes().has("packed_shape")) return Shape(op.attributes().integers("packed_shape"));
-  return op.has_rank(kCodeWeights) ? std::optional(op.shape(kCodeWeights)) : std::nullopt;
+  return op.has_rank(kQuantizedWeights) ? std::optional(op.shape(kQuantizedWeights)) : std::nullopt;
 }
 
 DType integer_result_type(const Node& node, const Graph& graph) {
@@ -41,14 +41,14 @@ Requantization requantization(const Run& run, bool b_is_signed, const size_t* of
     if (run.has_input(input)) target = {run.in<T>(input) + offsets[input], varies[input]};
   };
   Requantization how{.b_is_signed = b_is_signed};
-  how.a.is_signed = run.dtype(kCodeData) == DType::int8;
-  how.a.zero = code_at(run, kDataZero, offsets[kDataZero]);
+  how.a.is_signed = run.dtype(kQuantizedData) == DType::int8;
+  how.a.zero = quantized_at(run, kDataZero, offsets[kDataZero]);
   if (run.has_input(kDataScale)) {
     how.result = Requantization::Result::float32;
     how.a.scale = run.in<float>(kDataScale)[offsets[kDataScale]];
   }
   if (run.has_input(kResultZero)) {
-    how.result = Requantization::Result::codes;
+    how.result = Requantization::Result::quantized;
     how.c = quantization_at(run, kResultScale, run.dtype(kResultZero));
   }
   columns(kWeightScale, how.b_scale);
@@ -58,11 +58,12 @@ Requantization requantization(const Run& run, bool b_is_signed, const size_t* of
   return how;
 }
 
-CodeMatrix matrix_of(const uint8_t* codes, bool is_signed, const Shape& shape, bool transposed) {
+QuantizedMatrix matrix_of(const uint8_t* quants, bool is_signed, const Shape& shape,
+                          bool transposed) {
   const size_t rows = shape[shape.size() - 2];
   const size_t columns = shape.back();
-  if (transposed) return {codes, is_signed, columns, rows, 1, columns};
-  return {codes, is_signed, rows, columns, columns, 1};
+  if (transposed) return {quants, is_signed, columns, rows, 1, columns};
+  return {quants, is_signed, rows, columns, columns, 1};
 }
 
 Attributes attributes_of(const CompressedFormat& format, bool coarse) {
@@ -80,7 +81,7 @@ namespace {
 class IntegerMatMul {
  public:
   explicit IntegerMatMul(Prepare& op) : b_(op) {
-    Shape a = op.shape(kCodeData);
+    Shape a = op.shape(kQuantizedData);
     require(!a.empty() && !b_.shape.empty(), "cannot multiply scalars");
     const bool transposed = op.attributes().integer_or("transposed", 0) != 0;
     const bool a_is_vector = a.size() == 1;
@@ -97,8 +98,8 @@ class IntegerMatMul {
     rows_ = broadcast(a_rows, b_batch);
     Shape result = rows_;
     result.push_back(matrix_.columns);
-    strides_[kCodeData] = broadcast_strides(a_rows, rows_);
-    strides_[kCodeWeights] = broadcast_strides(b_batch, rows_);
+    strides_[kQuantizedData] = broadcast_strides(a_rows, rows_);
+    strides_[kQuantizedWeights] = broadcast_strides(b_batch, rows_);
     for (const size_t input :
          {kDataScale, kDataZero, kWeightScale, kWeightZero, kIntegerBias, kRealBias}) {
       if (!is_single(op, input)) spread(input, op.shape(input), result);
@@ -113,8 +114,8 @@ class IntegerMatMul {
 
   void operator()(Run& run) const {
     const size_t work = run.pool().threads() * integer_product_scratch(matrix_.depth);
-    std::byte* scratch =
-        run.scratch(work + (b_.packed ? 0 : packed_codes_bound(matrix_.depth, matrix_.columns)));
+    std::byte* scratch = run.scratch(
+        work + (b_.packed ? 0 : packed_quantized_bound(matrix_.depth, matrix_.columns)));
     const uint8_t* packed_from = nullptr;
     for (size_t row = 0, rows = rows_.elements(); row < rows; row += run_) {
       size_t offsets[kIntegerInputs] = {};
@@ -122,8 +123,9 @@ class IntegerMatMul {
         if (!strides_[input].empty()) offsets[input] = offset_of(row, rows_, strides_[input]);
       }
       if (!b_.packed) {
-        CodeMatrix b = matrix_;
-        b.data = run.in<uint8_t>(kCodeWeights) + offsets[kCodeWeights] * b.depth * b.columns;
+        QuantizedMatrix b = matrix_;
+        b.data =
+            run.in<uint8_t>(kQuantizedWeights) + offsets[kQuantizedWeights] * b.depth * b.columns;
         if (row == 0 || b.data != packed_from) pack(b, scratch + work);
         packed_from = b.data;
       }
@@ -131,9 +133,9 @@ class IntegerMatMul {
       multiply({.rows = run_,
                 .depth = matrix_.depth,
                 .columns = matrix_.columns,
-                .a = run.in<uint8_t>(kCodeData) + offsets[kCodeData] * matrix_.depth,
+                .a = run.in<uint8_t>(kQuantizedData) + offsets[kQuantizedData] * matrix_.depth,
                 .a_stride = matrix_.depth,
-                .b = b_.packed ? run.in(kCodeWeights) : scratch + work,
+                .b = b_.packed ? run.in(kQuantizedWeights) : scratch + work,
                 .c = run.out(0) + row * matrix_.columns * how.result_size(),
                 .c_stride = matrix_.columns,
                 .how = how},
@@ -143,7 +145,7 @@ class IntegerMatMul {
 
  private:
   void spread(size_t input, Shape shape, const Shape& result) {
-    const bool of_a = input < kCodeWeights;
+    const bool of_a = input < kQuantizedWeights;
     if (of_a && shape.size() == 1) shape.push_back(1);
     require(broadcasts_to(shape, result) && (!of_a || shape.back() == 1),
             "a scale, zero point or bias of shape {} does not suit a product of shape {}", shape,
@@ -157,13 +159,13 @@ class IntegerMatMul {
     for (size_t axis = rows_.size(); axis-- > 0; run_ *= rows_[axis]) {
       for (size_t input = 0; input < kIntegerInputs && rows_[axis] != 1; ++input) {
         const size_t stride = strides_[input].empty() ? 0 : strides_[input][axis];
-        if (stride != (input == kCodeData ? run_ : 0)) return;
+        if (stride != (input == kQuantizedData ? run_ : 0)) return;
       }
     }
   }
 
-  CodeWeights b_;
-  CodeMatrix matrix_;
+  QuantizedWeights b_;
+  QuantizedMatrix matrix_;
   /// The result's axes but the last, and each input's strides along them, if it moves.
   Shape rows_;
   Shape strides_[kIntegerInputs];
@@ -173,11 +175,11 @@ class IntegerMatMul {
 
 void infer_integer_product(const Infer& op) {
   std::optional<Shape> weights = weights_shape(op);
-  if (!weights || !op.has_rank(kCodeData)) return;
+  if (!weights || !op.has_rank(kQuantizedData)) return;
   if (op.attributes().integer_or("transposed", 0) != 0 && weights->size() >= 2) {
     std::swap(weights->end()[-2], weights->back());
   }
-  op.output(0, matmul_shape(op.shape(kCodeData), *weights));
+  op.output(0, matmul_shape(op.shape(kQuantizedData), *weights));
 }
 
 Kernel by_floats(Prepare& op) {
@@ -185,14 +187,15 @@ Kernel by_floats(Prepare& op) {
   const auto convert = [&](std::string_view name, ValueId x, size_t scale) {
     return graph.add(name, {x, graph.input(scale), graph.input(scale + 1)});
   };
-  const ValueId y =
-      graph.add("MatMul", {convert("DequantizeLinear", graph.input(kCodeData), kDataScale),
-                           convert("DequantizeLinear", graph.input(kCodeWeights), kWeightScale)});
+  const ValueId y = graph.add(
+      "MatMul", {convert("DequantizeLinear", graph.input(kQuantizedData), kDataScale),
+                 convert("DequantizeLinear", graph.input(kQuantizedWeights), kWeightScale)});
   return graph.finish({op.has_input(kResultZero) ? convert("QuantizeLinear", y, kResultScale) : y});
 }
 
 Kernel integer_mat_mul(Prepare& op) {
-  const bool may_wrap = op.rank(kCodeData) > 0 && op.shape(kCodeData).back() > kMostExactDepth;
+  const bool may_wrap =
+      op.rank(kQuantizedData) > 0 && op.shape(kQuantizedData).back() > kMostExactDepth;
   if (may_wrap && op.attributes().has("never_wraps")) return by_floats(op);
   return IntegerMatMul(op);
 }

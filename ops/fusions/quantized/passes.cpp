@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "ops/common/channels_last.hpp"
-#include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/quantized.hpp"
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/pattern.hpp"
 #include "ops/fusions/simplify.hpp"
@@ -18,7 +18,7 @@ namespace {
 
 /// Exporters leave constants as nodes, and float weights behind a QuantizeLinear. This folds those,
 /// but no DequantizeLinear, by passing it off as impure.
-void simplify_up_to_codes(Graph& graph, const Registry& registry) {
+void simplify_but_keep_quantized(Graph& graph, const Registry& registry) {
   const OpRow* original = nullptr;
   OpRow held;
   for (Node& node : graph.nodes) {
@@ -60,7 +60,7 @@ void fuse_dynamic(Graph& graph, const Registry& registry) {
     const auto scale_fits = [&] {
       const Shape* scale = editor.shape(match[weight_scale]);
       const Node& sums = match.node(match.has(conv) ? conv : product);
-      const Tensor* weights = graph.peek(sums.inputs[kCodeWeights]);
+      const Tensor* weights = graph.peek(sums.inputs[kQuantizedWeights]);
       if (scale == nullptr || weights == nullptr) return false;
       const bool single = scale->empty() || *scale == Shape{1};
       return match.has(conv)
@@ -75,7 +75,8 @@ void fuse_dynamic(Graph& graph, const Registry& registry) {
     inputs[kWeightScale] = match[weight_scale];
     ValueId output = node.outputs[0];
     if (match.has(product)) {
-      inputs[kRealBias] = absorb_bias(editor, output, graph.peek(inputs[kCodeWeights])->shape()[1]);
+      inputs[kRealBias] =
+          absorb_bias(editor, output, graph.peek(inputs[kQuantizedWeights])->shape()[1]);
     }
     Node fused = editor.bind(sums.op, std::move(inputs), {editor.add_value()}, sums.attributes);
     fused.name = sums.name;
@@ -85,10 +86,10 @@ void fuse_dynamic(Graph& graph, const Registry& registry) {
   });
 }
 
-void pack_codes(Editor& editor, Node& node) {
+void pack_integer_weights(Editor& editor, Node& node) {
   const bool is_conv = node.op == kIntegerConv;
   if ((!is_conv && node.op != kIntegerMatMul) || node.attributes.has("packed_shape")) return;
-  const Tensor* weights = editor.graph().peek(node.inputs[kCodeWeights]);
+  const Tensor* weights = editor.graph().peek(node.inputs[kQuantizedWeights]);
   if (weights == nullptr || weights->size() == 0) return;
   const Shape shape = weights->shape();
   const int64_t groups = node.attributes.integer_or("group", 1);
@@ -97,15 +98,15 @@ void pack_codes(Editor& editor, Node& node) {
     return;
   }
   const bool is_signed = weights->dtype() == DType::int8;
-  const auto* codes = reinterpret_cast<const uint8_t*>(weights->bytes());
+  const auto* quants = reinterpret_cast<const uint8_t*>(weights->bytes());
   const bool transposed = node.attributes.integer_or("transposed", 0) != 0;
   const auto matrix = [&](size_t group) {
-    return is_conv ? filters_of(codes, is_signed, shape, groups, group)
-                   : matrix_of(codes, is_signed, shape, transposed);
+    return is_conv ? filters_of(quants, is_signed, shape, groups, group)
+                   : matrix_of(quants, is_signed, shape, transposed);
   };
   const auto pack_groups = [&] {
     const auto bound =
-        static_cast<int64_t>(groups * packed_codes_bound(matrix(0).depth, matrix(0).columns));
+        static_cast<int64_t>(groups * packed_quantized_bound(matrix(0).depth, matrix(0).columns));
     Tensor panels = allocate_weights(DType::uint8, bound);
     int64_t used = 0;
     for (int64_t group = 0; group < groups; ++group)
@@ -117,18 +118,18 @@ void pack_codes(Editor& editor, Node& node) {
   Tensor packed = editor.graph().weights->packed({weights}, layout, pack_groups);
   node.attributes.set({"packed_shape", shape});
   node.attributes.set({"packed_signed", is_signed ? 1 : 0});
-  editor.set_input(node, kCodeWeights, editor.constant(std::move(packed)));
+  editor.set_input(node, kQuantizedWeights, editor.constant(std::move(packed)));
 }
 
-void pool_codes(Editor& editor, Node& node) {
+void pool_quantized(Editor& editor, Node& node) {
   constexpr int64_t kWidestKernel = 16;
   if (node.op != "MaxPool" || node.schema == nullptr || node.output(1) != kNoValue ||
-      !is_8_bit(editor.dtype(node.inputs[0])) || !editor.registry().has(kCodeMaxPool)) {
+      !is_8_bit(editor.dtype(node.inputs[0])) || !editor.registry().has(kQuantizedMaxPool)) {
     return;
   }
   const auto kernel = node.attributes.integers("kernel_shape");
   if (kernel.empty() || kernel.size() > 3 || std::ranges::max(kernel) > kWidestKernel) return;
-  const auto pool = [&](ValueId x) { return editor.add(kCodeMaxPool, {x}, node.attributes); };
+  const auto pool = [&](ValueId x) { return editor.add(kQuantizedMaxPool, {x}, node.attributes); };
   editor.redirect(node.outputs[0], add_in_nhwc(editor, node.inputs[0], kernel.size() + 2, pool));
 }
 
@@ -159,15 +160,15 @@ ValueId absorb_bias(Editor& editor, ValueId& value, int64_t columns) {
 }
 
 void fuse_quantized(Graph& graph, const Registry& registry) {
-  simplify_up_to_codes(graph, registry);
+  simplify_but_keep_quantized(graph, registry);
   fuse_dynamic(graph, registry);
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
     fuse_qdq_group(editor, node);
     if (!node.op.empty()) compress_weights(editor, node);
   });
   Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
-    pack_codes(editor, node);
-    pool_codes(editor, node);
+    pack_integer_weights(editor, node);
+    pool_quantized(editor, node);
   });
 }
 

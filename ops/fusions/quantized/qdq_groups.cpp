@@ -1,4 +1,5 @@
-// Operators between DequantizeLinear and QuantizeLinear, which can work on the codes themselves.
+// Operators between DequantizeLinear and QuantizeLinear, which can work on the quantised values
+// themselves.
 
 #include <algorithm>
 #include <cmath>
@@ -6,18 +7,18 @@
 
 #include "ops/common/channels_last.hpp"
 #include "ops/families/elementwise/emitter.hpp"
-#include "ops/families/quantization/codes.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/quantized.hpp"
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 
 namespace onnxrun {
 namespace {
 
-/// A conversion between float32 and 8-bit codes, by one constant, positive scale.
+/// A conversion between float32 and 8-bit quantised values, by one constant, positive scale.
 struct Conversion {
   const Node* node;
-  ValueId codes;
+  ValueId quants;
   DType dtype;
   Quantization by;
 
@@ -28,10 +29,10 @@ struct Conversion {
 
 std::optional<Conversion> as_conversion(Editor& editor, const Node* node) {
   if (node == nullptr || node->schema == nullptr) return std::nullopt;
-  const bool to_codes = node->op == "QuantizeLinear";
-  const ValueId codes = to_codes ? node->outputs[0] : node->inputs[0];
-  const ValueId real = to_codes ? node->inputs[0] : node->outputs[0];
-  const DType dtype = editor.dtype(codes);
+  const bool quantizes = node->op == "QuantizeLinear";
+  const ValueId quants = quantizes ? node->outputs[0] : node->inputs[0];
+  const ValueId real = quantizes ? node->inputs[0] : node->outputs[0];
+  const DType dtype = editor.dtype(quants);
   if (!is_8_bit(dtype) || editor.dtype(real) != DType::float32 ||
       editor.dtype(node->inputs[1]) != DType::float32 ||
       node->attributes.integer_or("precision", 0) > 1) {
@@ -43,7 +44,7 @@ std::optional<Conversion> as_conversion(Editor& editor, const Node* node) {
   if (!scale || !zero || !(*scale > 1e-12 && *scale < 1e12)) return std::nullopt;
   return Conversion{
       node,
-      codes,
+      quants,
       dtype,
       {static_cast<float>(*scale), static_cast<int32_t>(*zero), dtype == DType::int8}};
 }
@@ -61,8 +62,8 @@ std::optional<Conversion> quantized(Editor& editor, ValueId value) {
   if (!bounds) return std::nullopt;
   const auto y = as_conversion(editor, editor.only_reader(reader->outputs[0], "QuantizeLinear"));
   if (!y) return std::nullopt;
-  const auto code = [&](float real) { return std::rint(real / y->by.scale) + y->by.zero; };
-  if (code(bounds->low) <= y->by.lowest() && code(bounds->high) >= y->by.highest()) return y;
+  const auto quant = [&](float real) { return std::rint(real / y->by.scale) + y->by.zero; };
+  if (quant(bounds->low) <= y->by.lowest() && quant(bounds->high) >= y->by.highest()) return y;
   return std::nullopt;
 }
 
@@ -109,12 +110,12 @@ void fuse_product(Editor& editor, const Node& node) {
     attributes.set({"transposed", product->transposed ? 1 : 0});
   }
 
-  std::vector<ValueId> inputs{x->codes,          x->node->inputs[1], x->node->input(2),
+  std::vector<ValueId> inputs{x->quants,         x->node->inputs[1], x->node->input(2),
                               source->inputs[0], source->inputs[1],  source->input(2)};
   inputs.resize(kIntegerInputs, kNoValue);
   inputs[kRealBias] = bias;
   if (const auto y = quantized(editor, output)) {
-    output = y->codes;
+    output = y->quants;
     inputs[kResultScale] = y->node->inputs[1];
     inputs[kResultZero] = editor.constant(Tensor::scalar(y->by.zero).cast(y->dtype));
   }
@@ -123,8 +124,8 @@ void fuse_product(Editor& editor, const Node& node) {
     const ValueId result = editor.add_value(editor.dtype(output));
     return editor.replace({result}, op, std::move(inputs), std::move(attributes)).outputs[0];
   };
-  editor.redirect(output, is_conv ? add_in_nhwc(editor, x->codes, weights->rank(), multiply)
-                                  : multiply(x->codes));
+  editor.redirect(output, is_conv ? add_in_nhwc(editor, x->quants, weights->rank(), multiply)
+                                  : multiply(x->quants));
 }
 
 void fuse_binary(Editor& editor, const Node& node, const Conversion& a, const Conversion& y) {
@@ -132,24 +133,25 @@ void fuse_binary(Editor& editor, const Node& node, const Conversion& a, const Co
   if (!b || node.version < 7 || !editor.registry().has(kQuantizedBinary)) return;
   const Tensor scales = Tensor::of<float>({a.by.scale, b->by.scale, y.by.scale}, {3});
   const int64_t zeros[] = {a.by.zero, b->by.zero, y.by.zero};
-  editor.replace({y.codes}, kQuantizedBinary, {a.codes, b->codes},
+  editor.replace({y.quants}, kQuantizedBinary, {a.quants, b->quants},
                  {{"multiply", node.op == "Mul" ? 1 : 0},
                   {"scales", Attribute::Kind::reals, scales},
                   {"zeros", std::span<const int64_t>(zeros)},
                   {"to", static_cast<int>(y.dtype)}});
 }
 
-/// A table of what `node`, if there is one, makes of each code. Folding constants will fill it.
+/// A table of what `node`, if there is one, makes of each quantised value. Folding constants will
+/// fill it.
 ValueId add_table(Editor& editor, const Conversion& x, const Node* node, const Conversion& y) {
-  Tensor codes(x.dtype, {256});
-  auto* bytes = reinterpret_cast<uint8_t*>(codes.bytes());
-  std::iota(bytes, bytes + codes.size(), 0);
+  Tensor quants(x.dtype, {256});
+  auto* bytes = reinterpret_cast<uint8_t*>(quants.bytes());
+  std::iota(bytes, bytes + quants.size(), 0);
   const auto again = [&](Node copy, ValueId input) {
     copy.inputs[0] = input;
     copy.outputs = {editor.add_value()};
     return editor.insert(std::move(copy)).outputs[0];
   };
-  ValueId value = again(*x.node, editor.constant(std::move(codes)));
+  ValueId value = again(*x.node, editor.constant(std::move(quants)));
   if (node != nullptr) value = again(*node, value);
   return again(*y.node, value);
 }
@@ -178,24 +180,24 @@ bool only_selects(const Node& node) {
          inputs[0].count == Parameter::Count::one && std::ranges::count_if(inputs, is_operand) == 1;
 }
 
-void select_codes(Editor& editor, const Node& node, ValueId codes, ValueId output) {
+void select_quantized(Editor& editor, const Node& node, ValueId quants, ValueId output) {
   // Old versions of these two take floats alone.
   if (node.op == "MaxPool" || node.op == "Flatten") {
-    editor.replace({output}, node.op, {codes}, node.attributes);
+    editor.replace({output}, node.op, {quants}, node.attributes);
     return;
   }
   Node copy = node;
-  copy.inputs[0] = codes;
+  copy.inputs[0] = quants;
   copy.outputs = {output};
   editor.insert(std::move(copy));
 }
 
-/// The codes of `x` as `y` would have them.
-ValueId recoded(Editor& editor, const Conversion& x, const Conversion& y) {
-  if (x.same_as(y)) return x.codes;
-  const ValueId codes = editor.add_value(y.dtype);
-  editor.replace({codes}, kLookUp, {x.codes, add_table(editor, x, nullptr, y)});
-  return codes;
+/// The quantised values of `x` as `y` would have them.
+ValueId requantized(Editor& editor, const Conversion& x, const Conversion& y) {
+  if (x.same_as(y)) return x.quants;
+  const ValueId quants = editor.add_value(y.dtype);
+  editor.replace({quants}, kLookUp, {x.quants, add_table(editor, x, nullptr, y)});
+  return quants;
 }
 
 void fuse_concat(Editor& editor, const Node& node, const Conversion& y) {
@@ -207,16 +209,16 @@ void fuse_concat(Editor& editor, const Node& node, const Conversion& y) {
   }
   std::vector<ValueId> inputs;
   inputs.reserve(parts.size());
-  for (const Conversion& part : parts) inputs.push_back(recoded(editor, part, y));
-  editor.replace({y.codes}, "Concat", std::move(inputs), node.attributes);
+  for (const Conversion& part : parts) inputs.push_back(requantized(editor, part, y));
+  editor.replace({y.quants}, "Concat", std::move(inputs), node.attributes);
 }
 
 /// Gathers from a quantised table before dequantising, so that the table stays small.
 void gather_first(Editor& editor, const Node& node, const Conversion& table) {
-  const ValueId codes = editor.add_value(table.dtype);
-  select_codes(editor, node, table.codes, codes);
+  const ValueId quants = editor.add_value(table.dtype);
+  select_quantized(editor, node, table.quants, quants);
   editor.replace(node.outputs, "DequantizeLinear",
-                 {codes, table.node->inputs[1], table.node->input(2)});
+                 {quants, table.node->inputs[1], table.node->input(2)});
 }
 
 }  // namespace
@@ -231,22 +233,22 @@ void fuse_qdq_group(Editor& editor, Node& node) {
   }
   const auto x = dequantized(editor, node.inputs[0]);
   if (!x || editor.dtype(node.outputs[0]) != DType::float32) return;
-  if (node.op == "GlobalAveragePool" && editor.registry().has(kCodeMean)) {
-    editor.replace(node.outputs, kCodeMean, x->node->inputs);
+  if (node.op == "GlobalAveragePool" && editor.registry().has(kQuantizedMean)) {
+    editor.replace(node.outputs, kQuantizedMean, x->node->inputs);
     return;
   }
   const auto y = quantized(editor, node.outputs[0]);
   if (!y || !editor.registry().has(kLookUp)) {
     if (node.op == "Gather") gather_first(editor, node, *x);
   } else if (only_selects(node)) {
-    if (x->same_as(*y)) return select_codes(editor, node, x->codes, y->codes);
-    const ValueId codes = editor.add_value(x->dtype);
-    select_codes(editor, node, x->codes, codes);
-    editor.replace({y->codes}, kLookUp, {codes, add_table(editor, *x, nullptr, *y)});
+    if (x->same_as(*y)) return select_quantized(editor, node, x->quants, y->quants);
+    const ValueId quants = editor.add_value(x->dtype);
+    select_quantized(editor, node, x->quants, quants);
+    editor.replace({y->quants}, kLookUp, {quants, add_table(editor, *x, nullptr, *y)});
   } else if (node.op == "Concat" && node.version >= 4) {
     fuse_concat(editor, node, *y);
   } else if (is_function_of_one_input(editor, node)) {
-    editor.replace({y->codes}, kLookUp, {x->codes, add_table(editor, *x, &node, *y)});
+    editor.replace({y->quants}, kLookUp, {x->quants, add_table(editor, *x, &node, *y)});
   } else if (node.op == "Add" || node.op == "Mul") {
     fuse_binary(editor, node, *x, *y);
   }

@@ -51,7 +51,7 @@ class WeightBlock {
   HWY_INLINE IntVector zero(size_t vector) const {
     if (!format_.has_zeros) return hn::Set(Ints(), format_.element == Element::nibble ? 8 : 128);
     const auto* zeros = reinterpret_cast<const uint8_t*>(header_) + kPanelWidth * sizeof(float);
-    return hn::PromoteTo(Ints(), hn::LoadU(Codes(), zeros + vector * kFloatLanes));
+    return hn::PromoteTo(Ints(), hn::LoadU(QuantizedBytes(), zeros + vector * kFloatLanes));
   }
 
  private:
@@ -91,8 +91,8 @@ HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector,
   if constexpr (kElement == Element::nibble) {
     return hn::ConvertTo(d, hn::Sub(nibbles_of(octet, row, vector), zero));
   } else if constexpr (kElement == Element::byte) {
-    const auto codes = hn::LoadU(Codes(), reinterpret_cast<const uint8_t*>(octet) + at);
-    return hn::ConvertTo(d, hn::Sub(hn::PromoteTo(Ints(), codes), zero));
+    const auto quants = hn::LoadU(QuantizedBytes(), reinterpret_cast<const uint8_t*>(octet) + at);
+    return hn::ConvertTo(d, hn::Sub(hn::PromoteTo(Ints(), quants), zero));
   } else if constexpr (kElement == Element::float16 && HWY_TARGET != HWY_SSSE3) {
     const hn::Rebind<hwy::float16_t, Floats> halves;
     return hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(octet) + at));
@@ -225,7 +225,7 @@ void multiply_row(const CompressedProduct& product, size_t panel, size_t row, co
 /// A chunk of a row of A, as bytes to multiply nibbles by. At full precision it is three of these:
 /// the digits in base 256 of a 24-bit fraction of its largest element.
 struct Digits {
-  int8_t codes[32];
+  int8_t quants[32];
   float scale;
   int32_t negated_sum;
 };
@@ -236,7 +236,7 @@ constexpr size_t kTileDigits = 3;
 bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
   const Floats d;
   const Ints ints;
-  constexpr size_t kVectors = sizeof(Digits::codes) / kFloatLanes;
+  constexpr size_t kVectors = sizeof(Digits::quants) / kFloatLanes;
   FloatVector x[kVectors];
   IntVector largest = hn::Zero(ints);
   ONNXRUN_UNROLLED
@@ -261,8 +261,8 @@ bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
       const IntVector digit = hn::ShiftRight<24>(hn::ShiftLeft<24>(rest[v]));
       rest[v] = hn::ShiftRight<8>(hn::Sub(rest[v], digit));
       sum = hn::Sub(sum, digit);
-      hn::StoreU(hn::TruncateTo(Codes(), hn::BitCast(Words(), digit)), Codes(),
-                 reinterpret_cast<uint8_t*>(digits[place].codes) + v * kFloatLanes);
+      hn::StoreU(hn::TruncateTo(QuantizedBytes(), hn::BitCast(Words(), digit)), QuantizedBytes(),
+                 reinterpret_cast<uint8_t*>(digits[place].quants) + v * kFloatLanes);
     }
     digits[place].scale = scale;
     digits[place].negated_sum = hn::GetLane(hn::SumOfLanes(ints, sum));
@@ -299,9 +299,9 @@ void multiply_digits(const CompressedProduct& product, size_t panel, const Digit
           const IntVector high = hn::And(hn::ShiftRight<4>(words), low_nibbles);
           ONNXRUN_UNROLLED
           for (size_t r = 0; r < kRows; ++r) {
-            const int8_t* codes = digits[r].codes + k;
-            sums[r][v] = narrow_dot<kNative>(sums[r][v], low, broadcast_word(codes));
-            sums[r][v] = narrow_dot<kNative>(sums[r][v], high, broadcast_word(codes + 4));
+            const int8_t* quants = digits[r].quants + k;
+            sums[r][v] = narrow_dot<kNative>(sums[r][v], low, broadcast_word(quants));
+            sums[r][v] = narrow_dot<kNative>(sums[r][v], high, broadcast_word(quants + 4));
           }
         }
       }

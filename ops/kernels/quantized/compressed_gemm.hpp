@@ -13,9 +13,9 @@
 namespace onnxrun {
 
 /// The layout of a [depth, columns] matrix: panels of panel_width() columns, each a series of
-/// blocks. A block of codes holds a scale for each column, their zero points unless all are
-/// midway, and then its rows. Eight rows of nibbles share a 32-bit word for each column, with rows
-/// j and j + 4 in byte j. The depth is padded to a multiple of chunk().
+/// blocks. A block of quantised values holds a scale for each column, their zero points unless all
+/// are midway, and then its rows. Eight rows of nibbles share a 32-bit word for each column, with
+/// rows j and j + 4 in byte j. The depth is padded to a multiple of chunk().
 struct CompressedFormat {
   enum class Element : uint8_t { nibble, byte, float16, bfloat16 };
   static constexpr size_t kLeastBlock = 16;
@@ -47,7 +47,7 @@ struct CompressedFormat {
 CompressedFormat block_format(size_t bits, size_t depth, size_t columns, size_t block,
                               bool has_zeros);
 
-/// A weight stands for (code - zero) * scale.
+/// A quantised weight q stands for (q - zero) * scale.
 struct BlockScale {
   float scale = 1;
   uint8_t zero = 0;
@@ -60,9 +60,10 @@ struct WeightSource {
   size_t bits = 8;
   size_t depth_stride = 0;
   size_t column_stride = 0;
-  /// The sign bit of signed codes, which is flipped to make them unsigned.
+  /// The sign bit of signed values, which is flipped to make them unsigned.
   uint8_t flip = 0;
-  /// For codes: of the block that starts at a row. The zero point is of the unsigned codes.
+  /// For quantised weights: of the block that starts at a row. The zero point is of the unsigned
+  /// values.
   FunctionRef<BlockScale(size_t row, size_t column)> scale = {};
   /// Told of every few megabytes of `data` that will not be read again.
   FunctionRef<void(std::span<const std::byte>)> done_with = {};

@@ -1,4 +1,5 @@
-// The register tile of a product of codes, what turns its sums into results, and their loops.
+// The register tile of a product of quantised values, what turns its sums into results, and their
+// loops.
 
 #include "ops/kernels/quantized/integer_gemm.hpp"
 
@@ -38,13 +39,13 @@ HWY_INLINE hn::Vec<D> load_columns(D d, PerColumn<hn::TFromD<D>> from, size_t co
 HWY_NOINLINE void finish_strip(const Requantization& how, const Strip& sums, size_t rows,
                                size_t column, size_t width, std::byte* c, size_t stride) {
   const Floats d;
-  const CodeWriter write(how.c);
+  const QuantizedWriter write(how.c);
   for_vectors(width, [&](size_t first, size_t n) HWY_ATTR {
     const size_t at = column + first;
     const auto sum = [&](size_t row) HWY_ATTR { return hn::Load(Ints(), sums[row] + first); };
     FloatVector scale = hn::Mul(hn::Set(d, how.a.scale), load_columns(d, how.b_scale, at, n));
     FloatVector bias = load_columns(d, how.real_bias, at, n);
-    if (how.result == Result::codes) {
+    if (how.result == Result::quantized) {
       bias = hn::Div(bias, hn::Set(d, how.c.scale));
       scale = hn::Div(scale, hn::Set(d, how.c.scale));
       uint8_t* y = reinterpret_cast<uint8_t*>(c) + at;
@@ -162,12 +163,12 @@ class Rows {
     if (!copied) {
       if (product.gather) {
         product.gather(block.row, count_, copy, copy_stride);
-        if (flip) copy_codes(copy, copy, count_ * copy_stride, flip);
+        if (flip) copy_quantized(copy, copy, count_ * copy_stride, flip);
       } else if (stride == copy_stride) {
-        copy_codes(data, copy, (count_ - 1) * stride + depth_, flip);
+        copy_quantized(data, copy, (count_ - 1) * stride + depth_, flip);
       } else {
         for (size_t row = 0; row < count_; ++row) {
-          copy_codes(data + row * stride, copy + row * copy_stride, depth_, flip);
+          copy_quantized(data + row * stride, copy + row * copy_stride, depth_, flip);
         }
       }
     }
@@ -183,8 +184,8 @@ class Rows {
     for (size_t row = 0; row < count_; ++row) {
       IntVector sum = hn::Zero(Ints());
       for_vectors<kByteLanes>(depth_, [&](size_t k, size_t n) HWY_ATTR {
-        const auto codes = load_up_to(Bytes(), data + row * stride + k, n);
-        sum = dot<false>(sum, hn::BitCast(Ints(), codes), ones);
+        const auto quants = load_up_to(Bytes(), data + row * stride + k, n);
+        sum = dot<false>(sum, hn::BitCast(Ints(), quants), ones);
       });
       sums_[row] = hn::GetLane(hn::SumOfLanes(Ints(), sum)) - zero * static_cast<int32_t>(depth_);
     }
@@ -196,7 +197,8 @@ class Rows {
   int32_t zero;
 
  private:
-  static HWY_NOINLINE void copy_codes(const uint8_t* from, uint8_t* to, size_t count, bool flip) {
+  static HWY_NOINLINE void copy_quantized(const uint8_t* from, uint8_t* to, size_t count,
+                                          bool flip) {
     const Bytes d;
     const auto sign = hn::Set(d, flip ? 0x80 : 0);
     for_vectors<kByteLanes>(count, [&](size_t i, size_t n) HWY_ATTR {
@@ -213,14 +215,15 @@ class Rows {
 /// The zero points of some columns of B, shifted like the packed weights.
 HWY_INLINE IntVector packed_zeros(const Requantization& how, size_t column, size_t count) {
   const Ints d;
-  const IntVector bytes = hn::PromoteTo(d, load_columns(Codes(), how.b_zero, column, count));
+  const IntVector bytes =
+      hn::PromoteTo(d, load_columns(QuantizedBytes(), how.b_zero, column, count));
   const IntVector biased = hn::Xor(bytes, hn::Set(d, how.b_is_signed ? 128 : 0));
   return hn::IfThenElseZero(hn::FirstN(d, count), hn::Sub(biased, hn::Set(d, 128)));
 }
 
 // sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a - za).
-void multiply_code_block(const IntegerProduct& product, const Block& block, std::byte* scratch,
-                         bool copied) {
+void multiply_quantized_block(const IntegerProduct& product, const Block& block, std::byte* scratch,
+                              bool copied) {
   const Ints d;
   const Requantization& how = product.how;
   const PanelLayout layout(product.depth, product.columns);
@@ -276,7 +279,7 @@ void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sou
   const Requantization& how = filter.how;
   const size_t channels = filter.channels;
   const size_t taps = filter.taps;
-  // Codes are made unsigned, so that their products with weights need only 16-bit factors.
+  // Values are made unsigned, so that their products with weights need only 16-bit factors.
   const IntVector flip = hn::Set(d, -how.a.lowest());
   const IntVector zero = hn::Set(d, how.a.zero - how.a.lowest());
   for (size_t column = 0; column < channels; column += kPanelWidth) {
@@ -290,7 +293,7 @@ void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sou
           return hn::LoadU(d, filter.weights + tap * channels + channel);
         };
         const auto add = [&](IntVector sum, const uint8_t* source, IntVector factor) HWY_ATTR {
-          const IntVector x = hn::PromoteTo(d, load_up_to(Codes(), source + channel, n));
+          const IntVector x = hn::PromoteTo(d, load_up_to(QuantizedBytes(), source + channel, n));
           return hn::Add(sum, multiply_small(hn::Xor(x, flip), factor));
         };
         IntVector start = load_columns(d, how.bias, channel, n);
@@ -336,7 +339,7 @@ size_t block_height(size_t depth) {
 
 }  // namespace
 
-// A line that names the rows which the thread copied last, their sums, and their codes.
+// A line that names the rows which the thread copied last, their sums, and their quantised values.
 size_t integer_product_scratch(size_t depth) {
   return round_up(2 * kAlignment + block_height(depth) * (depth + 8), kAlignment);
 }
@@ -373,7 +376,7 @@ void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratc
     const size_t j = index % across;
     const Block block{row(i), row(i + 1) - row(i), column(j), column(j + 1) - column(j)};
     const bool copied = std::exchange(last_copied(thread), i) == i;
-    ONNXRUN_DISPATCH(multiply_code_block)
+    ONNXRUN_DISPATCH(multiply_quantized_block)
     (product, block, scratch + thread * share + kAlignment, copied);
   };
   for (size_t thread = 0; thread < threads; ++thread) last_copied(thread) = down;

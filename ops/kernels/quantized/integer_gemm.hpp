@@ -1,6 +1,7 @@
 #pragma once
 
-// Exact products of 8-bit codes: no partial sum saturates, and only the 32-bit total can wrap.
+// Exact products of 8-bit quantised values: no partial sum saturates, and only the 32-bit total can
+// wrap.
 
 #include <cstddef>
 #include <cstdint>
@@ -11,8 +12,8 @@
 
 namespace onnxrun {
 
-/// A [depth, columns] matrix of codes.
-struct CodeMatrix {
+/// A [depth, columns] matrix of quantised values.
+struct QuantizedMatrix {
   const uint8_t* data = nullptr;
   bool is_signed = false;
   size_t depth = 0;
@@ -24,11 +25,11 @@ struct CodeMatrix {
 };
 
 /// The most bytes that pack() writes.
-size_t packed_codes_bound(size_t depth, size_t columns);
+size_t packed_quantized_bound(size_t depth, size_t columns);
 /// Lays a matrix out for this CPU and returns the bytes used, a multiple of kAlignment.
-size_t pack(const CodeMatrix& matrix, std::byte* target);
+size_t pack(const QuantizedMatrix& matrix, std::byte* target);
 /// The bytes that pack() returned.
-size_t packed_codes_size(const std::byte* packed, size_t depth, size_t columns);
+size_t packed_quantized_size(const std::byte* packed, size_t depth, size_t columns);
 
 /// One value for all columns, or one for each; none if `values` is null.
 template <class T>
@@ -47,7 +48,7 @@ struct Requantization {
     /// That, times a.scale * b_scale, plus real_bias.
     float32,
     /// That again, quantised by `c`.
-    codes,
+    quantized,
   };
   Result result = Result::int32;
   Quantization a;
@@ -58,7 +59,7 @@ struct Requantization {
   PerColumn<float> real_bias;
   Quantization c;
 
-  size_t result_size() const { return result == Result::codes ? 1 : 4; }
+  size_t result_size() const { return result == Result::quantized ? 1 : 4; }
   /// The same for the columns from `column` on.
   Requantization from(size_t column) const {
     return {result,

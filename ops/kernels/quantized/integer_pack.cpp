@@ -18,7 +18,8 @@ namespace {
 bool needs_spills() { return HWY_ARCH_X86 && !has_native_dot(); }
 
 /// Reads columns [column, column + width) of the rows from `depth` on, shifted to be signed.
-void read_step(const CodeMatrix& matrix, size_t depth, size_t column, size_t width, Step& step) {
+void read_step(const QuantizedMatrix& matrix, size_t depth, size_t column, size_t width,
+               Step& step) {
   const Ints d;
   const size_t rows = std::min(kStepDepth, matrix.depth - depth);
   const size_t channels = matrix.depth / matrix.taps;
@@ -27,18 +28,18 @@ void read_step(const CodeMatrix& matrix, size_t depth, size_t column, size_t wid
   for (size_t row = 0; row < rows; ++row) {
     const size_t k = depth + row;
     const size_t source = matrix.taps == 1 ? k : k % channels * matrix.taps + k / channels;
-    const uint8_t* codes =
+    const uint8_t* quants =
         matrix.data + source * matrix.depth_stride + column * matrix.column_stride;
     size_t done = 0;
     for (; matrix.column_stride == 1 && done + kFloatLanes <= width; done += kFloatLanes) {
       const IntVector bytes =
-          hn::Xor(hn::PromoteTo(d, hn::LoadU(Codes(), codes + done)), hn::Set(d, flip));
+          hn::Xor(hn::PromoteTo(d, hn::LoadU(QuantizedBytes(), quants + done)), hn::Set(d, flip));
       int32_t* words = step.words + done;
       hn::StoreU(hn::Or(hn::LoadU(d, words), hn::ShiftLeftSame(bytes, 8 * row)), d, words);
     }
     uint8_t* target = reinterpret_cast<uint8_t*>(step.words) + row;
     const size_t stride = matrix.column_stride;
-    for (; done < width; ++done) target[done * kStepDepth] = codes[done * stride] ^ flip;
+    for (; done < width; ++done) target[done * kStepDepth] = quants[done * stride] ^ flip;
   }
 }
 
@@ -76,7 +77,7 @@ bool split_step(Step& step, Step& spill) {
   return any;
 }
 
-size_t pack_codes(const CodeMatrix& matrix, std::byte* target) {
+size_t pack_integer_weights(const QuantizedMatrix& matrix, std::byte* target) {
   const PanelLayout layout(matrix.depth, matrix.columns);
   auto* header = reinterpret_cast<PanelHeader*>(target);
   auto* step = reinterpret_cast<Step*>(target + layout.steps_offset);
@@ -111,16 +112,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-size_t pack(const CodeMatrix& matrix, std::byte* target) {
-  return ONNXRUN_DISPATCH(pack_codes)(matrix, target);
+size_t pack(const QuantizedMatrix& matrix, std::byte* target) {
+  return ONNXRUN_DISPATCH(pack_integer_weights)(matrix, target);
 }
 
-size_t packed_codes_size(const std::byte* packed, size_t depth, size_t columns) {
+size_t packed_quantized_size(const std::byte* packed, size_t depth, size_t columns) {
   return ONNXRUN_DISPATCH(packed_bytes)(packed, depth, columns);
 }
 
-size_t packed_codes_bound(size_t depth, size_t columns) {
-  return packed_codes_size(nullptr, depth, columns);
+size_t packed_quantized_bound(size_t depth, size_t columns) {
+  return packed_quantized_size(nullptr, depth, columns);
 }
 
 }  // namespace onnxrun

@@ -1,4 +1,4 @@
-// Included once for each instruction set: vectors of floats to and from 8-bit codes.
+// Included once for each instruction set: vectors of floats to and from 8-bit quantised values.
 #if defined(ONNXRUN_QUANTIZE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNXRUN_QUANTIZE_INL
 #undef ONNXRUN_QUANTIZE_INL
@@ -15,20 +15,21 @@ namespace onnxrun::HWY_NAMESPACE {
 using Ints = hn::RebindToSigned<Floats>;
 using IntVector = hn::Vec<Ints>;
 using Words = hn::RebindToUnsigned<Floats>;
-/// As many codes as there are floats in a vector.
-using Codes = hn::Rebind<uint8_t, Floats>;
+/// As many quantised values as there are floats in a vector.
+using QuantizedBytes = hn::Rebind<uint8_t, Floats>;
 
-/// Reads codes as their distances from the zero point.
-class CodeReader {
+/// Reads quantised values as their distances from the zero point.
+class QuantizedReader {
  public:
-  explicit CodeReader(Quantization from)
+  explicit QuantizedReader(Quantization from)
       : flip_(hn::Set(Ints(), -from.lowest())), zero_(hn::Set(Ints(), from.zero - from.lowest())) {}
 
-  HWY_INLINE IntVector steps(const uint8_t* codes, size_t count) const {
-    return hn::Sub(hn::Xor(hn::PromoteTo(Ints(), load_up_to(Codes(), codes, count)), flip_), zero_);
+  HWY_INLINE IntVector steps(const uint8_t* quants, size_t count) const {
+    return hn::Sub(
+        hn::Xor(hn::PromoteTo(Ints(), load_up_to(QuantizedBytes(), quants, count)), flip_), zero_);
   }
-  HWY_INLINE FloatVector operator()(const uint8_t* codes, size_t count) const {
-    return hn::ConvertTo(Floats(), steps(codes, count));
+  HWY_INLINE FloatVector operator()(const uint8_t* quants, size_t count) const {
+    return hn::ConvertTo(Floats(), steps(quants, count));
   }
 
  private:
@@ -41,17 +42,18 @@ HWY_INLINE IntVector round_to_low_bits(FloatVector value) {
   return hn::BitCast(Ints(), hn::Add(value, hn::Set(Floats(), 0x1.8p23f)));
 }
 
-/// Writes distances from the zero point as codes.
-class CodeWriter {
+/// Writes distances from the zero point as quantised values.
+class QuantizedWriter {
  public:
-  explicit CodeWriter(Quantization to)
+  explicit QuantizedWriter(Quantization to)
       : low_(hn::Set(Floats(), static_cast<float>(to.lowest() - to.zero))),
         high_(hn::Set(Floats(), static_cast<float>(to.highest() - to.zero))),
         zero_(hn::Set(Ints(), to.zero)) {}
 
-  HWY_INLINE void operator()(FloatVector steps, uint8_t* codes, size_t count) const {
-    const IntVector code = hn::Add(round_to_low_bits(hn::Min(hn::Max(steps, low_), high_)), zero_);
-    store_up_to(hn::TruncateTo(Codes(), hn::BitCast(Words(), code)), Codes(), codes, count);
+  HWY_INLINE void operator()(FloatVector steps, uint8_t* quants, size_t count) const {
+    const IntVector quant = hn::Add(round_to_low_bits(hn::Min(hn::Max(steps, low_), high_)), zero_);
+    store_up_to(hn::TruncateTo(QuantizedBytes(), hn::BitCast(Words(), quant)), QuantizedBytes(),
+                quants, count);
   }
 
  private:

@@ -17,7 +17,7 @@ namespace onnxrun::HWY_NAMESPACE {
 
 void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
   const Floats d;
-  const CodeWriter write(to);
+  const QuantizedWriter write(to);
   // A product with the reciprocal would move ties.
   const FloatVector scale = hn::Set(d, to.scale);
   for_vectors(count, [&](size_t i, size_t n)
@@ -26,7 +26,7 @@ void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
 
 void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
   const Floats d;
-  const CodeReader read(from);
+  const QuantizedReader read(from);
   const FloatVector scale = hn::Set(d, from.scale);
   for_vectors(count, [&](size_t i, size_t n)
                          HWY_ATTR { store_up_to(hn::Mul(read(x + i, n), scale), d, y + i, n); });
@@ -41,7 +41,7 @@ void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count) {
   for (size_t i = 0; i < 2 * count; ++i) y[i] = x[i / 2] >> (i % 2 * 4) & 15;
 }
 
-int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed) {
+int64_t sum_of_quantized(const uint8_t* x, size_t count, bool is_signed) {
   constexpr hn::ScalableTag<uint8_t> d;
   const hn::ScalableTag<uint64_t> wide;
   const uint8_t shift = is_signed ? 0x80 : 0;
@@ -69,9 +69,9 @@ ValueRange span_with_zero(const float* x, size_t count) {
 void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uint8_t* y,
              size_t count) {
   const Floats d;
-  const CodeReader read_a(how.a);
-  const CodeReader read_b(how.b);
-  const CodeWriter write(how.y);
+  const QuantizedReader read_a(how.a);
+  const QuantizedReader read_b(how.b);
+  const QuantizedWriter write(how.y);
   if (how.multiply) {
     const FloatVector scale = hn::Set(d, how.a.scale * how.b.scale / how.y.scale);
     for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
@@ -86,8 +86,8 @@ void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uin
   });
 }
 
-void largest_codes(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
-                   bool is_signed) {
+void max_of_quantized(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
+                      bool is_signed) {
   constexpr hn::ScalableTag<uint8_t> d;
   const auto flip = hn::Set(d, is_signed ? 0x80 : 0);
   for_vectors<hn::MaxLanes(d)>(count, [&](size_t i, size_t n) HWY_ATTR {
@@ -117,8 +117,8 @@ void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count) {
   HWY_STATIC_DISPATCH(unpack_nibbles)(x, y, count);
 }
 
-int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed) {
-  return ONNXRUN_DISPATCH(sum_of_codes)(x, count, is_signed);
+int64_t sum_of_quantized(const uint8_t* x, size_t count, bool is_signed) {
+  return ONNXRUN_DISPATCH(sum_of_quantized)(x, count, is_signed);
 }
 
 ValueRange span_with_zero(const float* x, size_t count) {
@@ -134,11 +134,11 @@ Quantization quantization_over(ValueRange span) {
 
 void round_to_8_bits(const float* x, float* y, size_t count) {
   const Quantization by = quantization_over(span_with_zero(x, count));
-  uint8_t codes[1024];
-  for (size_t first = 0; first < count; first += sizeof codes) {
-    const size_t part = std::min(sizeof codes, count - first);
-    quantize(x + first, codes, part, by);
-    dequantize(codes, y + first, part, by);
+  uint8_t quants[1024];
+  for (size_t first = 0; first < count; first += sizeof quants) {
+    const size_t part = std::min(sizeof quants, count - first);
+    quantize(x + first, quants, part, by);
+    dequantize(quants, y + first, part, by);
   }
 }
 
@@ -147,9 +147,9 @@ void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uin
   ONNXRUN_DISPATCH(combine)(how, a, b, y, count);
 }
 
-void largest_codes(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
-                   bool is_signed) {
-  ONNXRUN_DISPATCH(largest_codes)(rows, row_count, y, count, is_signed);
+void max_of_quantized(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
+                      bool is_signed) {
+  ONNXRUN_DISPATCH(max_of_quantized)(rows, row_count, y, count, is_signed);
 }
 
 }  // namespace onnxrun

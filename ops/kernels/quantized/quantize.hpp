@@ -1,13 +1,13 @@
 #pragma once
 
-// Loops over 8-bit codes. Signed and unsigned codes both travel as uint8_t.
+// Loops over 8-bit quantised values. Signed and unsigned ones both travel as uint8_t.
 
 #include <cstddef>
 #include <cstdint>
 
 namespace onnxrun {
 
-/// A code stands for (code - zero) * scale.
+/// A quantised value q stands for (q - zero) * scale.
 struct Quantization {
   float scale = 1;
   int32_t zero = 0;
@@ -24,7 +24,7 @@ void dequantize(const uint8_t* x, float* y, size_t count, Quantization from);
 /// Gives each half of `count` bytes a byte of its own, the low half first.
 void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count);
 
-int64_t sum_of_codes(const uint8_t* x, size_t count, bool is_signed);
+int64_t sum_of_quantized(const uint8_t* x, size_t count, bool is_signed);
 
 struct ValueRange {
   float low = 0;
@@ -37,7 +37,7 @@ Quantization quantization_over(ValueRange span);
 /// Quantises by that, and dequantises again.
 void round_to_8_bits(const float* x, float* y, size_t count);
 
-/// A sum or a product of two arrays of codes, quantised again.
+/// A sum or a product of two arrays of quantised values, quantised again.
 struct QuantizedBinary {
   bool multiply = false;
   Quantization a;
@@ -47,8 +47,8 @@ struct QuantizedBinary {
 void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uint8_t* y,
              size_t count);
 
-/// The elementwise maximum of at least one row of `count` codes.
-void largest_codes(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
-                   bool is_signed);
+/// The elementwise maximum of at least one row of `count` quantised values.
+void max_of_quantized(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
+                      bool is_signed);
 
 }  // namespace onnxrun
