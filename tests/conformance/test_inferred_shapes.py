@@ -17,7 +17,6 @@ BY_ELEMENTS |= {"ConstantOfShape", "Range", "Loop", "If"}
 # Nothing is known of the tensors in a sequence or an optional, or of an extra operator's.
 OPAQUE = {"ConcatFromSequence", "SequenceAt", "OptionalGetElement"}
 OPAQUE |= {"ImageDecoder", "RegexFullMatch", "StringNormalizer"}
-OPAQUE |= {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
 
 
 def redeclared(case, declare):

@@ -4,7 +4,10 @@
 #include "ops/common/channels_last.hpp"
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
+#include "ops/common/shape_rules.hpp"
+#include "ops/families/convolution/weights.hpp"
 #include "ops/families/families.hpp"
+#include "ops/families/linear/batched_product.hpp"
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/quantized.hpp"
 
@@ -138,32 +141,49 @@ Outputs unary(Lowering& op) {
   return quantized(op, in_nhwc ? op.graph.transpose(y, to_nhwc(op.rank(0))) : y, 3);
 }
 
+template <size_t kWeights>
+void infer_product(const Infer& op) {
+  op.output(0, matmul_shape(op.shape(0), op.shape(kWeights)));
+}
+
+template <size_t kWeights>
+void infer_convolution(const Infer& op) {
+  if (const auto shape = convolved_shape(op, kWeights, false)) op.output(0, *shape);
+}
+
 constexpr OpRow at(Versions versions, OpRow row) {
   row.versions = versions;
   return row;
 }
 
 constexpr OpRow kRows[] = {
-    at({10}, lowered<mat_mul_integer>("MatMulInteger", "onnxrun:IntegerMatMul")),
-    at({10}, lowered<convolution>("ConvInteger", "onnxrun:IntegerConv Transpose")),
-    at({10}, lowered<convolution>("QLinearConv", "onnxrun:IntegerConv Transpose")),
+    at({10},
+       lowered<mat_mul_integer>("MatMulInteger", "onnxrun:IntegerMatMul", {infer_product<1>})),
+    at({10}, lowered<convolution>("ConvInteger", "onnxrun:IntegerConv Transpose",
+                                  {.shape = infer_convolution<1>, .any_rank = true})),
+    at({10}, lowered<convolution>("QLinearConv", "onnxrun:IntegerConv Transpose",
+                                  {.shape = infer_convolution<3>, .any_rank = true})),
     at({10, 21},
        lowered<q_linear_mat_mul>(
-           "QLinearMatMul", "Cast onnxrun:IntegerMatMul MatMul Mul QuantizeLinear Sub Unsqueeze")),
-    lowered<standard>("com.microsoft:QuantizeLinear", "QuantizeLinear"),
-    lowered<standard>("com.microsoft:DequantizeLinear", "DequantizeLinear"),
+           "QLinearMatMul", "Cast onnxrun:IntegerMatMul MatMul Mul QuantizeLinear Sub Unsqueeze",
+           {infer_product<3>})),
+    lowered<standard>("com.microsoft:QuantizeLinear", "QuantizeLinear", kLikeInput),
+    lowered<standard>("com.microsoft:DequantizeLinear", "DequantizeLinear", kLikeInput),
     lowered<gemm>("com.microsoft:QGemm", "onnxrun:IntegerMatMul Div Mul Transpose"),
-    lowered<scaled_product>("com.microsoft:MatMulIntegerToFloat", "onnxrun:IntegerMatMul Mul"),
+    lowered<scaled_product>("com.microsoft:MatMulIntegerToFloat", "onnxrun:IntegerMatMul Mul",
+                            {infer_product<1>}),
     lowered<dynamic_product>("com.microsoft:DynamicQuantizeMatMul",
-                             "onnxrun:IntegerMatMul DynamicQuantizeLinear"),
+                             "onnxrun:IntegerMatMul DynamicQuantizeLinear", {infer_product<1>}),
     lowered<binary>("com.microsoft:QLinearAdd", "DequantizeLinear QuantizeLinear Add"),
     lowered<binary>("com.microsoft:QLinearMul", "DequantizeLinear QuantizeLinear Mul"),
     lowered<where>("com.microsoft:QLinearWhere", "DequantizeLinear QuantizeLinear Where"),
     lowered<concat>("com.microsoft:QLinearConcat", "DequantizeLinear QuantizeLinear Concat"),
-    lowered<unary>("com.microsoft:QLinearSigmoid", "DequantizeLinear QuantizeLinear Sigmoid"),
-    lowered<unary>("com.microsoft:QLinearLeakyRelu", "DequantizeLinear QuantizeLinear LeakyRelu"),
+    lowered<unary>("com.microsoft:QLinearSigmoid", "DequantizeLinear QuantizeLinear Sigmoid",
+                   kLikeInput),
+    lowered<unary>("com.microsoft:QLinearLeakyRelu", "DequantizeLinear QuantizeLinear LeakyRelu",
+                   kLikeInput),
     lowered<unary>("com.microsoft:QLinearSoftmax",
-                   "DequantizeLinear QuantizeLinear Softmax Flatten Reshape Shape"),
+                   "DequantizeLinear QuantizeLinear Softmax Flatten Reshape Shape", kLikeInput),
     lowered<unary>("com.microsoft:QLinearAveragePool",
                    "DequantizeLinear QuantizeLinear AveragePool Transpose"),
     lowered<unary>("com.microsoft:QLinearGlobalAveragePool",
