@@ -46,6 +46,7 @@ void* allocate_bytes(OrtAllocator& allocator, size_t bytes);
 
 template <class T>
 Allocated<T> allocate(OrtAllocator& allocator, size_t count) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some arrays are of pointers
   return {static_cast<T*>(allocate_bytes(allocator, count * sizeof(T))), Deallocate{&allocator}};
 }
 
