@@ -132,9 +132,7 @@ void check_bodies(Node& node, Graph& graph, const Registry& registry) {
     check_graph(body, registry);
     if (node.schema == nullptr || !is_mixed_variadic(node.schema->outputs)) continue;
     if (node.schema->types[node.schema->outputs.back().type].tensors == 0) continue;
-    // A Loop's body has one more output, its condition.
-    const size_t extra = node.attributes.has("body") && !node.attributes.has("num_scan_inputs");
-    if (body.outputs.size() != node.outputs.size() + extra) continue;
+    if (body.outputs.size() < node.outputs.size()) continue;
     for (size_t back = 1; back <= node.outputs.size(); ++back) {
       DType& outside = graph.values[node.outputs.end()[-back]].dtype;
       const DType inside = body.values[body.outputs.end()[-back]].dtype;

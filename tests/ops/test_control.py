@@ -185,3 +185,11 @@ def test_a_loop_infers_what_holds_on_every_trip(rng):
     case = parse(text, x=draw(rng, "float32", [2, 3]))
     assert shapes_of(case) == [["n", 3], [None, 3], [None, 3], [None, None], [3, 1, 1]]
     check(case, oracles=[ort])
+
+
+def test_a_node_must_list_every_output_of_its_body():
+    text = f"""{HEADER} g (bool c, float x) => (float y) {{
+        y = If(c) <then_branch = t () => (float a, int64 b) {{ a = Neg(x) b = Size(x) }},
+                   else_branch = e () => (float a, int64 b) {{ a = Abs(x) b = Size(x) }}>
+    }}"""
+    check_error(parse(text, c=np.array(True), x=np.float32(1)), "must have 1 outputs, but has 2")

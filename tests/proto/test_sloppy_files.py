@@ -124,6 +124,10 @@ def test_a_deprecated_operator_keeps_its_last_meaning():
         check(node(op, *inputs, opset=13), ort(node(op, *inputs, opset=last)))
 
 
+def test_a_scalar_may_be_reduced_along_its_last_axis():
+    check(node("ReduceMax", X[0, 0, 0], axes=[-1], opset=11), oracles=[ort])
+
+
 def test_squeeze_with_an_empty_list_and_compress_with_a_long_one():
     check(node("Squeeze", X, np.int64([]), opset=13), oracles=[ort])
     check(node("Compress", X, np.array([False, True, True]), axis=1, opset=11), oracles=[ort])

@@ -100,7 +100,7 @@ Shape item_shape(const Shape* inferred, const Shape* loaded, const ValueType& de
 const Graph* infer_trips(const Infer& op, BodyInputs inputs, Carrying carried) {
   const Graph& written = op.attributes().graph("body");
   if (written.inputs.size() != inputs.size() + op.node().captures ||
-      written.outputs.size() < carried.first_output + std::max(carried.count, op.output_count())) {
+      written.outputs.size() != carried.first_output + std::max(carried.count, op.output_count())) {
     return nullptr;
   }
   // Trials start from facts that need no assumption.

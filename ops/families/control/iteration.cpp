@@ -7,7 +7,7 @@ namespace onnxrun {
 void check_body(const NodeContext& op, const Graph& body, size_t inputs, size_t outputs) {
   const size_t own_inputs = body.inputs.size() - op.node().captures;
   require(own_inputs == inputs, "its body must have {} inputs, but has {}", inputs, own_inputs);
-  require(body.outputs.size() >= outputs, "its body must have {} outputs, but has {}", outputs,
+  require(body.outputs.size() == outputs, "its body must have {} outputs, but has {}", outputs,
           body.outputs.size());
 }
 

@@ -16,8 +16,11 @@ namespace {
 
 // What a node folds, and the shape that this leaves.
 struct Reduced {
-  explicit Reduced(const Infer& op) : axes(resolve_axis_set(op.list(1, "axes"), op.rank(0))) {
+  explicit Reduced(const Infer& op) {
     const Shape& from = op.shape(0);
+    // PyTorch lets a scalar be reduced along axis 0 or -1.
+    axes = resolve_axis_set(op.list(1, "axes"), std::max<size_t>(from.size(), 1))
+               .slice(0, from.size());
     if (axes.empty() && op.attributes().integer_or("noop_with_empty_axes", 0) == 0) {
       axes = all_axes(from.size());
     }
