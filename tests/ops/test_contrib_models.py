@@ -36,6 +36,17 @@ def test_experts(floats, how, routing):
     like_ort(contrib("MoE", floats(2, 5, 8), floats(10, 4), *layers, **how, **routing))
 
 
+def test_ties_between_experts_and_the_early_shape_of_weights(floats):
+    logits = np.float32([[0, 0, 0, 0], [1, 2, 1, 0]])
+    like_ort(contrib("MoE", floats(2, 8), logits, floats(4, 8, 6), None, floats(4, 6, 8), k=2))
+
+
+def test_quantised_experts_with_ties_and_a_shorter_last_block(rng, floats):
+    layer = [draw(rng, "uint8", [4, 96, 48]), 0.05 * floats(4, 96, 2), None]
+    logits = np.float32([[0, 0, 0, 0], [1, 2, 1, 0]])
+    like_ort(contrib("QMoE", floats(2, 96), logits, *layer, *layer, k=2, block_size=64), atol=1e-4)
+
+
 def test_experts_with_a_gate_apart(floats):
     """ONNX Runtime has only the interleaved form for CPUs."""
     x, (gate, up), down = [floats(5, 8), floats(5, 4)], floats(2, 4, 6, 8), floats(4, 8, 6)

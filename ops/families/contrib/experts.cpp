@@ -22,6 +22,16 @@ Outputs largest(Lowering& op, ValueId x, int64_t k) {
   return op.graph.add_many(2, "TopK", {x, op.graph.integers({k})});
 }
 
+/// The largest logits of each token, and their experts. Of equal ones, which float16 often has,
+/// ONNX Runtime picks the last.
+Outputs route(Lowering& op, ValueId logits) {
+  Builder& graph = op.graph;
+  Outputs top = largest(op, graph.slice(logits, 1, -1, INT64_MIN, -1), op.attributes.integer("k"));
+  const ValueId last = op.plus(graph.add("Shape", {logits}, {{"start", 1}}), graph.integers({-1}));
+  top[1] = op.apply("Sub", last, top[1]);
+  return top;
+}
+
 /// `up` is the result of the third layer, if there is one.
 ValueId activate(Lowering& op, ValueId gate, ValueId up) {
   enum : size_t { kRelu, kGelu, kSilu, kIdentity, kSwiglu };
@@ -71,7 +81,7 @@ Outputs mix(Lowering& op, ValueId picks, ValueId shares, bool has_fc3, Project p
 Outputs moe(Lowering& op) {
   // Each layer has its weights and its bias.
   enum : size_t { kX, kLogits, kLayers };
-  const Outputs top = largest(op, op.real(kLogits), op.attributes.integer("k"));
+  const Outputs top = route(op, op.real(kLogits));
   const ValueId shares =
       op.attributes.integer("normalize_routing_weights") != 0
           ? op.apply("Softmax", top[0])
@@ -93,7 +103,7 @@ Outputs quantized_moe(Lowering& op) {
   const Attributes& attributes = op.attributes;
   attributes.choice("quant_type", {"int"});
   require(attributes.integer("weights_prepacked") <= 0, "the weights are packed for a GPU");
-  const Outputs top = largest(op, op.real(kLogits), attributes.integer("k"));
+  const Outputs top = route(op, op.real(kLogits));
   ValueId shares = op.apply("Softmax", top[0]);
   if (op.has_input(kShares)) {
     shares = op.along(1, "GatherElements", op.real(kShares), top[1]);
@@ -111,7 +121,7 @@ Outputs quantized_moe(Lowering& op) {
     require(op.has_input(first + 1), "fc{}_scales is left out", layer + 1);
     const Outputs packed = op.graph.add_many(
         2, kPackBlocks, {op.input(first), op.real(first + 1), op.input(kZeros + size_t{layer})},
-        {{"bits", bits}});
+        {{"bits", bits}, {"block", attributes.integer_or("block_size", 0)}});
     return op.graph.add(
         kPackedGroupedMatMul, {x, packed[0], picks, op.real(first + 2), packed[1]},
         {{"coarse", attributes.integer("accuracy_level") == kInt8Accuracy ? 1 : 0}});
@@ -155,12 +165,12 @@ Outputs group_router(Lowering& op) {
 constexpr OpRow kRows[] = {
     lowered<moe>("com.microsoft:MoE",
                  "Add Clip Concat Flatten GatherElements Gelu GroupedMatMul MatMul Min Mul Relu "
-                 "Reshape Shape Slice Softmax Split Swish TopK Unsqueeze",
+                 "Reshape Shape Slice Softmax Split Sub Swish TopK Unsqueeze",
                  kLikeInput),
     lowered<quantized_moe>(
         "com.microsoft:QMoE",
         "Add Clip Concat Div Flatten GatherElements Gelu MatMul Min Mul ReduceSum "
-        "Relu Reshape Shape Slice Softmax Split Swish TopK Unsqueeze "
+        "Relu Reshape Shape Slice Softmax Split Sub Swish TopK Unsqueeze "
         "onnxrun:PackBlocks onnxrun:PackedGroupedMatMul",
         kLikeInput),
     lowered<group_router, Lowering::Needs::sizes>(

@@ -19,9 +19,11 @@ void pack_blocks(Run& run) {
   const int64_t blocks = shape.elements(2);
   const int64_t row_bytes = run.size(kQuantized) / (shape[0] * rows);
   const int64_t depth = row_bytes * 8 / bits;
-  const int64_t block = depth / blocks;
+  const int64_t named = run.attributes().integer_or("block", 0);
+  const int64_t block = named > 0 && blocks > 1 ? std::min(named, depth) : depth / blocks;
   const bool has_zeros = run.has_input(kZeros);
-  require(block > 0 && run.size(kQuantized) * 8 == shape.elements() * block * bits &&
+  require(block > 0 && ceil_div(depth, block) == blocks &&
+              run.size(kQuantized) == shape[0] * rows * row_bytes &&
               depth * bits == row_bytes * 8 && CompressedFormat::block_within(block, depth) > 0,
           "weights of shape {} and scales of shape {} do not make blocks of 16 or more",
           run.shape(kQuantized), shape);

@@ -52,14 +52,15 @@ void CacheFormat::decode(const Run& run, int64_t head, const std::byte* row, flo
   if (dtype == DType::float32) return static_cast<void>(std::memcpy(x, row, depth * sizeof(float)));
   const float* scales = run.in<float>(scale_input) + head * depth * scale_stride;
   const auto* quants = reinterpret_cast<const uint8_t*>(row);
-  if (dtype == DType::int8 && scale_stride == 0) {
-    return dequantize(quants, x, depth, {scales[0], 0, true});
+  const float common = scale_stride == 0 ? scales[0] : 1;
+  if (dtype == DType::int8) dequantize(quants, x, depth, {common, 0, true});
+  uint8_t nibbles[256];
+  for (int64_t first = 0; dtype == DType::uint8 && first < depth; first += sizeof nibbles) {
+    const int64_t count = std::min<int64_t>(sizeof nibbles, depth - first);
+    unpack_nibbles(quants + first / 2, nibbles, ceil_div(count, 2));
+    dequantize(nibbles, x + first, count, {common, kNibbleZero});
   }
-  for (int64_t i = 0; i < depth; ++i) {
-    const int quant = dtype == DType::int8 ? static_cast<int8_t>(quants[i])
-                                           : (quants[i / 2] >> i % 2 * 4 & 15) - kNibbleZero;
-    x[i] = quant * scales[i * scale_stride];
-  }
+  if (scale_stride == 1) std::transform(x, x + depth, scales, x, std::multiplies());
 }
 
 StagedCache::StagedCache(Prepare& op, size_t past_input, size_t present_output,

@@ -210,7 +210,9 @@ Outputs ragged_causal_conv(Lowering& op) {
     return out;
   };
   const Outputs out = for_each_sequence(op, kOffsets, op.input(kState), step);
-  return {op.graph.reshape(out[0], op.shape(kX)), out[1]};
+  return {op.graph.reshape(out[0], op.shape(kX)), out[1],
+          op.graph.constant(Tensor::zeros(
+              op.dtype(kX), {op.shape(kOffsets).elements() - 1, 0, op.shape(kX)[1]}))};
 }
 
 constexpr auto kSizes = Lowering::Needs::sizes;
