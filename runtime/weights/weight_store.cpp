@@ -16,7 +16,7 @@ constexpr size_t kMostBytesToHash = 1024;
 // not pile them up. So unused entries may take a share of the store, and a little in any store.
 size_t allowance_for_unused(size_t all_bytes) {
   constexpr size_t kAlwaysAllowed = size_t{4} << 20;
-  return std::max(all_bytes / 8, kAlwaysAllowed);
+  return std::max(all_bytes / 16, kAlwaysAllowed);
 }
 
 }  // namespace

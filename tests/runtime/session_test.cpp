@@ -105,6 +105,20 @@ TEST(Runner, ASteadyRunDoesNotAllocate) {
   });
 }
 
+TEST(Session, ASteadyRunOfCompositesDoesNotAllocate) {
+  TestGraph graph;
+  ValueId x = graph.input(DType::float32);
+  const ValueId w = graph.input(DType::float32);
+  for (const char* equation : {"bld,de->ble", "bld,de->lbe", "bld,de->ble"}) {
+    x = graph.add("Einsum", {x, w}, {{"equation", std::string_view(equation)}});
+  }
+  const std::vector<Value> inputs{Tensor::zeros(DType::float32, {3, 50, 16}),
+                                  Tensor::zeros(DType::float32, {16, 16})};
+  Value output;
+  expect_steady_runs_do_not_allocate([&] { graph.run(inputs, output); });
+  EXPECT_EQ(output.shape(), (Shape{50, 3, 16}));
+}
+
 TEST(Session, ASteadyRunOfANetworkDoesNotAllocate) {
   TestGraph graph;
   const ValueId image = graph.input(DType::float32);

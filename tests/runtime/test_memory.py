@@ -112,6 +112,22 @@ def test_filters_for_earlier_shapes_are_dropped(rng):
             assert y.shape == (1, 128, height - 2, width - 2)
 
 
+def test_a_narrow_lstm_is_packed_once_for_all_lengths(rng, tmp_path):
+    """The cache shows it: once its files are gone, packing again would write them again."""
+    g = Graph(opset=21)
+    x = g.input(np.ones([1, 1, 32], np.float16))
+    weights = [draw(rng, "float16", [1, 128, 32], -0.3, 0.3) for _ in range(2)]
+    case = g.case(g.op("LSTM", x, *weights, hidden_size=32))
+    options = onnxrun.SessionOptions(cache=tmp_path)
+    ours = onnxrun.InferenceSession(case.model.SerializeToString(), options)
+    ours.run(None, case.feeds)
+    assert len([path.unlink() for path in list(tmp_path.iterdir())]) >= 3
+    for length in (2, 7, 3):
+        longer = case.with_feeds(draw(rng, "float16", [length, 1, 32]))
+        assert_same(ours.run(None, longer.feeds), ort(longer))
+    assert not list(tmp_path.iterdir())
+
+
 # Prints the resident megabytes that each step has added, and the most there ever were.
 MEASURE = """
 import json, re, sys, time, numpy as np, onnxrun
@@ -144,6 +160,20 @@ run(v0=np.ones([2048, 8], 'f'))
 {wait}"""
     after_huge, *_, at_last, _ = resident(tmp_path, model, script)
     assert after_huge > 60 and at_last < 16
+
+
+def test_the_memory_of_a_burst_of_callers_returns(tmp_path):
+    g = Graph()
+    x = g.input(np.zeros([1, 8], np.float32))
+    model = g.case(g.op("ReduceMax", g.op("Softmax", g.op("Tile", x, [1, 1024])))).model
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(3) as pool:
+    list(pool.map(lambda _: run(v0=np.ones([1024, 8], 'f')), range(9)))
+time.sleep(1.1)
+run(v0=np.ones([1, 8], 'f'))"""
+    *_, at_last, _ = resident(tmp_path, model, script)
+    assert at_last < 16
 
 
 def layers(rng, count, width=1024):

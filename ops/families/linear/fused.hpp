@@ -14,9 +14,9 @@
 namespace onnxrun {
 
 /// A float32 Conv or ConvTranspose on channels-last images. It has the attributes of the former,
-/// and: "transposed"; "winograd", if that method is allowed; "filter_shape", if the weights are
-/// packed; "slope", for a LeakyRelu on its input; and "offset" and "channels", if it writes only
-/// some channels of its output.
+/// and: "transposed"; "winograd", if that method is allowed; "sizes_vary", unless the image's size
+/// is fixed; "filter_shape", if the weights are packed; "slope", for a LeakyRelu on its input; and
+/// "offset" and "channels", if it writes only some channels of its output.
 inline constexpr std::string_view kFusedConv = "onnxrun:Conv";
 /// A float32 product with a packed matrix of "depth" by "columns". Its input has "rank" axes, if
 /// that is given.

@@ -14,6 +14,7 @@
 #include "ops/fusions/operands.hpp"
 #include "ops/kernels/gemm/panels.hpp"
 #include "runtime/graph/check.hpp"
+#include "runtime/graph/sizes.hpp"
 #include "runtime/values/convert.hpp"
 #include "runtime/values/file_view.hpp"
 #include "runtime/values/weight_pages.hpp"
@@ -127,6 +128,9 @@ void pack_convolution(Editor& editor, const Node& node) {
     return weights.packed(as_floats(*filter), scales.empty() ? nullptr : scales.data());
   });
 
+  const Shape* image = editor.shape(node.inputs[0]);
+  if (image == nullptr || image->size() != rank || !is_known(image->slice(2)))
+    attributes.set({"sizes_vary", 1});
   attributes.set({"filter_shape", std::span<const int64_t>(shape)});
   const ValueId input =
       transposed ? node.inputs[0] : absorb_pad(editor, node.inputs[0], rank, attributes);

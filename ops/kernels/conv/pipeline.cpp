@@ -102,7 +102,7 @@ void ConvPipeline::divide_work() {
   // Ten microseconds: less is not worth waking a thread.
   constexpr double kLeastSharedCycles = 30'000;
 
-  if (plan_.cost(true) < kLeastSharedCycles) threads_ = 1;
+  if (plan_.cost({.constant = true}) < kLeastSharedCycles) threads_ = 1;
   const size_t weights = plan_.weights_size();
   const size_t tile_floats = plan_.staged_lines * plan_.advance * channels_ + 1;
   const size_t least_rows = weights > kFarWeights    ? kRowsPerMemoryFetch

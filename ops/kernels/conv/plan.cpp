@@ -89,7 +89,7 @@ bool ConvPlan::transforms_in_cache() const {
          weights_size() > kLeastFloats && rows() <= kMostRows;
 }
 
-double ConvPlan::cost(bool constant) const {
+double ConvPlan::cost(WeightTraits traits) const {
   // In cycles, measured on recent x86 cores.
   constexpr double kMultiplyAdd = 0.5;
   constexpr double kNarrowMultiplyAdd = 0.65;
@@ -97,7 +97,10 @@ double ConvPlan::cost(bool constant) const {
   constexpr double kCall = 60;
   constexpr double kStreamedFloat = 0.35;
   // Transformed weights also crowd the caches, and take memory and time at the first run.
-  constexpr double kDerivedFloat = 0.22;
+  constexpr double kDerivedFloat = 0.6;
+  // Only small ones are kept for sizes that have passed, so a large one may serve just one run.
+  constexpr double kPassingFloat = 1.4;
+  constexpr double kMostKeptFloats = 1 << 20;
   constexpr double kDerivingFloat = 0.5;
   constexpr double kTransformedVector = 4.5;
 
@@ -127,9 +130,11 @@ double ConvPlan::cost(bool constant) const {
   double deriving = 0;
   if (!method.is_direct()) {
     stored += all_tiles * band_lines * tile_outputs * results / lanes;
+    const bool passing = traits.sizes_vary && weights > kMostKeptFloats;
     deriving = weights * (transforms_in_cache() ? kTransformedVector / lanes
-                          : constant            ? kDerivedFloat
-                                                : kDerivingFloat);
+                          : !traits.constant    ? kDerivingFloat
+                          : passing             ? kPassingFloat
+                                                : kDerivedFloat);
   }
   // Looking for leaks takes as long as storing a vector, for each pixel and group of a line or two.
   if (points() > 1) stored += all_tiles * span * filters.groups;
@@ -141,18 +146,17 @@ double ConvPlan::cost(bool constant) const {
 
 ConvPlan ConvPlan::fastest(const Filters& filters, size_t batch, const Window& window,
                            WeightTraits traits) {
-  const bool constant = traits.constant;
   // find_leaks() needs the latter.
   const bool winograd = traits.allow_winograd && every_window_holds_a_pixel(window);
   ConvPlan best(filters, batch, window, {});
   // Ties go to the direct method, which rounds least.
-  double least = 0.9 * best.cost(constant);
+  double least = 0.9 * best.cost(traits);
   if (least < kLeastTransformedCost || filters.taps == 1) return best;
   const auto consider = [&](ConvMethod method) {
     if (!allows(filters, window, method)) return;
     if (!winograd && method.outer_points * method.inner_points > 1) return;
     const ConvPlan plan(filters, batch, window, method);
-    const double cost = plan.cost(constant);
+    const double cost = plan.cost(traits);
     if (cost >= least) return;
     best = plan;
     least = cost;

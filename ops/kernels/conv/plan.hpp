@@ -39,6 +39,8 @@ struct WeightTraits {
   bool constant = false;
   /// They are finite, and nothing depends on how exactly their sums come out.
   bool allow_winograd = false;
+  /// The image's size may change from run to run, and with it the method.
+  bool sizes_vary = false;
 };
 
 /// The sizes that follow from a method.
@@ -59,7 +61,7 @@ struct ConvPlan {
   /// would take several times the memory of the filters, and as long to fetch as to make.
   bool transforms_in_cache() const;
   /// The estimated time in cycles.
-  double cost(bool constant) const;
+  double cost(WeightTraits traits) const;
 
   Filters filters;
   ConvMethod method;
