@@ -69,8 +69,6 @@ struct CompiledModel {
   mutable WeightStore weights;
 
  private:
-  void finish(Graph& target) const;
-
   bool optimize_;
   std::optional<DiskCache> cache_;
   mutable std::mutex mutex_;

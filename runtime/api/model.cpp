@@ -135,18 +135,14 @@ CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
   signature.infer(graph);
   declared_outputs = outputs;
   signature.complete(graph, metadata, outputs);
-  finish(graph);
+  run_passes(graph, operators.registry(), optimize_);
+  keep_constants(graph, weights);
+  weights.drop_unused();
   if (!defaults.empty()) set_constants_aside(overridable_, graph, weights);
   if (cache_) log_cache_use(*cache_, options);
   log(options, LogLevel::info,
       std::to_string(nodes_in_file) + " nodes in the model, " + std::to_string(graph.nodes.size()) +
           " to run");
-}
-
-void CompiledModel::finish(Graph& target) const {
-  run_passes(target, operators.registry(), optimize_);
-  keep_constants(target, weights);
-  weights.drop_unused();
 }
 
 const Graph& CompiledModel::overridable_graph() const {
@@ -162,7 +158,7 @@ const Graph& CompiledModel::overridable_graph() const {
       if (initial) defaults[input] = *initial;
     }
     Signature(inputs).infer(finished);
-    finish(finished);
+    run_passes(finished, operators.registry(), optimize_);
     overridable_ = std::move(finished);
     overridable_finished_ = true;
   }

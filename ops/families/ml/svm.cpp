@@ -80,7 +80,7 @@ const SupportVectors* support_vectors(Prepare& op, FeatureRows x, std::span<cons
           x.features);
   require(attributes.reals("coefficients").size() == columns * count,
           "{} support vectors need {} coefficients", count, columns * count);
-  return op.shared(0,
+  return op.shared(x.features,
                    [&] { return SupportVectors(attributes, groups, columns, count, x.features); });
 }
 
