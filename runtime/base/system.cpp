@@ -202,6 +202,7 @@ std::chrono::nanoseconds fill_pages(std::span<std::byte> pages, bool huge) {
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
   };
+  unmap_spares();
   const auto start = cpu_time();
   madvise(pages.data(), pages.size(), huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   map_ahead(pages.data(), pages.size());

@@ -75,6 +75,12 @@ bool Folder::fold(Editor& editor, Node& node) {
   const size_t growth = bytes - std::min(bytes, allowed);
   if (growth > room) return false;
   growth_ += growth;
+  if (WeightStore* weights = editor.graph().weights;
+      weights && node.outputs.size() == 1 && bytes > 0) {
+    std::vector<const Tensor*> inputs(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = editor.graph().peek(node.inputs[i]);
+    weights->name_result(node, inputs, results[0]);
+  }
   for (size_t i = 0; i < outputs.size(); ++i)
     editor.make_constant(outputs[i], std::move(results[i]));
   return true;

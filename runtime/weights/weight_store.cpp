@@ -43,12 +43,7 @@ Tensor WeightStore::packed(std::initializer_list<const Tensor*> sources, std::st
 
 Tensor WeightStore::parsed(const Node& node, std::span<const Tensor* const> constants,
                            int64_t format, FunctionRef<std::shared_ptr<void>()> parse) {
-  Digest key = Digest().add(node.op).add(node.version).add(format);
-  for (const Attribute& attribute : node.attributes) {
-    add_source(key.add(attribute.name), &attribute.value);
-  }
-  for (const Tensor* constant : constants) add_source(key, constant);
-  return find_or_make(key, [&] {
+  return find_or_make(key_of(node, constants).add(format), [&] {
     const std::shared_ptr<void> data = parse();
     return Tensor::view(DType::uint8, {0}, nullptr, data);
   });
@@ -58,6 +53,14 @@ void WeightStore::alias(const Tensor& original, const Tensor& copy) {
   const Digest name = name_of(original);
   const Lock lock(*this);
   set_name(copy, name);
+}
+
+void WeightStore::name_result(const Node& node, std::span<const Tensor* const> inputs,
+                              const Tensor& result) {
+  if (result.byte_size() <= kMostBytesToHash) return;
+  const Digest name = key_of(node, inputs);
+  const Lock lock(*this);
+  set_name(result, name);
 }
 
 void WeightStore::drop_unused() {
@@ -72,6 +75,15 @@ void WeightStore::add_source(Digest& key, const Tensor* source) {
   }
   key.add(static_cast<int64_t>(source->dtype()));
   key.add(std::as_bytes(std::span<const int64_t>(source->shape()))).add(name_of(*source));
+}
+
+Digest WeightStore::key_of(const Node& node, std::span<const Tensor* const> inputs) {
+  Digest key = Digest().add(node.op).add(node.version);
+  for (const Attribute& attribute : node.attributes) {
+    add_source(key.add(attribute.name), &attribute.value);
+  }
+  for (const Tensor* input : inputs) add_source(key, input);
+  return key;
 }
 
 // Only a cache, which outlives the process, makes it worth reading all of a large source.

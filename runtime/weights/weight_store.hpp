@@ -37,6 +37,8 @@ class WeightStore {
 
   /// Has a copy of a source find the entries of the original.
   void alias(const Tensor& original, const Tensor& copy);
+  /// Likewise for the results of folding a node with one output, as each branch of an If may.
+  void name_result(const Node& node, std::span<const Tensor* const> inputs, const Tensor& result);
   void drop_unused();
 
  private:
@@ -57,6 +59,7 @@ class WeightStore {
   class Lock;
 
   void add_source(Digest& key, const Tensor* source);
+  Digest key_of(const Node& node, std::span<const Tensor* const> inputs);
   Digest name_of(const Tensor& source);
   Tensor find_or_make(const Digest& key, FunctionRef<Tensor()> make);
   // These expect the lock to be held.

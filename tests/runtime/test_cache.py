@@ -124,6 +124,7 @@ def test_equal_weights_in_other_layouts_are_told_apart(rng, cache):
     x, image = g.input(draw(rng, "float32", [2, 64])), g.input(draw(rng, "float32", [1, 16, 9, 9]))
     case = g.case(
         *(g.op("Gemm", x, matrix, transB=t, alpha=a) for t in (0, 1) for a in (1.0, 2.0, 3.0)),
+        *(g.op("MatMul", x, g.op("Softmax", matrix, axis=axis)) for axis in (0, 1)),
         g.op("Conv", image, filters),
         g.op("Mul", g.op("Conv", image, filters), np.float32(2)),
         *(g.op("ConvTranspose", image, filters, strides=[n, n]) for n in (1, 2, 3)),

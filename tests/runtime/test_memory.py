@@ -233,6 +233,16 @@ def test_branches_share_one_packing(tmp_path, rng, dtype):
     assert max(resident(tmp_path, model, script)) < 64 * 1.4
 
 
+def test_branches_share_the_packing_of_what_both_fold(tmp_path, rng):
+    g = Graph(opset=21)
+    x, condition = g.input(np.ones([1, 1024], np.float32)), g.input(True)
+    weights = g.constant(draw(rng, "float32", [16384, 1024]))
+    steps = [("Abs", [weights]), ("Transpose", [""]), ("MatMul", [x, ""])]
+    model = g.case(branch(g, condition, steps, [*steps, ("Neg", [""])])).model
+    script = "run(v0=np.ones([1, 1024], 'f'), v1=np.array(True))"
+    assert resident(tmp_path, model, script)[0] < 64 * 1.4
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("transposed", [0, 1])
 def test_a_large_matrix_is_not_resident_twice(tmp_path, rng, transposed, dtype):
