@@ -18,7 +18,7 @@ struct Digest {
   Digest& add(const Digest& other);
   Digest& add_elements(const Tensor& tensor);
 
-  auto operator<=>(const Digest&) const = default;
+  auto operator<=>(const Digest&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 
   uint64_t low = 0;
   uint64_t high = 0;

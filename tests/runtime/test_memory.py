@@ -102,6 +102,14 @@ def test_nonzero_needs_room_for_its_result_alone():
     assert_same(limited(case, MB).run(None, case.feeds), [np.array(np.nonzero(x))])
 
 
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_a_long_condition_is_counted_first(rng, share):
+    mask = rng.random([1031, 1021]) < share
+    assert_same(run(node("NonZero", mask.astype(np.float32))), [np.array(np.nonzero(mask))])
+    values = draw(rng, "int8", [mask.size])
+    assert_same(run(node("Compress", values, mask.ravel())), [values[mask.ravel()]])
+
+
 def test_filters_for_earlier_shapes_are_dropped(rng):
     g = Graph()
     x = g.input(np.zeros([1, 128, 1, 1], np.float32))

@@ -4,6 +4,7 @@
 #include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/indexing/take.hpp"
+#include "runtime/values/convert.hpp"
 
 namespace onnxrun {
 namespace {
@@ -11,10 +12,8 @@ namespace {
 // Gives room for so many positions.
 using Room = FunctionRef<int64_t*(int64_t count)>;
 
-// Lists the positions in [0, count) that pass. Counting them first spares a list as long as the
-// input, which for bytes would be eight times its size.
 template <class Test>
-std::span<const int64_t> positions_where(int64_t count, Room room, const Test& passes) {
+int64_t count_where(int64_t count, const Test& passes) {
   // A loop of a fixed length is vectorised, and a block's count fits a byte.
   constexpr int64_t kBlock = 128;
   int64_t total = 0;
@@ -25,16 +24,32 @@ std::span<const int64_t> positions_where(int64_t count, Room room, const Test& p
     total += in_block;
   }
   for (; i < count; ++i) total += passes(i) ? 1 : 0;
+  return total;
+}
 
-  int64_t* const positions = room(total);
+// Lists the positions in [0, count) that pass.
+template <class Test>
+std::span<const int64_t> positions_where(Run& run, int64_t count, Room room, const Test& passes) {
+  // Room for every position is eight times an input of bytes, so a long input is counted first.
+  constexpr int64_t kMostUncounted = 1 << 20;
+  int64_t* positions = nullptr;
+  const bool counted = count > kMostUncounted;
+  if (counted) {
+    positions = room(count_where(count, passes));
+    while (count > 0 && !passes(count - 1)) --count;
+  } else {
+    positions = run.scratch<int64_t>(count);
+  }
   int64_t found = 0;
   // Every position is written, and only some are kept, since a branch would be mispredicted.
 #pragma GCC unroll 4
-  for (i = 0; found < total; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     positions[found] = i;
     found += passes(i) ? 1 : 0;
   }
-  return {positions, positions + total};
+  int64_t* const list = counted ? positions : room(found);
+  copy_elements(DType::int64, positions, list, found);
+  return {list, list + found};
 }
 
 // The flat positions of an input's elements that are not zero, false or empty.
@@ -46,9 +61,10 @@ std::span<const int64_t> nonzero_positions(Run& run, size_t input, Room room) {
       // Without their sign bits, both zeros of a float are 0.
       T mask = is_float(dtype) ? T(~T{0}) >> 1 : ~T{0};
       if (dtype == DType::complex64) mask = static_cast<T>(0x7fffffff7fffffff);
-      return positions_where(run.size(input), room, [=](int64_t i) { return (x[i] & mask) != 0; });
+      return positions_where(run, run.size(input), room,
+                             [=](int64_t i) { return (x[i] & mask) != 0; });
     } else {
-      return positions_where(run.size(input), room, [x](int64_t i) {
+      return positions_where(run, run.size(input), room, [x](int64_t i) {
         if constexpr (std::is_same_v<T, std::string>) {
           return !x[i].empty();
         } else {
