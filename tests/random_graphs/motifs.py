@@ -278,16 +278,17 @@ def dense(g, x):
     return tail(g, g.add("Reshape", y, g.op("Shape", x)), x)
 
 
-def mask(g, scores, keys):
+def mask(g, scores, keys, axis):
     lowest = -6e4 if g.dtype == np.float16 else -3e38
-    fill = g.pick(lowest, lowest, -np.inf, -1e4)
+    # A line that is all hidden by a finite number is all rounding, in which 16 bits are free.
+    is_narrow = g.dtype != np.float32
+    fill = -np.inf if is_narrow and axis == 2 else g.pick(lowest, lowest, -np.inf, -1e4)
 
     def visible(shape):
         if g.chance(0.5):
             return np.broadcast_to(np.tri(*shape[-2:], shape[-1] - shape[-2], bool), shape)
         seen = g.rng.random(shape) < 0.7
-        # A row that is all hidden by a finite number is all rounding.
-        seen[..., 0] |= g.dtype != np.float32 or fill == -1e4
+        seen[..., 0] |= is_narrow and fill != -np.inf
         return seen
 
     shape = g.pick(["h", keys], ["n", 1, 1, keys], ["n", 1, "h", keys])
@@ -335,9 +336,10 @@ def attention(g, x):
         scores = g.combine("Add", scores, g.data(heads, "h", keys))
     if g.dtype == np.float32 and g.chance(0.1):
         scores = g.add("Add", g.add("Add", scores, g.exact(1e9)), g.exact(-1e9))
+    axis = g.pick(-1, -1, 3, 2)
     if g.chance(0.7):
-        scores = mask(g, scores, keys)
-    weights = g.add("Softmax", scores, axis=g.pick(-1, -1, 3, 2))
+        scores = mask(g, scores, keys, axis)
+    weights = g.add("Softmax", scores, axis=axis)
     if g.chance(0.3):
         weights = g.add("Where", g.add("IsNaN", weights), g.exact(0), weights)
     y = g.add("Transpose", g.add("MatMul", weights, v), perm=[0, 2, 1, 3])

@@ -53,27 +53,27 @@ class Trial:
         # The relative error of one step. Winograd's is the largest in float32.
         self.epsilon = max(float(ml_dtypes.finfo(self.graph.dtype).eps), 1e-5)
 
-    def shaken(self, name, array, amount):
-        if name not in self.graph.inexact:
-            return array
-        noise = 1 + amount * self.rng.standard_normal(array.shape)
-        return np.asarray(array.astype(float) * noise).astype(array.dtype)
-
     def evaluate_shaken(self, feeds, amount):
+        def shake(array):
+            noise = 1 + amount * self.rng.standard_normal(array.shape)
+            return np.asarray(array.astype(float) * noise).astype(array.dtype)
+
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
         for tensor in model.graph.initializer:
-            array = self.shaken(tensor.name, numpy_helper.to_array(tensor), amount)
-            tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
-        feeds = {name: self.shaken(name, array, amount) for name, array in feeds.items()}
-        return oracle.evaluate(model, [feeds])[0]
+            if tensor.name in self.graph.inexact:
+                tensor.CopyFrom(
+                    numpy_helper.from_array(shake(numpy_helper.to_array(tensor)), tensor.name)
+                )
+        feeds = {name: shake(x) if name in self.graph.inexact else x for name, x in feeds.items()}
+        return oracle.evaluate(model, [feeds], shake)[0]
 
     def difference(self, run, output, got):
         """What is wrong with an output, if anything.
 
         A graph may round, compare or cancel, and so turn a last bit into a large change. An error
         is therefore put down to rounding if the oracle's own result moves as far, in that element,
-        when the inputs and weights change in their last bits.
+        when inputs, weights and sums change in their last bits.
         """
         want = np.asarray(self.wanted[run][output])
         if (got.dtype, got.shape) != (want.dtype, want.shape):

@@ -44,7 +44,8 @@ bool may_round_freely(const Node& node, Need results) {
 }
 
 Need need_of_operands(const Node& node, const Graph& graph, Need results) {
-  if (!reads_elements(&node)) return Need::nothing;
+  // Rounding makes no NaN, and PyTorch asks for those in the middle of attention.
+  if (!reads_elements(&node) || node.op == "IsNaN") return Need::nothing;
   const auto is_real = [&](ValueId value) {
     return value == kNoValue || is_float(graph.values[value].dtype);
   };
