@@ -6,18 +6,20 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import files, loading, models, ort_abi, quantized, report, scaling, synthetic
+from . import current, files, loading, models, ort_abi, quantized, report, scaling, synthetic
 from .cases import Recipe, make_case
 from .operators import timing as operator_timing
-from .timing import OURS, PEER, ROOT, Timer
+from .timing import FAST, OURS, PEER, ROOT, Timer
 
 GROUPS: dict[str, list[Recipe]] = {
+    "current": current.CURRENT,
+    "held-out": current.HELD_OUT,
     "suite": models.SUITE,
-    "further": models.FURTHER,
     "quantized": quantized.QUANTIZED,
     "elementwise": synthetic.ELEMENTWISE,
 }
-WITH_OPENVINO = {"suite", "further"}
+WITH_FAST = {"current", "held-out"}
+WITH_OPENVINO = {"suite", *WITH_FAST}
 # The groups that have a method and a table of their own.
 REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "operators": lambda args: operator_timing.report(args.build, args.filter, args.seconds / 50),
@@ -64,7 +66,7 @@ def report_loading(args: argparse.Namespace) -> str:
 
 def time_models(args: argparse.Namespace) -> str:
     cases = given_cases(args) + made_cases(args, args.group, GROUPS[args.group])
-    runtimes = [OURS, PEER]
+    runtimes = [OURS, FAST, PEER] if args.group in WITH_FAST else [OURS, PEER]
     if args.group in WITH_OPENVINO and not args.no_openvino:
         runtimes.append("openvino")
     timer = Timer(args.build, runtimes, args.threads, args.seconds, args.rounds, args.python)

@@ -1,4 +1,4 @@
-"""The suite of real models, and further ones that no kernel was tuned on."""
+"""The suite of older and smaller models."""
 
 import shutil
 from collections.abc import Sequence
@@ -112,22 +112,6 @@ def whisper_encoder(path: Path) -> list[Feeds]:
     return export(encoder, noise(1, 80, 3000), path, dynamo=True)
 
 
-def vit(path: Path) -> list[Feeds]:
-    from transformers import ViTForImageClassification
-
-    network = ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
-    return export(network, noise(1, 3, 224, 224), path, dynamo=True)
-
-
-def untrained(architecture: str, path: Path) -> list[Feeds]:
-    import timm
-    import torch
-
-    torch.manual_seed(0)
-    network = timm.create_model(architecture)
-    return export(network, noise(1, 3, 224, 224), path, dynamo=True)
-
-
 CONVOLUTIONAL = ["resnet50", "vgg19", "squeezenet", "shufflenet", "inception_v1"]
 CHANGING_LENGTHS = [16, 120, 37, 128, 9, 64, 90, 23]
 
@@ -148,10 +132,4 @@ MANY_SHAPES = [
     ),
     Recipe("minilm_50", partial(minilm, [4 * length for length in LENGTHS])),
     Recipe("piper_50", partial(piper, lengths=LENGTHS)),
-]
-
-FURTHER = [
-    Recipe("mobilenet_v3", partial(untrained, "mobilenetv3_large_100")),
-    Recipe("convnext_tiny", partial(untrained, "convnext_tiny")),
-    Recipe("vit_base", vit),
 ]

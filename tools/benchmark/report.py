@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable
 from pathlib import Path
 
-from .timing import OURS, PEER, Row
+from .timing import FAST, OURS, PEER, Row
 
 Ratio = Callable[[Row], float | None]
 
@@ -24,6 +24,14 @@ def ratio(peer: str, threads: int, figure: str = "run_us") -> Ratio:
         if theirs is None:
             return None
         return getattr(theirs, figure) / getattr(row.figures[OURS, threads], figure)
+
+    return of
+
+
+def against_faster_peer(ours: str, threads: int) -> Ratio:
+    def of(row: Row) -> float:
+        peers = [row.figures.get((peer, threads)) for peer in (PEER, "openvino")]
+        return min(peer.run_us for peer in peers if peer) / row.figures[ours, threads].run_us
 
     return of
 
@@ -46,7 +54,14 @@ def markdown_table(lines: list[list[str]]) -> str:
 def table(rows: list[Row], thread_counts: list[int]) -> str:
     fewest = thread_counts[0]
     columns = {f"ORT, {n}": ratio(PEER, n) for n in thread_counts}
-    if any(("openvino", fewest) in row.figures for row in rows):
+    if (FAST, fewest) in rows[0].figures:
+        modes = (("Exact", OURS), ("Fast", FAST))
+        columns = {
+            f"{mode}, {n}": against_faster_peer(ours, n)
+            for mode, ours in modes
+            for n in thread_counts
+        }
+    elif any(("openvino", fewest) in row.figures for row in rows):
         columns |= {f"OpenVINO, {n}": ratio("openvino", n) for n in thread_counts}
     columns["First result"] = ratio(PEER, fewest, "first_result_us")
 

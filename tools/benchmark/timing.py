@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 OURS = "onnxrun"
+FAST = "onnxrun --precision fast"
 PEER = "onnxruntime"
 
 
@@ -38,6 +39,8 @@ class Timer:
     weight_cache: Path | None = None
 
     def command(self, runtime: str, case: Path, threads: int) -> list[object]:
+        if runtime == FAST:
+            return ["env", "ONNXRUN_PRECISION=fast", *self.command(OURS, case, threads)]
         # `onnx-run bench` takes one set of inputs, so changing ones are timed from Python.
         if runtime != OURS or self.from_python or (case / "test_data_set_1").exists():
             worker = [sys.executable, "-m", "tools.benchmark.worker"]
@@ -48,7 +51,8 @@ class Timer:
 
     def environment(self) -> dict[str, str]:
         cache = str(self.weight_cache or "")
-        return {**os.environ, "PYTHONPATH": str(self.build / "python"), "ONNXRUN_CACHE": cache}
+        ours = {"ONNXRUN_CACHE": cache, "ONNXRUN_PRECISION": "exact"}
+        return {**os.environ, **ours, "PYTHONPATH": str(self.build / "python")}
 
     def call(self, command: list[object]) -> subprocess.CompletedProcess[str]:
         environment = self.environment()
@@ -57,7 +61,7 @@ class Timer:
 
     def measure(self, runtime: str, case: Path, threads: int) -> Figures | None:
         done = self.call(self.command(runtime, case, threads))
-        if done.returncode != 0 and runtime in (OURS, PEER):
+        if done.returncode != 0 and runtime in (OURS, FAST, PEER):
             sys.exit(f"{runtime} failed on {case.name}: {done.stderr}")
         if done.returncode != 0:
             return None
