@@ -73,6 +73,14 @@ std::filesystem::path cache_folder(const LoadOptions& options) {
   return options.cache.empty() && from_environment != nullptr ? from_environment : options.cache;
 }
 
+Precision precision_of(const LoadOptions& options) {
+  const char* from_environment = std::getenv("ONNXRUN_PRECISION");
+  const bool is_set = from_environment != nullptr && *from_environment != 0;
+  return options.precision ? *options.precision
+         : is_set          ? precision_named(from_environment)
+                           : Precision::exact;
+}
+
 void log_cache_use(const DiskCache& cache, const LoadOptions& options) {
   const std::string folder = cache_folder(options).string();
   log(options, LogLevel::info,
@@ -90,6 +98,12 @@ std::optional<size_t> position_in(const std::unordered_map<std::string_view, siz
 
 }  // namespace
 
+Precision precision_named(std::string_view name) {
+  require(name == "exact" || name == "fast", ErrorCode::invalid_argument,
+          "the precision (or ONNXRUN_PRECISION) must be \"exact\" or \"fast\", not \"{}\"", name);
+  return name == "fast" ? Precision::fast : Precision::exact;
+}
+
 void check_opsets(const ParsedModel& model, const Registry& registry) {
   for (const auto& [domain, opset] : model.metadata.opsets) {
     // ONNX's own domains may redefine any operator in a later opset.
@@ -104,6 +118,7 @@ void check_opsets(const ParsedModel& model, const Registry& registry) {
 
 CompiledModel::CompiledModel(ParsedModel parsed, const LoadOptions& options)
     : operators(options.custom_operators), optimize_(options.optimize) {
+  weights.allow_rounding(precision_of(options) == Precision::fast);
   if (!options.outputs.empty()) select_outputs(parsed, options.outputs);
   check_support(parsed, operators.registry());
   graph = std::move(parsed.graph);

@@ -99,6 +99,12 @@ onnxrun_status onnxrun_options_set_cache(onnxrun_options* options, const char* p
   return guarded([&] { non_null(options, "options")->load.cache = non_null(path, "path"); });
 }
 
+onnxrun_status onnxrun_options_set_precision(onnxrun_options* options, const char* name) {
+  return guarded([&] {
+    non_null(options, "options")->load.precision = precision_named(non_null(name, "name"));
+  });
+}
+
 onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
                                                  const void* bytes, size_t size) {
   return guarded([&] {

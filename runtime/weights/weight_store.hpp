@@ -25,6 +25,9 @@ class WeightStore {
   /// Has packed() look here before it packs, and write here afterwards. Call it first.
   void use_cache(DiskCache& cache) { cache_ = &cache; }
   bool has_cache() const { return cache_ != nullptr; }
+  /// Whether Precision::fast lets products round their operands. Call it first, too.
+  void allow_rounding(bool allowed) { may_round_ = allowed; }
+  bool may_round() const { return may_round_; }
 
   /// The flat tensor that `pack` makes. It must follow from nothing but the CPU, the `sources`,
   /// of which some may be null, and `layout`, which describes it: "GEMM panels, transposed", say.
@@ -67,6 +70,7 @@ class WeightStore {
   void keep_unused(size_t most_bytes);
 
   DiskCache* cache_ = nullptr;
+  bool may_round_ = false;
   std::mutex mutex_;
   std::map<Digest, Entry> entries_;
   std::unordered_map<const void*, Name> names_;

@@ -76,6 +76,9 @@ void add_run_options(CLI::App& app, RunOptions& run) {
       ->transform(at_least_zero());
   add_value(app, "--timeout", "SECONDS", run.timeout, "Stop a run that takes longer")
       ->check(at_least_zero());
+  add_value(app, "--precision", "exact|fast", run.precision,
+            "fast lets products round as float16 would")
+      ->check(CLI::IsMember({"exact", "fast"}).description(""));
   add_value(app, "--cache", "DIR", run.cache, "Keep packed weights here, for later loads to map");
   app.add_flag("-v,--verbose", run.verbose, "Say what is being done");
 }

@@ -23,6 +23,7 @@ struct RunOptions {
   bool no_optimize = false;
   uint64_t max_memory = 0;
   double timeout = 0;
+  std::string precision;
   std::string cache;
   bool verbose = false;
 };

@@ -159,6 +159,10 @@ void bind_load_options(nb::module_& module) {
       .def_rw("optimize", &LoadOptions::optimize)
       .def_rw("outputs", &LoadOptions::outputs)
       .def_rw("max_memory", &LoadOptions::max_memory)
+      .def("set_precision",
+           [](LoadOptions& options, const std::string& name) {
+             options.precision = precision_named(name);
+           })
       .def("set_folders",
            [](LoadOptions& options, nb::handle external_data, nb::handle cache) {
              options.external_data_folder = text_from_python(external_data);

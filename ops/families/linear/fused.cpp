@@ -1,8 +1,16 @@
 #include "ops/families/linear/fused.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace onnxrun {
+
+PackedMatrix packed_matrix(const Prepare& op, size_t input) {
+  return {.depth = static_cast<size_t>(op.attributes().integer("depth")),
+          .columns = static_cast<size_t>(op.attributes().integer("columns")),
+          .format = static_cast<PanelFormat>(std::ranges::find(kPanelTypes, op.dtype(input)) -
+                                             kPanelTypes.begin())};
+}
 
 std::optional<Epilogue> Epilogue::plan(Prepare& op, const Shape& output) {
   if (op.has_input(kAddend) && op.shape(kAddend) != output) return std::nullopt;

@@ -22,6 +22,12 @@ inline constexpr std::string_view kFusedConv = "onnxrun:Conv";
 /// that is given.
 inline constexpr std::string_view kFusedMatMul = "onnxrun:MatMul";
 
+/// The element type of a tensor of panels tells their format.
+inline constexpr std::array kPanelTypes{DType::float32, DType::float16, DType::bfloat16,
+                                        DType::int16};
+/// The matrix in a node's input, from its attributes "depth" and "columns", but for its address.
+PackedMatrix packed_matrix(const Prepare& op, size_t input);
+
 /// The inputs of both.
 enum FusedInput : uint8_t {
   kData,

@@ -167,11 +167,13 @@ Kernel fused_matmul(Prepare& op) {
   op.count_flops(2.0 * rows * depth * columns);
   const Product sizes{.rows = rows,
                       .a_stride = static_cast<size_t>(depth),
-                      .b = {nullptr, static_cast<size_t>(depth), static_cast<size_t>(columns)},
+                      .b = packed_matrix(op, kWeights),
                       .c_stride = static_cast<size_t>(columns),
                       .addend_stride = static_cast<size_t>(columns)};
-  return [sizes, epilogue = std::move(*planned)](Run& run) mutable {
+  const size_t scratch = scratch_floats(sizes.b, sizes.rows) * op.threads();
+  return [sizes, scratch, epilogue = std::move(*planned)](Run& run) mutable {
     Product product = sizes;
+    if (scratch > 0) product.scratch = run.scratch<float>(scratch);
     product.a = run.in<float>(kData);
     product.b.data = run.in<float>(kWeights);
     product.c = run.out<float>(0);

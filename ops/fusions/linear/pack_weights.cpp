@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "ops/common/channels_last.hpp"
@@ -37,13 +38,72 @@ ValueId add_bias(Editor& editor, const ChannelAffine& affine) {
   return editor.constant(Tensor::of<float>(shifts, {std::ssize(shifts)}));
 }
 
+// Other weights are in 16 bits only if they are large, since small ones stay in cache anyway.
+constexpr size_t kLargeMatrix = 32 << 10;
+
+// Rounding a row of A costs as much as multiplying it by 16 columns, and 4,000 weights besides.
+bool gains_by_int16(const Graph& graph, size_t depth, size_t columns) {
+  return graph.weights->may_round() && is_int16_faster() && depth % 2 == 0 && depth >= 32 &&
+         columns >= 32 && depth * columns >= 6 << 10;
+}
+
+// Many float32 files hold weights that were trained in 16 bits. Others show it in the first few.
+bool may_be(DType narrow, const Tensor& matrix) {
+  if (matrix.dtype() != DType::float32) return matrix.dtype() == narrow;
+  const uint32_t lost_bits = narrow == DType::float16 ? 0x1fff : 0xffff;
+  std::array<uint32_t, 256> first;
+  std::memcpy(first.data(), matrix.bytes(), sizeof first);
+  return std::ranges::none_of(first, [&](uint32_t bits) { return (bits & lost_bits) != 0; });
+}
+
+// Panels in the fastest format that holds the weights; see kPanelTypes.
+Tensor panels_of(const Graph& graph, const Tensor& matrix, MatrixSource source) {
+  using enum PanelFormat;
+  const bool is_large = source.depth % 2 == 0 && matrix.size() >= kLargeMatrix;
+  const bool may_round = graph.weights->may_round();
+  const std::pair<PanelFormat, bool> choices[] = {
+      {int16, gains_by_int16(graph, source.depth, source.columns)},
+      {bfloat16, is_large && may_be(DType::bfloat16, matrix)},
+      {float16, is_large && (may_round || may_be(DType::float16, matrix))}};
+  const auto evict = [&](std::span<const std::byte> piece) { evict_from_memory(matrix, piece); };
+  source.data = matrix.bytes();
+  for (const auto& [format, is_worth_trying] : choices) {
+    if (!is_worth_trying) continue;
+    Tensor panels = allocate_weights(kPanelTypes[static_cast<size_t>(format)],
+                                     2 * narrow_size(format, source.depth, source.columns));
+    auto* words = reinterpret_cast<float*>(panels.bytes());
+    if (pack_narrow(source, matrix.dtype(), format, !may_round, words, evict)) return panels;
+  }
+  const Tensor floats = as_floats(matrix);
+  source.data = floats.bytes();
+  Tensor panels = allocate_weights(DType::float32, packed_size(source.depth, source.columns));
+  pack_in_pieces(source, panels.data<float>().data(),
+                 [&](std::span<const std::byte> piece) { evict_from_memory(floats, piece); });
+  return panels;
+}
+
+// Its packed weights are not to be cast, whatever their type.
+ValueId add_product(Editor& editor, ValueId x, ValueId matrix, bool transposed,
+                    const ChannelAffine& affine, Attributes attributes) {
+  const Shape& shape = *editor.shape(matrix);
+  attributes.set({"depth", shape[transposed ? 1 : 0]});
+  attributes.set({"columns", shape[transposed ? 0 : 1]});
+  const ValueId packed = pack_matrix(editor, matrix, transposed, affine.scales());
+  Node product = editor.bind(kFusedMatMul, {x, packed, add_bias(editor, affine)},
+                             {editor.add_value(DType::float32)}, std::move(attributes));
+  const auto operand = [](size_t input) {
+    return input == kData ? DType::float32 : DType::undefined;
+  };
+  return insert_between_casts(editor, std::move(product), operand,
+                              [&](size_t) { return editor.dtype(x); })[0];
+}
+
 void pack_product(Editor& editor, const Node& node) {
   Graph& graph = editor.graph();
   const Tensor* matrix = graph.peek(node.inputs[1]);
   if (matrix == nullptr || matrix->rank() != 2 || matrix->size() == 0) return;
   const bool takes_matrix = node.op == "Gemm" && node.version < 29;
   const bool transposed = node.attributes.integer_or("transB", 0) != 0;
-  const size_t depth = matrix->shape()[transposed ? 1 : 0];
   const size_t columns = matrix->shape()[transposed ? 0 : 1];
   // A single column would fill one lane of each vector.
   if (columns == 1 || node.attributes.integer_or("transA", 0) != 0) return;
@@ -62,13 +122,9 @@ void pack_product(Editor& editor, const Node& node) {
   }
   affine.absorb_readers();
 
-  const ValueId packed = pack_matrix(editor, node.inputs[1], transposed, affine.scales());
-  Attributes attributes{{"depth", static_cast<int64_t>(depth)},
-                        {"columns", static_cast<int64_t>(columns)}};
-  if (takes_matrix) attributes.set({"rank", 2});
-  editor.redirect(affine.value, add_in_float(editor, kFusedMatMul,
-                                             {node.inputs[0], packed, add_bias(editor, affine)},
-                                             std::move(attributes)));
+  const Attributes attributes = takes_matrix ? Attributes{{"rank", 2}} : Attributes();
+  editor.redirect(affine.value, add_product(editor, node.inputs[0], node.inputs[1], transposed,
+                                            affine, attributes));
 }
 
 // Turns a Pad of the image with zeros into pads of the convolution, and returns the new input.
@@ -103,6 +159,16 @@ ValueId absorb_pad(Editor& editor, ValueId input, size_t rank, Attributes& attri
   return pad->inputs[0];
 }
 
+// Whether a convolution is a matrix product, with a row for each pixel.
+bool is_pointwise(const Node& node, const Shape& filter) {
+  const auto all_are = [&](std::string_view name, int64_t value) {
+    return std::ranges::all_of(node.attributes.integers(name),
+                               [&](int64_t each) { return each == value; });
+  };
+  return node.op == "Conv" && filter.elements(2) == 1 && all_are("group", 1) &&
+         all_are("strides", 1) && all_are("pads", 0);
+}
+
 void pack_convolution(Editor& editor, const Node& node) {
   Graph& graph = editor.graph();
   const bool transposed = node.op == "ConvTranspose";
@@ -122,6 +188,13 @@ void pack_convolution(Editor& editor, const Node& node) {
   ChannelAffine affine(editor, node.outputs[0], {weights.results, rank - 2, rank});
   if (constant_bias != nullptr) affine.add(*constant_bias);
   affine.absorb_readers();
+  if (is_pointwise(node, shape) && gains_by_int16(graph, shape[1], shape[0]) &&
+      editor.registry().has(kFusedMatMul)) {
+    const auto multiply = [&](ValueId pixels) {
+      return add_product(editor, pixels, node.inputs[1], true, affine, {});
+    };
+    return editor.redirect(affine.value, add_in_nhwc(editor, node.inputs[0], rank, multiply));
+  }
   const std::vector<float> scales = affine.scales();
   const Tensor scale_tensor = view_of(scales);
   Tensor packed = graph.weights->packed({filter, &scale_tensor}, weights.layout(), [&] {
@@ -146,22 +219,18 @@ ValueId pack_matrix(Editor& editor, ValueId value, bool transposed, std::span<co
   const Tensor& matrix = *editor.graph().peek(value);
   const size_t depth = matrix.shape()[transposed ? 1 : 0];
   const size_t columns = matrix.shape()[transposed ? 0 : 1];
-  const auto pack = [&] {
-    const Tensor floats = as_floats(matrix);
-    Tensor panels = allocate_weights(DType::float32, packed_size(depth, columns));
-    pack_in_pieces({.data = floats.bytes(),
-                    .depth = depth,
-                    .columns = columns,
-                    .depth_stride = transposed ? 1 : columns,
-                    .column_stride = transposed ? depth : 1,
-                    .column_scales = scales.empty() ? nullptr : scales.data()},
-                   panels.data<float>().data(),
-                   [&](std::span<const std::byte> piece) { evict_from_memory(floats, piece); });
-    return panels;
-  };
+  const MatrixSource source{.depth = depth,
+                            .columns = columns,
+                            .depth_stride = transposed ? 1 : columns,
+                            .column_stride = transposed ? depth : 1,
+                            .column_scales = scales.empty() ? nullptr : scales.data()};
+  const Graph& graph = editor.graph();
   const Tensor scale_tensor = view_of(scales);
-  const char* layout = transposed ? "GEMM panels, transposed" : "GEMM panels";
-  return editor.constant(editor.graph().weights->packed({&matrix, &scale_tensor}, layout, pack));
+  const std::string layout =
+      fmt::format("GEMM panels, transposed {}, rounded {}, int16 {}", transposed,
+                  graph.weights->may_round(), gains_by_int16(graph, depth, columns));
+  return editor.constant(graph.weights->packed({&matrix, &scale_tensor}, layout,
+                                               [&] { return panels_of(graph, matrix, source); }));
 }
 
 void pack_weights(Graph& graph, const Registry& registry) {

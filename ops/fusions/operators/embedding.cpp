@@ -2,6 +2,7 @@
 
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
+#include "ops/families/linear/fused.hpp"
 #include "ops/kernels/gemm/panels.hpp"
 
 namespace onnxrun {
@@ -28,22 +29,20 @@ Kernel one_hot_product(Prepare& op) {
 
 /// Gather from a table whose rows are the columns of a packed matrix.
 Kernel packed_embedding(Prepare& op) {
-  const int64_t depth = op.attributes().integer("depth");
-  const int64_t columns = op.attributes().integer("columns");
-  require(op.size(1) == packed_size(depth, columns), "the packed table has the wrong size");
+  const PackedMatrix matrix = packed_matrix(op, 1);
   Shape shape = op.shape(0);
-  shape.push_back(depth);
+  shape.push_back(static_cast<int64_t>(matrix.depth));
   op.output(0, DType::float32, shape);
   return dispatch<int32_t, int64_t>(op.dtype(0), [&]<class Index>(Index) -> Kernel {
-    return [depth, columns](Run& run) {
-      const PackedMatrix table{run.in<float>(1), static_cast<size_t>(depth),
-                               static_cast<size_t>(columns)};
+    return [matrix, columns = static_cast<int64_t>(matrix.columns)](Run& run) {
+      PackedMatrix table = matrix;
+      table.data = run.in<float>(1);
       float* out = run.out<float>(0);
       for (const int64_t index : run.input(0).data<Index>()) {
         require(index >= -columns && index < columns, "index {} is outside an axis of size {}",
                 index, columns);
         unpack_column(table, index < 0 ? index + columns : index, out);
-        out += depth;
+        out += table.depth;
       }
     };
   });

@@ -1,20 +1,22 @@
 // The loops that feed a matrix product to the register tile.
 
 #include "ops/kernels/gemm/gemm.hpp"
-#include "runtime/base/interruption.hpp"
-#include "runtime/base/system.hpp"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "ops/kernels/gemm/narrow.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/base/system.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/gemm/gemm.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/kernels/gemm/narrow-inl.hpp"
+#include "ops/kernels/gemm/output-inl.hpp"
 #include "ops/kernels/simd/register_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,8 +28,6 @@ constexpr size_t kMaxRows = 8;
 constexpr size_t rows_for(size_t vectors) { return vectors == kPanelVectors ? 6 : kMaxRows; }
 // A single row spans several panels for the same reason.
 constexpr size_t kSingleRowVectors = 8;
-// A panel this deep, and the next one being fetched, stay in the second-level cache.
-constexpr size_t kMaxDepth = 512;
 constexpr size_t kLineFloats = kAlignment / sizeof(float);
 
 // A stretch of the depth of one panel, to be multiplied by some rows of A.
@@ -40,63 +40,23 @@ struct Sweep {
   const float* b;
   size_t b_stride;
   size_t panel_stride;
-  float* c;
-  size_t c_stride;
-  size_t last_lanes;
-  const float* bias;
-  const float* addend;
-  size_t addend_stride;
-  const Clamp* clamp;
+  PanelOutput output;
   std::span<const float> upcoming;
+  /// How much of that a step fetches, in a tile that may be one of very few.
+  size_t fetch_step = kLineFloats;
 };
 
 HWY_INLINE const float* row_of(const Sweep& sweep, size_t row) {
   return sweep.a + (sweep.row_offsets ? sweep.row_offsets[row] : row * sweep.a_stride);
 }
 
-template <size_t kRows, size_t kVectors>
-HWY_INLINE void store_tile(const Sweep& sweep, size_t row, FloatVector (&sums)[kRows][kVectors]) {
-  const Floats d;
-  const size_t last_lanes = sweep.last_lanes;
-  const auto add = [&](FloatVector(&to)[kVectors], const float* from) HWY_ATTR {
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) {
-      const float* at = from + v * kFloatLanes;
-      to[v] = hn::Add(to[v], v + 1 < kVectors ? hn::LoadU(d, at) : load_up_to(at, last_lanes));
-    }
-  };
-  if (sweep.addend) {
-    ONNXRUN_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) add(sums[r], sweep.addend + (row + r) * sweep.addend_stride);
-  }
-  if (sweep.clamp) {
-    const FloatVector low = hn::Set(d, sweep.clamp->low);
-    const FloatVector high = hn::Set(d, sweep.clamp->high);
-    ONNXRUN_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) {
-      ONNXRUN_UNROLLED
-      for (size_t v = 0; v < kVectors; ++v) sums[r][v] = clamped(sums[r][v], low, high);
-    }
-  }
-  const size_t c_stride = sweep.c_stride;
-  float* c = sweep.c + row * c_stride;
-  ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r, c += c_stride) {
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v + 1 < kVectors; ++v) hn::StoreU(sums[r][v], d, c + v * kFloatLanes);
-    store_up_to(sums[r][kVectors - 1], c + (kVectors - 1) * kFloatLanes, last_lanes);
-  }
-}
-
-template <size_t kRows, size_t kVectors>
+template <size_t kRows, size_t kVectors, PanelFormat kFormat>
 HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
-  const Floats d;
+  constexpr size_t kSteps = kFormat == PanelFormat::float32 ? 1 : 2;
   RegisterTile<float, kRows, kVectors> tile;
   ONNXRUN_UNROLLED
   for (size_t v = 0; v < kVectors; ++v) {
-    const size_t lanes = v + 1 < kVectors ? kFloatLanes : sweep.last_lanes;
-    const FloatVector bias =
-        sweep.bias ? load_up_to(sweep.bias + v * kFloatLanes, lanes) : hn::Zero(d);
+    const FloatVector bias = sweep.output.load_bias<kVectors>(v);
     ONNXRUN_UNROLLED
     for (size_t r = 0; r < kRows; ++r) tile.sums[r][v] = bias;
   }
@@ -107,31 +67,39 @@ HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
   // Each step also fetches a line of what comes next, so that memory works during the arithmetic.
   const float* b = sweep.b;
   const float* ahead = sweep.upcoming.empty() ? b : sweep.upcoming.data();
-  const size_t ahead_step = sweep.upcoming.empty() ? 0 : kLineFloats;
+  constexpr bool kMayBeAlone =
+      kVectors == kPanelVectors && (kSteps == 2 || kRows < rows_for(kVectors));
+  const size_t ahead_step = sweep.upcoming.empty() ? 0
+                            : kMayBeAlone          ? sweep.fetch_step
+                                                   : kLineFloats;
   const size_t b_stride = sweep.b_stride;
   const size_t panel_stride = sweep.panel_stride;
   for (const size_t piece : sweep.pieces) {
     const size_t end = piece + sweep.piece_length;
-    for (size_t k = piece; k != end; ++k, b += b_stride) {
-      if constexpr (kRows > 2 && kVectors > 1) {
-        __builtin_prefetch(ahead, 0, 2);
+    for (size_t k = piece; k != end; k += kSteps, b += b_stride) {
+      if constexpr (kRows > 1 && kVectors > 1) {
+        fetch_share<kMayBeAlone ? kVectors : 1>(ahead, ahead_step);
         ahead += ahead_step;
       }
-      tile.add_step([&](int r) { return a[r][k]; },
-                    [&](int v) {
-                      return b + v / kPanelVectors * panel_stride + v % kPanelVectors * kFloatLanes;
-                    });
+      ONNXRUN_UNROLLED
+      for (size_t step = 0; step < kSteps; ++step) {
+        const auto weights = [&](int v) HWY_ATTR {
+          return load_row<kFormat>(
+              b + v / kPanelVectors * panel_stride + v % kPanelVectors * kFloatLanes, step);
+        };
+        tile.add_step([&](int r) { return a[r][k + step]; }, weights);
+      }
     }
   }
-  const size_t fetched = sweep.pieces.size() * sweep.piece_length * kLineFloats;
+  const size_t fetched = sweep.pieces.size() * sweep.piece_length / kSteps * ahead_step;
   sweep.upcoming = sweep.upcoming.subspan(std::min(fetched, sweep.upcoming.size()));
-  store_tile(sweep, row, tile.sums);
+  sweep.output.store(row, tile.sums);
 }
 
-template <size_t kRows, size_t kVectors>
+template <size_t kRows, size_t kVectors, PanelFormat kFormat = PanelFormat::float32>
 HWY_FLATTEN void multiply_tiles(Sweep& sweep, size_t first_row, size_t last_row) {
   for (size_t row = first_row; row < last_row; row += kRows) {
-    multiply_tile<kRows, kVectors>(sweep, row);
+    multiply_tile<kRows, kVectors, kFormat>(sweep, row);
   }
 }
 
@@ -144,11 +112,12 @@ constexpr auto tile_table(std::index_sequence<kIndex...>) {
 }
 constexpr auto kTiles = tile_table(std::make_index_sequence<kPanelVectors * kMaxRows>());
 
-void sweep_rows(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
-  if (vectors == kSingleRowVectors)
-    return multiply_tiles<1, kSingleRowVectors>(sweep, row, row + 1);
-  const auto* tiles = &kTiles[(vectors - 1) * kMaxRows];
+using Tiles = decltype(kTiles)::value_type;
+
+// `tiles` are those of this width, by their height.
+void sweep_rows(Sweep& sweep, const Tiles* tiles, size_t vectors, size_t row, size_t rows) {
   const size_t height = rows_for(vectors);
+  sweep.fetch_step = std::max(kLineFloats, vectors * kFloatLanes / ceil_div(rows, height));
   if (rows <= height) return tiles[rows - 1](sweep, row, row + rows);
   // The last two tiles share what is left, because a tile of one or two rows is slow.
   const size_t odd = rows % height;
@@ -158,6 +127,12 @@ void sweep_rows(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
   if (rest == 0) return;
   tiles[rest - rest / 2 - 1](sweep, end - rest, end - rest / 2);
   tiles[rest / 2 - 1](sweep, end - rest / 2, end);
+}
+
+void sweep_rows(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
+  if (vectors == kSingleRowVectors)
+    return multiply_tiles<1, kSingleRowVectors>(sweep, row, row + 1);
+  sweep_rows(sweep, &kTiles[(vectors - 1) * kMaxRows], vectors, row, rows);
 }
 
 // Up to four columns would waste most of a wide vector, so there the lanes hold four steps of the
@@ -172,15 +147,16 @@ constexpr size_t kFewColumns = kFloatLanes == 16 ? 4 : 0;
                                                         2, 6, 10, 14, 3, 7, 11, 15};
   const auto transposed = hn::SetTableIndices(d, kTransposed);
   const size_t length = sweep.piece_length;
-  const size_t columns = sweep.last_lanes;
+  const size_t columns = sweep.output.last_lanes;
   const size_t b_bytes = sweep.b_stride * sizeof(float);
   // The last step goes back to fit, and leaves out the lanes that it repeats.
   const auto steps =
       hn::And(hn::Iota(hn::RebindToSigned<Floats>(), 0), hn::Set(hn::RebindToSigned<Floats>(), 3));
   const auto unseen =
       hn::RebindMask(d, hn::Gt(steps, hn::Set(hn::RebindToSigned<Floats>(), 3 - length % 4)));
-  const auto bias = sweep.bias ? load_n(four, sweep.bias + column, columns) : hn::Zero(four);
-  const Clamp clamp = sweep.clamp ? *sweep.clamp : Clamp();
+  const auto bias =
+      sweep.output.bias ? load_n(four, sweep.output.bias + column, columns) : hn::Zero(four);
+  const Clamp clamp = sweep.output.clamp ? *sweep.output.clamp : Clamp();
 
   for (size_t row = first_row, end = first_row + rows; row < end; row += kMaxRows) {
     const float* a[kMaxRows];
@@ -217,10 +193,11 @@ constexpr size_t kFewColumns = kFloatLanes == 16 ? 4 : 0;
     }
     for (size_t r = row; r < std::min(row + kMaxRows, end); ++r) {
       auto y = hn::Add(hn::Load(four, totals + 4 * (r - row)), bias);
-      if (sweep.addend)
-        y = hn::Add(y, load_n(four, sweep.addend + r * sweep.addend_stride + column, columns));
+      if (sweep.output.addend)
+        y = hn::Add(y, load_n(four, sweep.output.addend + r * sweep.output.addend_stride + column,
+                              columns));
       y = at_most(at_least(y, hn::Set(four, clamp.low)), hn::Set(four, clamp.high));
-      store_n(y, four, sweep.c + r * sweep.c_stride + column, columns);
+      store_n(y, four, sweep.output.c + r * sweep.output.c_stride + column, columns);
     }
   }
 }
@@ -228,18 +205,47 @@ constexpr size_t kFewColumns = kFloatLanes == 16 ? 4 : 0;
 void sweep_panel(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
   constexpr size_t kLeastLength = 16;
   if constexpr (kFewColumns > 0) {
-    if (sweep.last_lanes <= kFewColumns && sweep.piece_length >= kLeastLength) {
-      const size_t few = std::exchange(sweep.last_lanes, kFloatLanes);
+    if (sweep.output.last_lanes <= kFewColumns && sweep.piece_length >= kLeastLength) {
+      const size_t few = std::exchange(sweep.output.last_lanes, kFloatLanes);
       if (vectors > 1) sweep_rows(sweep, vectors - 1, row, rows);
-      sweep.last_lanes = few;
+      sweep.output.last_lanes = few;
       return sweep_few_columns(sweep, (vectors - 1) * kFloatLanes, row, rows);
     }
   }
   sweep_rows(sweep, vectors, row, rows);
 }
 
+// A few rows convert 16-bit weights in their tiles, at the speed of memory. More share the work:
+// the stretch is widened once, and then multiplied like any other.
+template <PanelFormat kFormat>
+void sweep_narrow_panel(Sweep& sweep, size_t vectors, const Block& block, float* scratch) {
+  constexpr size_t kFewRows = 4 * rows_for(kPanelVectors);
+  static constexpr std::array<Tiles, rows_for(kPanelVectors)> kNarrowTiles{
+      multiply_tiles<1, kPanelVectors, kFormat>, multiply_tiles<2, kPanelVectors, kFormat>,
+      multiply_tiles<3, kPanelVectors, kFormat>, multiply_tiles<4, kPanelVectors, kFormat>,
+      multiply_tiles<5, kPanelVectors, kFormat>, multiply_tiles<6, kPanelVectors, kFormat>};
+  if (vectors == kSingleRowVectors) {
+    return multiply_tiles<1, kSingleRowVectors, kFormat>(sweep, block.row, block.row + 1);
+  }
+  if (block.rows <= kFewRows && block.columns == kPanelWidth) {
+    return sweep_rows(sweep, kNarrowTiles.data(), vectors, block.row, block.rows);
+  }
+  const float* words = sweep.b;
+  const size_t width = sweep.b_stride;
+  for (float* row = scratch; row < scratch + sweep.piece_length * width; row += 2 * width) {
+    for (size_t column = 0; column < width; column += kFloatLanes, words += kFloatLanes) {
+      hn::Store(load_row<kFormat>(words, 0), Floats(), row + column);
+      hn::Store(load_row<kFormat>(words, 1), Floats(), row + width + column);
+    }
+  }
+  Sweep widened = sweep;
+  widened.b = scratch;
+  sweep_panel(widened, vectors, block.row, block.rows);
+}
+
 // Computes a block that is one tile wide. `after` is what to fetch during its last sweep.
-void multiply_panel(const Product& product, const Block& block, std::span<const float> after) {
+void multiply_panel(const Product& product, const Block& block, std::span<const float> after,
+                    size_t thread) {
   static constexpr size_t kWhole[] = {0};
   const PackedMatrix& b = product.b;
   const size_t vectors = ceil_div(block.columns, kFloatLanes);
@@ -251,34 +257,36 @@ void multiply_panel(const Product& product, const Block& block, std::span<const 
       .pieces = product.pieces.empty() ? kWhole : product.pieces,
       .b = b.slice(block.column, block.columns).data,
       .b_stride = b.stride != 0 ? b.stride : std::min(kPanelWidth, vectors * kFloatLanes),
-      .panel_stride = kPanelWidth * (b.stride != 0 ? 1 : b.depth),
-      .c = product.c + block.column,
-      .c_stride = product.c_stride,
-      .last_lanes = block.columns - (vectors - 1) * kFloatLanes,
-      .bias = product.bias ? product.bias + block.column : nullptr,
-      .addend = product.addend ? product.addend + block.column : nullptr,
-      .addend_stride = product.addend_stride,
+      .panel_stride = kPanelWidth * (b.stride != 0 ? 1 : b.column_words()),
+      .output = {product, block.column, block.columns},
   };
   // The depth is cut into even stretches, of whole pieces if there are several.
   const size_t unit = in_pieces ? b.depth / product.pieces.size() : 1;
   const size_t units = in_pieces ? product.pieces.size() : b.depth;
-  const size_t step = b.depth <= kMaxDepth ? units : ceil_div(units, ceil_div(b.depth, kMaxDepth));
-  for (size_t done = 0;;) {
+  const size_t step = in_pieces && b.depth > 0 ? ceil_div(units, ceil_div(b.depth, kMaxStretch))
+                      : in_pieces              ? units
+                                               : stretch_of(b.depth);
+  for (size_t done = 0;; sweep.output.accumulate()) {
     const size_t count = std::min(step, units - done);
     if (in_pieces) sweep.pieces = product.pieces.subspan(done, count);
     sweep.piece_length = in_pieces ? unit : count;
     done += count;
-    const size_t floats = count * unit * sweep.b_stride;
+    const size_t words = count * unit * sweep.b_stride / (b.format == PanelFormat::float32 ? 1 : 2);
     const bool last = done == units;
-    sweep.upcoming = last ? after : std::span(sweep.b + floats, b.stride == 0 ? floats : 0);
-    sweep.clamp = last && product.clamp != Clamp{} ? &product.clamp : nullptr;
-    sweep_panel(sweep, vectors, block.row, block.rows);
+    sweep.upcoming = last ? after : std::span(sweep.b + words, b.stride == 0 ? words : 0);
+    if (last) sweep.output.finish(product);
+    if (b.format == PanelFormat::float32) {
+      sweep_panel(sweep, vectors, block.row, block.rows);
+    } else {
+      constexpr auto kFloat16 = kConvertsFloat16 ? PanelFormat::float16 : PanelFormat::bfloat16;
+      const auto sweep_narrow = b.format == PanelFormat::float16
+                                    ? sweep_narrow_panel<kFloat16>
+                                    : sweep_narrow_panel<PanelFormat::bfloat16>;
+      sweep_narrow(sweep, vectors, block, product.scratch + thread * scratch_floats(b, 0));
+    }
     if (last) return;
     if (!in_pieces) sweep.a += count;
-    sweep.b += floats;
-    sweep.bias = nullptr;
-    sweep.addend = sweep.c;
-    sweep.addend_stride = sweep.c_stride;
+    sweep.b += words;
   }
 }
 
@@ -295,9 +303,10 @@ void multiply_block(const Product& product, const Block& block, size_t thread) {
                              : std::min(kPanelWidth, end - column);
     std::span<const float> after = product.upcoming;
     if (column + width < b.columns) {
-      after = {b.slice(column + width, 0).data, fetch ? std::min(b.depth, kMaxDepth) * width : 0};
+      const PackedMatrix next{nullptr, std::min(b.depth, kMaxStretch), width, 0, b.format};
+      after = {b.slice(column + width, 0).data, fetch ? next.column_words() * width : 0};
     }
-    multiply_panel(product, {block.row, block.rows, column, width}, after);
+    multiply_panel(product, {block.row, block.rows, column, width}, after, thread);
     column += width;
   }
   if (product.finish) product.finish(block, thread);
@@ -365,6 +374,11 @@ class Blocks {
 
 }  // namespace
 
+size_t scratch_floats(const PackedMatrix& b, size_t rows) {
+  if (b.format == PanelFormat::int16) return int16_scratch_floats(b, rows);
+  return b.format == PanelFormat::float32 ? 0 : stretch_of(b.depth) * kMaxPanelWidth;
+}
+
 void multiply(const Product& product) {
   constexpr size_t kOneBlock = 8 << 10;
   const size_t results = product.rows * product.b.columns;
@@ -380,6 +394,7 @@ void multiply(const Product& product) {
 }
 
 void multiply(const Product& product, ThreadPool& pool) {
+  if (product.b.format == PanelFormat::int16) return multiply_int16(product, pool);
   // In multiply-adds: about four microseconds. A row or two take as long as four, to read B.
   constexpr size_t kTask = 400'000;
   constexpr size_t kTasksPerThread = 4;

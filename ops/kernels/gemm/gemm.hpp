@@ -4,6 +4,7 @@
 // the rows and columns are split between calls or threads.
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <span>
 
@@ -17,6 +18,18 @@ size_t float_lanes();
 size_t panel_width();
 inline constexpr size_t kMaxPanelWidth = 64;
 
+/// The depth is summed in stretches of this many rows, the last perhaps fewer. They are even, and
+/// short enough for one of a panel, and the next being fetched, to stay in the second-level cache.
+inline constexpr size_t kMaxStretch = 512;
+inline size_t stretch_of(size_t depth) {
+  return depth <= kMaxStretch ? depth
+                              : round_up<size_t>(ceil_div(depth, ceil_div(depth, kMaxStretch)), 2);
+}
+
+/// What panels hold. The 16-bit floats give the bits that float32 would, from half the memory.
+/// int16 also rounds A, to about float16's accuracy, and is twice as fast where it is offered.
+enum class PanelFormat : uint8_t { float32, float16, bfloat16, int16 };
+
 /// A [depth, columns] matrix as consecutive row-major panels of panel_width() columns. The last
 /// panel is only as wide as it needs to be, rounded up with zeros to whole vectors.
 struct PackedMatrix {
@@ -26,11 +39,19 @@ struct PackedMatrix {
   /// If set, the matrix is not in panels but row-major with this stride, and each row must be
   /// readable up to a multiple of float_lanes(). Saves packing a small matrix that is used once.
   size_t stride = 0;
+  /// The others need panels, an even depth, dense rows of A and Product::scratch.
+  PanelFormat format = PanelFormat::float32;
 
+  /// The room that a column takes, in floats.
+  size_t column_words() const { return format == PanelFormat::float32 ? depth : depth / 2; }
+  /// For int16, what the columns of a stretch are to be multiplied by. These follow the panels.
+  const float* scales(size_t stretch) const {
+    return data + (column_words() + stretch) * round_up(columns, float_lanes());
+  }
   /// Columns [first, first + count). `first` is a multiple of panel_width(), and so is `count`
   /// unless it reaches the last column.
   PackedMatrix slice(size_t first, size_t count) const {
-    return {data + first * (stride == 0 ? depth : 1), depth, count, stride};
+    return {data + first * (stride == 0 ? column_words() : 1), depth, count, stride, format};
   }
 };
 
@@ -94,9 +115,15 @@ struct Product {
   std::span<const size_t> pieces = {};
   /// What the caller will read next from memory, to be fetched during the arithmetic.
   std::span<const float> upcoming = {};
+  /// scratch_floats() for each thread, aligned.
+  float* scratch = nullptr;
 };
 
-/// On the calling thread, without allocating, so it may be called from a pool's task.
+/// 0 for float32.
+size_t scratch_floats(const PackedMatrix& b, size_t rows);
+
+/// On the calling thread, without allocating, so it may be called from a pool's task. Not for
+/// int16.
 void multiply(const Product& product);
 /// Shared between threads if that is worth it.
 void multiply(const Product& product, ThreadPool& pool);

@@ -1,6 +1,10 @@
 #include "ops/kernels/gemm/panels.hpp"
 
 #include <algorithm>
+#include <array>
+
+#include "ops/kernels/gemm/narrow.hpp"
+#include "ops/kernels/program/conversion.hpp"
 
 namespace onnxrun {
 namespace {
@@ -12,10 +16,11 @@ size_t width_of_panel(size_t columns, size_t first_column) {
   return std::min(panel_width(), round_up(columns - first_column, float_lanes()));
 }
 
-MatrixSource part_of(const MatrixSource& whole, const Block& block) {
+MatrixSource part_of(const MatrixSource& whole, const Block& block,
+                     size_t element_bytes = sizeof(float)) {
   MatrixSource part = whole;
   const size_t skipped = block.row * whole.depth_stride + block.column * whole.column_stride;
-  part.data = static_cast<const std::byte*>(whole.data) + skipped * sizeof(float);
+  part.data = static_cast<const std::byte*>(whole.data) + skipped * element_bytes;
   part.depth = block.rows;
   part.columns = block.columns;
   if (whole.column_scales) part.column_scales += block.column;
@@ -36,10 +41,24 @@ void pack_rows(const MatrixSource& source, size_t first, size_t last, float* tar
   }
 }
 
+// A dense part of another type, as float32 in `room`.
+MatrixSource widened(MatrixSource part, DType dtype, float* room) {
+  const bool by_rows = part.column_stride == 1;
+  size_t& stride = by_rows ? part.depth_stride : part.column_stride;
+  const size_t length = by_rows ? part.columns : part.depth;
+  for (size_t line = 0; line < (by_rows ? part.depth : part.columns); ++line) {
+    const std::byte* from =
+        static_cast<const std::byte*>(part.data) + line * stride * size_of(dtype);
+    cast_elements(dtype, from, DType::float32, room + line * length, length);
+  }
+  part.data = room;
+  stride = length;
+  return part;
+}
+
 }  // namespace
 
-void pack_in_pieces(const MatrixSource& source, float* target,
-                    FunctionRef<void(std::span<const std::byte>)> done_with) {
+void pack_in_pieces(const MatrixSource& source, float* target, DoneWith done_with) {
   if (source.depth * source.columns <= kPieceFloats) {
     pack(source, target);
     return;
@@ -61,11 +80,74 @@ void pack_in_pieces(const MatrixSource& source, float* target,
   }
 }
 
+size_t narrow_size(PanelFormat format, size_t depth, size_t columns) {
+  const size_t scales = format == PanelFormat::int16 ? ceil_div(depth, stretch_of(depth)) : 0;
+  return packed_size(depth / 2 + scales, columns);
+}
+
+bool pack_narrow(const MatrixSource& source, DType dtype, PanelFormat format, bool exact,
+                 float* target, DoneWith done_with) {
+  const PackedMatrix matrix{target, source.depth, source.columns, 0, format};
+  const size_t stretch = stretch_of(source.depth);
+  const size_t panel = panel_width();
+  const Buffer room(2 * stretch * panel * sizeof(float));
+  const auto pack_block = [&](size_t row, size_t column) {
+    const Block block{row, std::min(stretch, source.depth - row), column,
+                      std::min(panel, source.columns - column)};
+    MatrixSource part = part_of(source, block, size_of(dtype));
+    if (dtype != DType::float32) part = widened(part, dtype, room.data<float>() + stretch * panel);
+    pack(part, room.data<float>());
+    const size_t width = width_of_panel(source.columns, column);
+    return narrow_panel(format, exact, room.data<float>(), block.rows, width,
+                        target + column * matrix.column_words() + row / 2 * width,
+                        target + (matrix.scales(row / stretch) - matrix.data) + column);
+  };
+
+  // The source is read from start to end, a band of rows or of columns at a time.
+  const bool by_rows = source.column_stride == 1;
+  const auto [lines, length] =
+      by_rows ? std::pair(source.depth, source.columns) : std::pair(source.columns, source.depth);
+  const auto [down, along] = by_rows ? std::pair(stretch, panel) : std::pair(panel, stretch);
+  const auto* bytes = static_cast<const std::byte*>(source.data);
+  for (size_t line = 0, reported = 0; line < lines; line += down) {
+    for (size_t at = 0; at < length; at += along) {
+      if (!(by_rows ? pack_block(line, at) : pack_block(at, line))) return false;
+    }
+    const size_t done = std::min(lines, line + down) * length;
+    if (done - reported < kPieceFloats) continue;
+    done_with({bytes + reported * size_of(dtype), (done - reported) * size_of(dtype)});
+    reported = done;
+  }
+  return true;
+}
+
 void unpack_column(const PackedMatrix& matrix, size_t column, float* target) {
   const size_t first = column / panel_width() * panel_width();
   const size_t width = width_of_panel(matrix.columns, first);
-  const float* source = matrix.data + first * matrix.depth + (column - first);
-  for (size_t row = 0; row < matrix.depth; ++row) target[row] = source[row * width];
+  const float* source = matrix.slice(first, width).data + (column - first);
+  if (matrix.format == PanelFormat::float32) {
+    for (size_t row = 0; row < matrix.depth; ++row) target[row] = source[row * width];
+    return;
+  }
+  // See narrow-inl.hpp for the layout.
+  const bool is_float16 = matrix.format == PanelFormat::float16;
+  const size_t second = is_float16 ? float_lanes() : 1;
+  const auto* halves =
+      reinterpret_cast<const uint16_t*>(source) - (is_float16 ? column % second : 0);
+  const DType dtype = is_float16                            ? DType::float16
+                      : matrix.format == PanelFormat::int16 ? DType::int16
+                                                            : DType::bfloat16;
+  const size_t stretch = stretch_of(matrix.depth);
+  std::array<uint16_t, kMaxStretch> gathered;
+  for (size_t row = 0; row < matrix.depth; row += stretch, target += stretch) {
+    const size_t count = std::min(stretch, matrix.depth - row);
+    for (size_t i = 0; i < count; ++i)
+      gathered[i] = halves[(row + i) / 2 * 2 * width + i % 2 * second];
+    cast_elements(dtype, gathered.data(), DType::float32, target, count);
+    if (dtype != DType::int16) continue;
+    const float scale = matrix.scales(row / stretch)[column];
+    for (size_t i = 0; i < count; ++i) target[i] *= scale;
+  }
 }
 
 }  // namespace onnxrun

@@ -63,6 +63,19 @@ HWY_INLINE IntVector narrow_dot(IntVector sum, IntVector first, IntVector second
   return sum;
 }
 
+/// Adds the two products of int16 in each lane.
+template <bool kNative>
+HWY_INLINE IntVector pair_dot(IntVector sum, IntVector first, IntVector second) {
+  if constexpr (!kNative) {
+    return hn::Add(sum, IntVector{ONNXRUN_INTRINSIC(madd_epi16)(first.raw, second.raw)});
+  } else if constexpr (HWY_TARGET <= HWY_AVX3) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(first.raw), "v"(second.raw));
+  } else {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(first.raw), "x"(second.raw));
+  }
+  return sum;
+}
+
 /// The value of a sum from narrow_dot().
 template <bool kNative>
 HWY_INLINE IntVector widen_sum(IntVector sum) {
@@ -101,6 +114,14 @@ HWY_INLINE IntVector dot(IntVector sum, IntVector first, IntVector second) {
 template <bool kNative>
 HWY_INLINE IntVector narrow_dot(IntVector sum, IntVector first, IntVector second) {
   return dot<kNative>(sum, first, second);
+}
+
+template <bool kNative>
+HWY_INLINE IntVector pair_dot(IntVector sum, IntVector first, IntVector second) {
+  const int16x8_t a = vreinterpretq_s16_s32(first.raw);
+  const int16x8_t b = vreinterpretq_s16_s32(second.raw);
+  const int32x4_t low = vmull_s16(vget_low_s16(a), vget_low_s16(b));
+  return hn::Add(sum, IntVector(vpaddq_s32(low, vmull_high_s16(a, b))));
 }
 
 template <bool kNative>

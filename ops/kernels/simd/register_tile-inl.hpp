@@ -42,7 +42,7 @@ struct RegisterTile {
   HWY_INLINE void add_step(const Left& a, const Right& b) {
     VectorOf<T> right[kVectors];
     ONNXRUN_UNROLLED
-    for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b(v));
+    for (int v = 0; v < kVectors; ++v) right[v] = b(v);
     ONNXRUN_UNROLLED
     for (int row = 0; row < kRows; ++row) {
       const VectorOf<T> left = splat<T>(a(row));
@@ -61,7 +61,7 @@ struct RegisterTile {
     }
     for (int64_t at = 0; depth > 0; --depth, at += a_depth_stride, b += b_stride) {
       add_step([&](int row) { return a_rows[row][at]; },
-               [&](int v) { return b + v * kLanesOf<T>; });
+               [&](int v) HWY_ATTR { return hn::LoadU(d, b + v * kLanesOf<T>); });
     }
   }
 

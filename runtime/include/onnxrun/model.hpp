@@ -36,6 +36,13 @@ struct ExternalFile {
   std::span<const std::byte> bytes;
 };
 
+enum class Precision : uint8_t {
+  /// As the model says.
+  exact,
+  /// Products of float32 may round their operands about as float16 would, where that is faster.
+  fast,
+};
+
 struct LoadOptions {
   /// Whether to rewrite the graph for speed.
   bool optimize = true;
@@ -57,8 +64,11 @@ struct LoadOptions {
   std::vector<DimensionOverride> dimensions = {};
   /// These take precedence over files on disk.
   std::vector<ExternalFile> external_files = {};
-  /// A folder in which packed weights are kept for later loads. Empty means none.
+  /// A folder in which packed weights are kept for later loads. Empty means the one that the
+  /// environment variable ONNXRUN_CACHE names, or else none.
   std::filesystem::path cache = {};
+  /// Empty means the one that the environment variable ONNXRUN_PRECISION names, or else exact.
+  std::optional<Precision> precision = {};
 };
 
 /// An input or an output of a model.
@@ -125,5 +135,8 @@ ONNXRUN_API std::string_view simd_target();
 /// The instruction sets that both this build and this CPU have, best first.
 ONNXRUN_API std::vector<std::string_view> simd_targets();
 ONNXRUN_API std::string_view version();
+
+/// From "exact" or "fast"; throws for anything else.
+ONNXRUN_API Precision precision_named(std::string_view name);
 
 }  // namespace onnxrun

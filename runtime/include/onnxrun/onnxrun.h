@@ -84,6 +84,9 @@ onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options
 /* A folder in which to keep packed weights, for later loads to map. By default it is the one that
  * the environment variable ONNXRUN_CACHE names, or else there is none. */
 onnxrun_status onnxrun_options_set_cache(onnxrun_options* options, const char* path);
+/* "exact", or "fast" to let float32 products round about as float16 would. By default it is what
+ * the environment variable ONNXRUN_PRECISION says, or else exact. */
+onnxrun_status onnxrun_options_set_precision(onnxrun_options* options, const char* name);
 /* The contents of a file of external data. They must last as long as the options are in use. */
 onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
                                                  const void* bytes, size_t size);

@@ -81,6 +81,8 @@ class SessionOptions:
 
     #: Beyond ONNX Runtime: a folder in which packed weights are kept for later loads.
     cache: str | os.PathLike[str] = ""
+    #: Beyond ONNX Runtime: "exact" or "fast". Empty means ONNXRUN_PRECISION, or else exact.
+    precision: str = ""
 
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
     _dimensions: list[tuple[str, int, bool]] = field(default_factory=list, repr=False)
@@ -166,6 +168,8 @@ class SessionOptions:
         options.outputs = self.outputs
         options.max_memory = self.max_memory
         options.set_folders(self._entries.get(_EXTERNAL_DATA_KEY, ""), os.fspath(self.cache))
+        if self.precision:
+            options.set_precision(self.precision)
         direct_log(options, self.log_severity_level, self.logid)
         for dimension in self._dimensions:
             options.add_dimension(*dimension)

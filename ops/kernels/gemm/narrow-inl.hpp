@@ -1,0 +1,65 @@
+// Panels of 16-bit numbers. Included once for each instruction set.
+//
+// Two rows of a panel share the room of one. In each vector of it, float16 has the lanes of the
+// first row and then those of the second, which is how the CPU converts them. The other formats
+// have the first row in the low half of each word.
+#if defined(ONNXRUN_GEMM_NARROW_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXRUN_GEMM_NARROW_INL
+#undef ONNXRUN_GEMM_NARROW_INL
+#else
+#define ONNXRUN_GEMM_NARROW_INL
+#endif
+
+#include <limits>
+
+#include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/simd/dot-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+
+inline constexpr bool kConvertsFloat16 = HWY_TARGET != HWY_SSSE3;
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+/// The first or the second row in a vector of a panel. One of float32 has only a first.
+template <PanelFormat kFormat>
+HWY_INLINE FloatVector load_row(const float* vector, size_t second) {
+  const Floats d;
+  if constexpr (kFormat == PanelFormat::float16 && kConvertsFloat16) {
+    const auto* halves = reinterpret_cast<const hwy::float16_t*>(vector);
+    return hn::PromoteTo(d, hn::LoadU(Halves(), halves + second * kFloatLanes));
+  } else if constexpr (kFormat == PanelFormat::bfloat16) {
+    const IntVector words = hn::BitCast(Ints(), hn::LoadU(d, vector));
+    return hn::BitCast(
+        d, second ? hn::And(words, hn::Set(Ints(), ~0xffff)) : hn::ShiftLeft<16>(words));
+  } else {
+    return hn::LoadU(d, vector);
+  }
+}
+
+/// Fetches `count` words, which are at most a panel's row, into the second-level cache.
+template <size_t kVectors>
+HWY_INLINE void fetch_share(const float* words, size_t count) {
+  constexpr size_t kLines = ceil_div(kVectors * kFloatLanes * sizeof(float), kAlignment);
+  ONNXRUN_UNROLLED
+  for (size_t line = 0; line < kLines; ++line)
+    __builtin_prefetch(words + line * (count / kLines), 0, 2);
+}
+
+/// Magnitudes below this count as this, so that every factor is finite.
+inline constexpr float kLeastMagnitude = 1e-33F;
+
+/// What to multiply a stretch of a row of A or a column of B by, before rounding it to int16. With
+/// a Euclidean norm of at most 46,000 on both sides, and 12 more for rounding, no dot product
+/// reaches 2^31 = 46,341^2, by Cauchy-Schwarz. So outliers need no calibration. `squares` is the
+/// sum of the squares of the numbers over `largest`.
+HWY_INLINE FloatVector int16_factor(FloatVector largest, FloatVector squares) {
+  const Floats d;
+  return hn::Div(hn::Min(hn::Div(hn::Set(d, 46'000), hn::Sqrt(squares)), hn::Set(d, 32'767)),
+                 largest);
+}
+
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,98 @@
+// Turns panels of float32 into panels of 16-bit numbers.
+
+#include "ops/kernels/gemm/narrow.hpp"
+
+#include "ops/kernels/gemm/panels.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/kernels/gemm/narrow.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "ops/kernels/gemm/narrow-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE void store_pair(IntVector low, IntVector high, float* vector) {
+  const IntVector words = hn::Or(hn::And(low, hn::Set(Ints(), 0xffff)), hn::ShiftLeft<16>(high));
+  hn::StoreU(hn::BitCast(Floats(), words), Floats(), vector);
+}
+
+template <PanelFormat kFormat>
+bool narrow_to_floats(bool exact, const float* panel, size_t rows, size_t width, float* words) {
+  const Floats d;
+  const FloatVector infinity = hn::Set(d, std::numeric_limits<float>::infinity());
+  auto fits = hn::FirstN(d, kFloatLanes);
+  for (size_t row = 0; row < rows; row += 2, panel += width) {
+    for (size_t column = 0; column < width;
+         column += kFloatLanes, panel += kFloatLanes, words += kFloatLanes) {
+      const FloatVector pair[] = {hn::LoadU(d, panel), hn::LoadU(d, panel + width)};
+      if constexpr (kFormat == PanelFormat::bfloat16) {
+        store_pair(hn::ShiftRight<16>(hn::BitCast(Ints(), pair[0])),
+                   hn::ShiftRight<16>(hn::BitCast(Ints(), pair[1])), words);
+      } else if constexpr (kConvertsFloat16) {
+        auto* halves = reinterpret_cast<hwy::float16_t*>(words);
+        hn::StoreU(hn::DemoteTo(Halves(), pair[0]), Halves(), halves);
+        hn::StoreU(hn::DemoteTo(Halves(), pair[1]), Halves(), halves + kFloatLanes);
+      }
+      for (const size_t second : {0, 1}) {
+        const FloatVector held = load_row<kFormat>(words, second);
+        fits = hn::And(fits, exact ? hn::Eq(held, pair[second]) : hn::Lt(hn::Abs(held), infinity));
+      }
+    }
+  }
+  return hn::AllTrue(d, fits);
+}
+
+bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* words,
+                        float* scales) {
+  const Floats d;
+  for (size_t column = 0; column < width; column += kFloatLanes) {
+    const auto at = [&](size_t row) HWY_ATTR { return hn::LoadU(d, panel + row * width + column); };
+    FloatVector largest = hn::Set(d, kLeastMagnitude);
+    for (size_t row = 0; row < rows; ++row) largest = hn::Max(largest, hn::Abs(at(row)));
+    const FloatVector inverse = hn::Div(hn::Set(d, 1), largest);
+    FloatVector squares = hn::Zero(d);
+    for (size_t row = 0; row < rows; ++row) {
+      const FloatVector share = hn::Mul(at(row), inverse);
+      squares = hn::MulAdd(share, share, squares);
+    }
+    if (!hn::AllTrue(d, hn::IsFinite(squares))) return false;
+    const FloatVector factor = int16_factor(largest, squares);
+    hn::StoreU(hn::Div(hn::Set(d, 1), factor), d, scales + column);
+    for (size_t row = 0; row < rows; row += 2) {
+      store_pair(hn::NearestInt(hn::Mul(at(row), factor)),
+                 hn::NearestInt(hn::Mul(at(row + 1), factor)), words + row / 2 * width + column);
+    }
+  }
+  return true;
+}
+
+bool narrow(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
+            float* words, float* scales) {
+  using enum PanelFormat;
+  if (format == int16) return narrow_to_integers(panel, rows, width, words, scales);
+  if (format == bfloat16) return narrow_to_floats<bfloat16>(true, panel, rows, width, words);
+  return kConvertsFloat16 && narrow_to_floats<float16>(exact, panel, rows, width, words);
+}
+
+bool gains_by_int16() { return HWY_ARCH_X86 && (HWY_TARGET > HWY_AVX3 || has_native_dot()); }
+
+}  // namespace
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxrun {
+
+bool narrow_panel(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
+                  float* words, float* scales) {
+  return ONNXRUN_DISPATCH(narrow)(format, exact, panel, rows, width, words, scales);
+}
+
+bool is_int16_faster() { return ONNXRUN_DISPATCH(gains_by_int16)(); }
+
+}  // namespace onnxrun
+#endif
