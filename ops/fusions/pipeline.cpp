@@ -37,7 +37,6 @@ constexpr Stage kStages[] = {
     {simplify},
     {remove_idle_dropouts, "Dropout"},
     // Again, for the nodes of which too little was known at first.
-    {mend_phases, "STFT DFT", true},
     {lower_operators},
     {recognize_embeddings, "Equal"},
     {recognize_activations, "Erf Tanh Sigmoid"},
