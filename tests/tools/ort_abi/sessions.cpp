@@ -229,7 +229,9 @@ TEST_F(Sessions, OptimizedModelCanBeLoadedAgain) {
 TEST_F(Sessions, ListTheirInputsAndOutputs) {
   const Ort::Session session = load("weighted");
   EXPECT_EQ(session.GetInputNames(), Strings{"x"});
-  EXPECT_EQ(session.GetOverridableInitializerNames(), Strings{"bias"});
+  // The header's GetOverridableInitializerNames leaks each name.
+  EXPECT_EQ(session.GetOverridableInitializerCount(), 1);
+  EXPECT_STREQ(session.GetOverridableInitializerNameAllocated(0, allocator()).get(), "bias");
   EXPECT_EQ(session.GetOutputNames(), Strings{"y"});
   EXPECT_EQ(session.GetOverridableInitializerTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape(),
             Dims{2});

@@ -81,6 +81,6 @@ int main(int argc, char** argv) {
   }
   base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"))();
   Ort::InitApi(base->GetApi(ORT_API_VERSION));
-  std::cout << "Testing " << (is_onnxrun() ? "onnxrun" : "ONNX Runtime") << '\n';
+  std::cout << "Testing " << (is_onnxrun() ? "onnxrun" : "ONNX Runtime") << std::endl;
   return RUN_ALL_TESTS();
 }

@@ -66,9 +66,8 @@ void get_output_values(const OrtIoBinding& binding, OrtAllocator& allocator, Ort
     copies.push_back(std::make_unique<OrtValue>(*value));
     copies.back()->replaceable = false;
   }
-  out = allocate<OrtValue*>(allocator, copies.size()).release();
+  out = hand_over(copies, allocator);
   count = copies.size();
-  for (size_t i = 0; i < count; ++i) out[i] = copies[i].release();
 }
 
 }  // namespace

@@ -102,9 +102,8 @@ void define_model_metadata(OrtApi& api) {
         for (const auto& [key, value] : metadata.properties) {
           keys.emplace_back(copy_text(key, allocator), Deallocate{&allocator});
         }
-        out = allocate<char*>(allocator, keys.size()).release();
+        out = hand_over(keys, allocator);
         count = std::ssize(keys);
-        for (size_t i = 0; i < keys.size(); ++i) out[i] = keys[i].release();
       });
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 struct OrtMemoryInfo {
   bool operator==(const OrtMemoryInfo&) const = default;
@@ -48,6 +49,14 @@ template <class T>
 Allocated<T> allocate(OrtAllocator& allocator, size_t count) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): some arrays are of pointers
   return {static_cast<T*>(allocate_bytes(allocator, count * sizeof(T))), Deallocate{&allocator}};
+}
+
+/// An array of what the unique_ptrs own. The caller then owns both; on failure, neither.
+template <class Owner>
+auto* hand_over(std::vector<Owner>& owners, OrtAllocator& allocator) {
+  auto* array = allocate<typename Owner::pointer>(allocator, owners.size()).release();
+  for (size_t i = 0; i < owners.size(); ++i) array[i] = owners[i].release();
+  return array;
 }
 
 /// A null-terminated copy, for the caller to free.
