@@ -30,6 +30,14 @@ bool grows(const std::vector<Dimension>& input, const ValueType& output, size_t 
   return comparable && (*output.shape)[axis].size < 0 && (*output.shape)[axis].name != name;
 }
 
+/// A merged decoder makes the encoder's cache for the first token. For the others it gives a
+/// tensor with a batch of 0 in its place, and leaves it to the caller to keep the first.
+bool is_placeholder(const Value& result, const Value& fed, const ValueType& type) {
+  if (!result.is_tensor() || !fed.is_tensor() || !type.shape || type.shape->empty()) return false;
+  return result.shape().size() == type.shape->size() && result.shape()[0] == 0 &&
+         fed.shape()[0] > 0 && type.shape->front().name.find("batch") != std::string::npos;
+}
+
 }  // namespace
 
 CarriedState::CarriedState(const CompiledModel& model, std::span<const StatePair> pairs,
@@ -101,8 +109,16 @@ bool CarriedState::claim(Frame& frame, size_t output) {
 
 void CarriedState::advance(const Frame& frame) {
   for (Entry& entry : entries_) {
-    if (is_kept_by_operator(entry)) {
-      entry.current = frame.output(entry.output);
+    const Value& result = frame.output(entry.output);
+    const Value& fed = inputs_[entry.input];
+    if (is_placeholder(result, fed, model_.inputs[entry.input].type)) {
+      const bool is_held =
+          entry.current.is_tensor() && entry.current.tensor().bytes() == fed.tensor().bytes();
+      if (!is_held || entry.current.shape() != fed.shape()) entry.current = fed.clone();
+    } else if (is_kept_by_operator(entry)) {
+      // A branch that starts the cache afresh leaves a dense tensor in the arena.
+      entry.current = result.is_tensor() && result.tensor().owns_data() ? result : result.clone();
+      entry.next = Value();
     } else {
       std::swap(entry.current, entry.next);
     }

@@ -72,28 +72,6 @@ void Prepare::allow_in_place(size_t output, size_t input) {
   if (fits && only_once && vacant != slot.request.sources.end()) *vacant = &step.input(input);
 }
 
-bool Prepare::feeds_back(size_t output, size_t input) {
-  Frame::Steps& frame = *frame_->steps_;
-  if (!has_output(output) || !has_input(input)) return false;
-  Frame::Slot& present = frame.steps[step_].output(output);
-  const Frame::Slot& past = frame.steps[step_].input(input);
-  if (frame.parent == nullptr && frame.is_read(past, 1, 0)) {
-    const size_t from = std::ranges::find(frame.inputs, &past) - frame.inputs.begin();
-    const size_t to = std::ranges::find(frame.outputs, &present) - frame.outputs.begin();
-    if (from < frame.inputs.size() && to < frame.outputs.size()) {
-      frame.environment.updated_caches[{&frame.graph, from}] = to;
-    }
-  }
-  for (Feedback& pair : frame.environment.feedback) {
-    if (pair.graph != &frame.graph || frame.outputs[pair.output] != &present) continue;
-    pair.kept_by_operator = frame.inputs[pair.input] == &past && frame.is_read(past, 1, 0) &&
-                            frame.is_read(present, 0, 1);
-    if (pair.kept_by_operator) present.destination = frame.destinations[pair.output] = nullptr;
-    return pair.kept_by_operator;
-  }
-  return false;
-}
-
 std::shared_ptr<Frame> Prepare::make_frame(const Graph& body) {
   return std::make_shared<Frame>(body, frame_->steps_->environment, frame_);
 }
@@ -120,8 +98,6 @@ const void* Prepare::shared_data(int64_t format, FunctionRef<std::shared_ptr<voi
   const Tensor entry = frame.environment.weights.parsed(*node_, constants, format, build);
   return frame.steps[step_].weights.emplace_back(entry).owner().get();
 }
-
-std::shared_ptr<void>& Prepare::state_holder() { return frame_->steps_->steps[step_].kept; }
 
 Tensor& Run::allocate(size_t output, DType dtype, const Shape& shape) {
   Frame::Steps& frame = *frame_->steps_;

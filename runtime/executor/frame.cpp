@@ -88,15 +88,6 @@ void Frame::Steps::link_readers() {
   }
 }
 
-bool Frame::Steps::is_read(const Slot& slot, int by_steps, int by_user) const {
-  const auto reads_elements = [](const Step* reader) {
-    return reader->run.node().row->purity != Purity::shape_only;
-  };
-  const auto readers = std::span(readers_).subspan(slot.first_reader, slot.reader_count);
-  return std::ranges::count_if(readers, reads_elements) == by_steps &&
-         std::ranges::count(outputs, &slot) == by_user;
-}
-
 Frame::Frame(const Graph& graph, Environment& environment, Frame* parent)
     : steps_(std::make_unique<Steps>(*this, nullptr, graph, environment, parent)) {}
 
@@ -163,7 +154,9 @@ void Frame::run_for(Run& node, size_t first_input) {
     }
   }
   Steps& parent = *steps_->parent;
-  const Step& step = parent.steps[node.step_];
+  Step& step = parent.steps[node.step_];
+  steps_->caller = &step;
+  steps_->first_passed = first_input;
   const size_t outputs = std::min(node.output_count(), steps_->outputs.size());
   for (size_t output = 0; output < outputs; ++output) {
     steps_->place_outside(output, step.output(output));
@@ -174,7 +167,8 @@ void Frame::run_for(Run& node, size_t first_input) {
     const Slot& root = steps_->outputs[output]->root();
     const bool lasts = root.stable || root.outer == &step.output(output) ||
                        (root.born >= 0 && root.tensor_.owns_data());
-    if (root.is_tensor() && lasts) {
+    // A cache keeps its owner, for the Session to hold.
+    if (root.is_tensor() && lasts && !(root.is_cache && root.tensor_.owns_data())) {
       parent.lend(step.output(output), *steps_->outputs[output]);
     } else {
       node.set(output, take_output(output));

@@ -63,6 +63,8 @@ struct Frame::Slot : Value {
   /// Whether it depends only on shapes and constants. It then lives outside the arena, and is
   /// computed again only when one of those shapes changes.
   bool stable = false;
+  /// Whether it goes round as state in a layout of its operator's own; see Prepare::feeds_back.
+  bool is_cache = false;
 };
 
 struct Frame::Step {
@@ -122,13 +124,17 @@ class Frame::Steps {
   /// Has an output made in the memory of `outer`, a slot of the parent frame, where it can be.
   void place_outside(size_t output, Slot& outer);
   static Value take(Slot& slot);
-  /// Whether a slot's elements are read this many times by steps, and by the frame's user.
-  bool is_read(const Slot& slot, int by_steps, int by_user) const;
+  /// Whether the Session feeds `present` back to `past`, through any frames around this one, and
+  /// only one step sees their elements. If so, marks it as a cache in all those frames.
+  bool claim_cache(const Slot& past, Slot& present);
 
   const std::unique_ptr<Graph> built;
   const Graph& graph;
   Environment& environment;
   Steps* const parent;
+  /// The parent's step that has called Frame::run_for, if any, and its first input to be passed on.
+  Step* caller = nullptr;
+  size_t first_passed = 0;
   const size_t depth;
   Arena::Tier& blocks;
   size_t spares_taken = 0;
@@ -145,6 +151,9 @@ class Frame::Steps {
 
  private:
   void link_readers();
+  /// Whether a slot's elements are read this many times by steps, and by the frame's user.
+  bool is_read(const Slot& slot, int by_steps, int by_user) const;
+  bool claim_from_caller(size_t input, size_t output);
   /// Gives a slot a kind, type and shape, and marks its readers stale if that is a change.
   void reshape(Slot& slot, Value::Kind kind, DType dtype, const Shape& shape);
   void invalidate_readers(const Slot& slot);

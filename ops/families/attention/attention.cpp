@@ -129,6 +129,13 @@ Kernel attention(Prepare& op) {
   });
 }
 
+Kernel attention_of_any_type(Prepare& op) {
+  const bool is_narrow = size_of(op.dtype(kQ)) < sizeof(float);
+  if (is_narrow && op.dtype(kV) == op.dtype(kQ)) return run_widened_around_caches(op, kPastKey);
+  const bool is_widened = op.node().schema == nullptr;
+  return is_widened ? attention(op) : widened<attention>(op);
+}
+
 void infer_attention(const Infer& op) {
   if (!op.has_rank(kQ) || !op.has_rank(kK) || !op.has_rank(kV)) return;
   // The keys or the values, after those of the past.
@@ -147,7 +154,10 @@ void infer_attention(const Infer& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Attention", {23, 24, 25}, widened<attention>, {.shape = infer_attention, .any_rank = true}},
+    {"Attention",
+     {23, 24, 25},
+     attention_of_any_type,
+     {.shape = infer_attention, .any_rank = true}},
 };
 
 }  // namespace

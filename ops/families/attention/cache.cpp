@@ -1,5 +1,8 @@
 #include "ops/families/attention/cache.hpp"
 
+#include "ops/common/composite.hpp"
+#include "ops/common/widened.hpp"
+#include "ops/families/elementwise/cast.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
 
 namespace onnxrun {
@@ -12,6 +15,9 @@ int64_t room_for(int64_t positions) { return positions + std::max<int64_t>(posit
 
 void copy_past(const Shape& past, const Tensor& source, Tensor& storage, ThreadPool& pool) {
   if (past.elements() == 0) return;
+  if (source.dtype() != storage.dtype()) {
+    return copy_past(past, cast_tensor(source, storage.dtype()), storage, pool);
+  }
   const StridedCopy copy(source.dtype(), past, strides_of(source.shape()),
                          strides_of(storage.shape()));
   copy(source.bytes(), storage.bytes(), pool);
@@ -28,6 +34,24 @@ int64_t past_positions(const Prepare& op, size_t past_input, const Heads& fresh)
       past.size() == 4 && past == Shape{fresh.batch, fresh.heads, past[kPositions], fresh.depth},
       "the cache {} does not fit the new entries {}", past, fresh.shape());
   return past[kPositions];
+}
+
+Kernel run_widened_around_caches(Prepare& op, size_t past) {
+  const DType narrow = op.dtype(0);
+  const auto is_kept = [&](size_t cache) {
+    return cache < 2 && op.dtype(past + cache) == narrow && op.feeds_back(1 + cache, past + cache);
+  };
+  Composite graph(op);
+  Node wide = graph.copy(op.node(), graph.inputs());
+  // No schema lets a cache differ in type from the queries.
+  wide.schema = nullptr;
+  const auto operand = [&](size_t input) {
+    return is_float(op.dtype(input)) && !is_kept(input - past) ? DType::float32 : DType::undefined;
+  };
+  const auto result = [&](size_t output) {
+    return is_kept(output - 1) ? DType::undefined : narrow;
+  };
+  return graph.finish(insert_between_casts(graph, std::move(wide), operand, result));
 }
 
 Cache::Cache(Prepare& op, size_t past_input, size_t present_output, const Shape& present,
@@ -64,7 +88,7 @@ Tensor Cache::extend(Run& run) const {
   if (!storage || storage->shape()[axis_] < present_[axis_]) {
     Shape roomy = present_;
     if (roomy != past.shape()) roomy[axis_] = room_for(roomy[axis_]);
-    auto larger = std::make_shared<Tensor>(past.dtype(), roomy);
+    auto larger = std::make_shared<Tensor>(run.dtype(0), roomy);
     copy_past(past.shape(), storage ? *storage : past, *larger, run.pool());
     storages_->push_back(larger);
     storage = std::move(larger);

@@ -15,6 +15,7 @@ namespace onnxrun {
 /// positions are written in place. The tensor that then goes round has the right shape, and its
 /// address names the storage; its elements are not where a dense tensor's would be.
 /// A caller may also give one buffer as the past and a present that is no longer.
+/// The storage has the type of the node's first input; see run_widened_around_caches.
 class Cache {
  public:
   /// The past may be left out. The present must be at least as long.
@@ -42,6 +43,11 @@ class Cache {
   /// fails after moving to a larger one loses nothing.
   Storages* storages_ = nullptr;
 };
+
+/// Runs a node of 16-bit floats in float32. Its keys' past is the input `past` and their present
+/// the output 1, and the values' follow each. Caches that grow in place are not cast for each
+/// token: they keep their type in name, and their storage is float32.
+Kernel run_widened_around_caches(Prepare& op, size_t past);
 
 /// The positions in a cache input that holds heads like those of `fresh`; 0 if it is left out.
 int64_t past_positions(const Prepare& op, size_t past_input, const Heads& fresh);

@@ -74,6 +74,11 @@ void normalize_heads(const Heads& heads, const float* x, const float* weights, f
   }
 }
 
+bool is_staged(const Attributes& attributes) {
+  return attributes.integer("sliding_window_cache") != 0 ||
+         attributes.text("k_quant_type") != "NONE" || attributes.text("v_quant_type") != "NONE";
+}
+
 /// Each sequence of the batch has its own length. The cache is as long as the longest, or longer,
 /// unless it slides.
 class GroupQueryAttention {
@@ -178,14 +183,13 @@ class GroupQueryAttention {
 
   void declare_caches(Prepare& op) {
     const bool slides = op.attributes().integer("sliding_window_cache") != 0;
-    const bool staged = slides || op.attributes().text("k_quant_type") != "NONE" ||
-                        op.attributes().text("v_quant_type") != "NONE";
     require(!slides || !op.has_output(kScores), "a sliding cache does not go with qk_output");
     int64_t past[2];
     for (const size_t i : {0, 1}) {
       const Heads& fresh = sources_[kKey + i].heads;
       const CacheFormat format(op, i == 0 ? "k_quant_type" : "v_quant_type", kKeyScale + i, fresh);
-      require(!op.has_input(kPastKey + i) || op.dtype(kPastKey + i) == format.dtype,
+      const bool is_widened = op.node().schema == nullptr;
+      require(!op.has_input(kPastKey + i) || op.dtype(kPastKey + i) == format.dtype || is_widened,
               "the cache is {}, but must be {}", op.dtype(kPastKey + i), format.dtype);
       Heads stored = fresh;
       stored.depth = format.row_elements;
@@ -196,7 +200,7 @@ class GroupQueryAttention {
               "total_sequence_length is {}, with {} new tokens and a cache of {}", total_,
               fresh.positions, past_);
       stored.positions = std::max(total_, past_);
-      if (staged) {
+      if (is_staged(op.attributes())) {
         staged_[i].emplace(op, kPastKey + i, kPresentKey + i, format, fresh, past_, total_);
       } else {
         caches_[i].emplace(op, kPastKey + i, kPresentKey + i, stored.shape());
@@ -336,6 +340,9 @@ class GroupQueryAttention {
 Kernel group_query_attention(Prepare& op) {
   const DType dtype = op.dtype(kQuery);
   if (dtype == DType::float32) return GroupQueryAttention(op);
+  if (!is_staged(op.attributes()) && op.dtype(kPastKey) == dtype && op.dtype(kPastValue) == dtype) {
+    return run_widened_around_caches(op, kPastKey);
+  }
   const DType cache = CacheFormat::type_of(op.attributes(), "k_quant_type", dtype);
   return run_converted(op, DType::float32, {dtype, cache, cache, dtype});
 }

@@ -191,6 +191,8 @@ Kernel multi_head(Prepare& op, size_t bias, size_t past, Positions at) {
   require(op.rank(kQ) >= 3, "the query must be [batch,sequence,hidden], not {}", op.shape(kQ));
   const bool has_past = op.has_input(past);
   require(!has_past || op.rank(past) == 4, "past_key must have rank 4");
+  // At every length the caches then go straight to Attention, which may keep them.
+  for (size_t i = 0; i < 2 && !op.has_input(at.past_length); ++i) op.feeds_back(1 + i, past + i);
   AttentionGraph graph(op, at, op.shape(kQ)[0], op.shape(kQ)[1], has_past ? op.shape(past)[2] : 0);
   std::array in{unpack(graph, op, kQ), unpack(graph, op, kK), unpack(graph, op, kV)};
   auto& [q, k, v] = in;
