@@ -18,6 +18,7 @@ const Tensor& Prepare::read(size_t input) {
   const Tensor& tensor = at(input).tensor();
   Frame::Step& step = frame_->steps_->steps[step_];
   const Frame::Slot& slot = step.input(input);
+  step.read_stable |= slot.stable;
   if (slot.stable || tensor.size() == 0) return tensor;
   if (tensor.dtype() == DType::string || tensor.byte_size() > kMaxWatchedBytes) {
     step.resting = Frame::Step::State::stale;
@@ -57,7 +58,9 @@ void Prepare::view(size_t output, size_t input, const Shape& shape, size_t first
 
 void Prepare::hollow(size_t output, size_t input, const Shape& shape) {
   view(output, input, {0});
-  frame_->steps_->declare(frame_->steps_->steps[step_].output(output), dtype(input), shape);
+  Frame::Slot& slot = frame_->steps_->steps[step_].output(output);
+  frame_->steps_->declare(slot, dtype(input), shape);
+  slot.request.hollow = true;
 }
 
 void Prepare::allow_in_place(size_t output, size_t input) {

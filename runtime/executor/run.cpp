@@ -52,10 +52,10 @@ void Frame::Steps::run_changed(Step& step, int index) {
 
   if (!step.stable) {
     placement == Placement::under_way ? execute_placing(step, index) : execute(step);
-  } else if (step.state == Step::State::stale) {
+  } else if (step.state != Step::State::current) {
     execute(step);
     for (size_t output = 0; output < step.output_count; ++output) {
-      invalidate_readers(step.output(output));
+      publish_stable(step.output(output));
     }
   }
   if (placement == Placement::under_way) release_dead(step, index);
@@ -165,6 +165,25 @@ void Frame::Steps::execute_timed(Step& step) {
 void Frame::Steps::invalidate_readers(const Slot& slot) {
   for (Step* reader : std::span(readers_).subspan(slot.first_reader, slot.reader_count)) {
     reader->state = Step::State::stale;
+  }
+}
+
+// A new length changes few of the values that follow from shapes: the batch size stays, say. And a
+// kernel that only takes such values as data, like a mask, suits their new elements as it is.
+void Frame::Steps::publish_stable(Slot& slot) {
+  Tensor& tensor = slot.tensor_;
+  if (!slot.is_tensor()) return invalidate_readers(slot);
+  if (tensor.dtype_ != DType::string && slot.bytes > 0 && slot.bytes <= sizeof slot.few &&
+      !slot.request.hollow) {
+    const bool is_same = std::memcmp(slot.few.data(), tensor.data_, slot.bytes) == 0;
+    std::memcpy(slot.few.data(), tensor.data_, slot.bytes);
+    tensor.data_ = slot.few.data();
+    tensor.owner_.reset();
+    if (is_same) return;
+  }
+  for (Step* reader : std::span(readers_).subspan(slot.first_reader, slot.reader_count)) {
+    if (reader->read_stable) reader->state = Step::State::stale;
+    if (reader->stable) reader->state = std::max(reader->state, Step::State::outdated);
   }
 }
 

@@ -25,6 +25,8 @@ struct Frame::Slot : Value {
     bool whole = false;
     /// The input that a view looks into, or those on offer for use in place.
     std::array<Slot*, 3> sources{};
+    /// Whether a view has a shape but no elements.
+    bool hollow = false;
     bool operator==(const Request&) const = default;
   };
 
@@ -65,6 +67,8 @@ struct Frame::Slot : Value {
   bool stable = false;
   /// Whether it goes round as state in a layout of its operator's own; see Prepare::feeds_back.
   bool is_cache = false;
+  /// The elements of a stable value that is as small as a shape.
+  std::array<int64_t, 6> few{};
 };
 
 struct Frame::Step {
@@ -75,6 +79,8 @@ struct Frame::Step {
   enum class State : uint8_t {
     /// It does, until an input's type or shape changes.
     current,
+    /// It does, but its stable outputs must be computed again.
+    outdated,
     /// It does if the `watched` values are as they were.
     watching,
     /// It must be prepared before it runs.
@@ -84,8 +90,10 @@ struct Frame::Step {
   State state = State::stale;
   /// The state after it has run. Stale if `prepare` read a value too large to keep a copy of.
   State resting = State::current;
-  /// Whether its outputs are stable, so that it runs only after it has been prepared.
+  /// Whether its outputs are stable, so that it runs only after an input has changed.
   bool stable = false;
+  /// Whether `prepare` has read the elements of a stable value.
+  bool read_stable = false;
   /// Whether only outputs that the caller does not want need it.
   bool skipped = false;
   uint32_t output_count = 0;
@@ -157,6 +165,7 @@ class Frame::Steps {
   /// Gives a slot a kind, type and shape, and marks its readers stale if that is a change.
   void reshape(Slot& slot, Value::Kind kind, DType dtype, const Shape& shape);
   void invalidate_readers(const Slot& slot);
+  void publish_stable(Slot& slot);
   void run_changed(Step& step, int index);
   void prepare(Step& step);
   void execute(Step& step);

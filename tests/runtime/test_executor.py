@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from harness import (
     Graph,
@@ -132,3 +133,25 @@ def test_every_unsupported_operator_is_named_at_once():
     g = Graph()
     y = g.op("vendor:Neg", g.op("Frobnicate", g.op("Twiddle", g.input(np.float32([1])))))
     check_error(g.case(y), r"(?s)3 operators.*Frobnicate.*Twiddle.*vendor:Neg")
+
+
+def test_values_of_shapes_follow_each_axis_that_changes():
+    """They are read as data, as arguments and through views, and most stay the same in a run."""
+    g = Graph()
+    declared = helper.make_tensor_type_proto(TensorProto.INT64, ["rows", "columns"])
+    x = g.input(np.zeros([1, 1], "int64"), declared)
+    shape = g.op("Shape", x)
+    rows, columns = (g.op("Gather", shape, np.int64(axis)) for axis in (0, 1))
+    long = g.op("Mul", np.arange(20), rows)
+    turned = g.op("Concat", *(g.op("Unsqueeze", n, [0]) for n in (columns, rows)), axis=0)
+    results = [
+        g.op("Add", x, g.op("Neg", rows)),
+        g.op("Reshape", x, turned),
+        g.op("Gather", g.op("Slice", long, [2], [20]), x),
+        g.op("Add", x, g.op("Range", rows, g.op("Add", rows, columns), np.int64(1))),
+    ]
+    ours = session(g.case(*results))
+    for m, n in [(2, 3), (2, 4), (3, 4), (3, 4), (4, 3), (1, 9), (2, 9), (2, 3)]:
+        array = np.arange(m * n).reshape(m, n)
+        wanted = [array - m, array.reshape(n, m), (array + 2) * m, array + np.arange(m, m + n)]
+        assert_same(ours.run(None, {x: array}), wanted)
