@@ -44,6 +44,7 @@ class QueryRow {
     first_ += count * piece / pieces;
     scores_ = scratch;
     results_ = partial;
+    for (int64_t step = first_ - kAhead; step < first_; ++step) prefetch(step);
     if (plan_.k.element == 1 || plan_.depth == 1) {
       heads_ == 1 ? score<1>() : score<kMostHeadsAtOnce>();
     } else {
@@ -91,6 +92,8 @@ class QueryRow {
   static constexpr int64_t kLanes = kLanesOf<T>;
   /// So many rows of keys or values stream from memory side by side.
   static constexpr int64_t kRowsAtOnce = 8;
+  /// The rows that are fetched ahead: 6 KB at the usual depth, which covers the latency of memory.
+  static constexpr int64_t kAhead = 24;
 
   T* reported(int64_t row) const {
     return data_.scores +
@@ -100,7 +103,6 @@ class QueryRow {
   /// Fetches what is read well after `step`, where the values follow the keys as steps. The
   /// arithmetic between loads would otherwise leave too few of them in flight.
   HWY_INLINE void prefetch(int64_t step) const {
-    constexpr int64_t kAhead = 24;
     const bool is_key = step + kAhead < last_;
     const int64_t key = is_key ? step + kAhead : step + kAhead - last_ + first_;
     if (key >= last_) return;
@@ -110,26 +112,49 @@ class QueryRow {
     for (int64_t i = 0; i < depth; i += kAlignment / sizeof(T)) __builtin_prefetch(row + i);
   }
 
+  /// Folds kCount vectors into one by adding neighbouring lanes. For kLanes of them, lane i is then
+  /// the sum of vector i, at three operations a vector where SumOfLanes takes up to eight.
+  template <int64_t kCount>
+  static HWY_INLINE VectorOf<T> sum_each(const T* vectors) {
+    if constexpr (kCount == 1) {
+      return hn::Load(d, vectors);
+    } else {
+      const auto low = sum_each<kCount / 2>(vectors);
+      const auto high = sum_each<kCount / 2>(vectors + kCount / 2 * kLanes);
+      return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+    }
+  }
+
   template <int kRows>
   [[gnu::flatten]] HWY_NOINLINE void score() const {
     const T* q = data_.q + plan_.q.at(b_, first_head_, query_);
     const Line<T> line = Line<T>::row(plan_.depth);
     const auto scale = static_cast<T>(plan_.scale);
     const int64_t last = data_.scores ? plan_.keys : last_;
-    for (int64_t key = data_.scores ? 0 : first_; key < last; ++key) {
-      const T* k = data_.k + plan_.k.at(b_, key_head_, key);
-      prefetch(key);
-      RegisterTile<T, kRows, 1> tile;
-      tile.each([&](auto& sum, int, int64_t) { sum = hn::Zero(d); });
-      line.each([&](auto at) {
-        tile.each([&](auto& sum, int row, int64_t) {
-          const T* query = q + std::min<int64_t>(row, heads_ - 1) * plan_.q.head;
-          sum = hn::MulAdd(at.load(query), at.load(k), sum);
+    // For each head and each of kLanes keys, a vector whose lanes add up to the score.
+    HWY_ALIGN T parts[kRows * kLanes * kLanes];
+    for (int64_t first = data_.scores ? 0 : first_; first < last; first += kLanes) {
+      const int64_t count = std::min(kLanes, last - first);
+      const T* k = data_.k + plan_.k.at(b_, key_head_, first);
+      for (int64_t i = 0; i < kLanes; ++i, k += i < count ? plan_.k.position : 0) {
+        prefetch(first + i);
+        RegisterTile<T, kRows, 1> tile;
+        tile.each([&](auto& sum, int, int64_t) { sum = hn::Zero(d); });
+        line.each([&](auto at) {
+          tile.each([&](auto& sum, int row, int64_t) {
+            const T* query = q + std::min<int64_t>(row, heads_ - 1) * plan_.q.head;
+            sum = hn::MulAdd(at.load(query), at.load(k), sum);
+          });
         });
-      });
-      tile.each([&](auto& sum, int row, int64_t) {
-        scores_[row * plan_.keys + key] = hn::GetLane(hn::SumOfLanes(d, sum)) * scale;
-      });
+        tile.each([&](auto& sum, int row, int64_t) {
+          hn::Store(sum, d, parts + (row * kLanes + i) * kLanes);
+        });
+      }
+      for (int64_t row = 0; row < heads_; ++row) {
+        const auto sums = sum_each<kLanes>(parts + row * kLanes * kLanes);
+        Place<T, false>{0, first, count}.store(hn::Mul(sums, splat(scale)),
+                                               scores_ + row * plan_.keys);
+      }
     }
   }
 
