@@ -127,15 +127,17 @@ def n_bits(rng, rows, bits, block, zeros, level=0):
 def test_compressed_weights(rng, monkeypatch, dot):
     monkeypatch.setenv("ONNXRUN_DOT", dot)
     forms = [(4, 32, False), (4, 16, True), (4, 256, True), (8, 32, True), (2, 64, False)]
-    cases = [n_bits(rng, rows, *form).with_initializers() for rows in (1, 2, 9) for form in forms]
+    heights = 1, 2, 4, 9, 17
+    cases = [n_bits(rng, rows, *form).with_initializers() for rows in heights for form in forms]
     assert all(operators_run(case) == ["onnxrun:CompressedMatMul"] for case in cases)
     unfused = [run(case, optimize=False) for case in cases]
     assert_same(unfused[:4], [ort(case) for case in cases[:4]], atol=1e-4)
     check_on_each_simd_target(cases, unfused, atol=1e-4)
 
 
-def test_activations_in_eight_bits_or_infinite(rng):
-    case = n_bits(rng, 8, 4, 32, True, level=4).with_initializers()
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 6, 19])
+def test_activations_in_eight_bits_or_infinite(rng, rows):
+    case = n_bits(rng, rows, 4, 32, True, level=4).with_initializers()
     (exact,) = run(case, optimize=False)
     assert 0 < np.abs(run(case)[0] - exact).max() < 0.01 * np.abs(exact).max()
     case.feeds["v0"][0, 0] = np.inf
@@ -145,7 +147,7 @@ def test_activations_in_eight_bits_or_infinite(rng):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_networks(rng, dtype):
     cases, wanted = [], []
-    for rows in (1, 7):
+    for rows in (1, 7, 17):
         g = Graph()
         x, w, v = (draw(rng, dtype, s, -1, 1) for s in ([rows, 300], [300, 70], [9, 70]))
         y = g.op("Gemm", g.op("Tanh", g.op("MatMul", g.input(x), w)), v, transB=1)

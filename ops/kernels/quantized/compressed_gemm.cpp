@@ -11,103 +11,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "ops/kernels/simd/dot-inl.hpp"
+#include "ops/kernels/quantized/compressed_panel-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
-using Element = CompressedFormat::Element;
-
-/// How far ahead of the weights in use to fetch, in bytes.
-constexpr size_t kFetchDistance = 4 << 10;
-
 /// Sums that are scaled only afterwards need elements of A under this, so as not to overflow.
 constexpr float kLargestUnscaled = 1e30f;
-
-template <size_t kBytes>
-HWY_INLINE void fetch_ahead(const std::byte* weights) {
-  ONNXRUN_UNROLLED
-  for (size_t line = 0; line < kBytes; line += kAlignment) {
-    __builtin_prefetch(weights + kFetchDistance + line);
-  }
-}
-
-/// A block of a panel.
-class WeightBlock {
- public:
-  WeightBlock(const CompressedProduct& product, size_t panel, size_t first)
-      : format_(product.format),
-        header_(product.b + kPanelWidth * (panel * format_.column_bytes() +
-                                           first / format_.block * format_.header_bytes() +
-                                           first * format_.bits() / 8)) {}
-
-  void advance() { header_ = rows() + kPanelWidth * format_.block * format_.bits() / 8; }
-
-  const std::byte* rows() const { return header_ + kPanelWidth * format_.header_bytes(); }
-  HWY_INLINE FloatVector scale(size_t vector) const {
-    return hn::LoadU(Floats(), reinterpret_cast<const float*>(header_) + vector * kFloatLanes);
-  }
-  HWY_INLINE IntVector zero(size_t vector) const {
-    if (!format_.has_zeros) return hn::Set(Ints(), format_.element == Element::nibble ? 8 : 128);
-    const auto* zeros = reinterpret_cast<const uint8_t*>(header_) + kPanelWidth * sizeof(float);
-    return hn::PromoteTo(Ints(), hn::LoadU(QuantizedBytes(), zeros + vector * kFloatLanes));
-  }
-
- private:
-  const CompressedFormat format_;
-  const std::byte* header_;
-};
-
-template <Element kElement>
-constexpr size_t kOctetBytes = kPanelWidth*(kElement == Element::nibble ? 4
-                                            : kElement == Element::byte ? 8
-                                                                        : 16);
-
-HWY_INLINE IntVector nibbles_of(const std::byte* octet, size_t row, size_t vector) {
-  const IntVector words =
-      hn::LoadU(Ints(), reinterpret_cast<const int32_t*>(octet) + vector * kFloatLanes);
-  return hn::And(hn::ShiftRightSame(words, row % 4 * 8 + row / 4 * 4), hn::Set(Ints(), 15));
-}
-
-HWY_INLINE FloatVector look_up(const float* levels, IntVector nibbles) {
-  const Floats d;
-  const auto indices = hn::IndicesFromVec(d, hn::And(nibbles, hn::Set(Ints(), kFloatLanes - 1)));
-  FloatVector found = hn::TableLookupLanes(hn::LoadU(d, levels), indices);
-  ONNXRUN_UNROLLED
-  for (int first = kFloatLanes; first < 16; first += kFloatLanes) {
-    const auto is_here = hn::RebindMask(d, hn::Gt(nibbles, hn::Set(Ints(), first - 1)));
-    found =
-        hn::IfThenElse(is_here, hn::TableLookupLanes(hn::LoadU(d, levels + first), indices), found);
-  }
-  return found;
-}
-
-/// A vector of row `row` of the eight at `octet`, before scaling.
-template <Element kElement>
-HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector, IntVector zero) {
-  const Floats d;
-  const size_t at = row * kPanelWidth + vector * kFloatLanes;
-  if constexpr (kElement == Element::nibble) {
-    return hn::ConvertTo(d, hn::Sub(nibbles_of(octet, row, vector), zero));
-  } else if constexpr (kElement == Element::byte) {
-    const auto quants = hn::LoadU(QuantizedBytes(), reinterpret_cast<const uint8_t*>(octet) + at);
-    return hn::ConvertTo(d, hn::Sub(hn::PromoteTo(Ints(), quants), zero));
-  } else if constexpr (kElement == Element::float16 && HWY_TARGET != HWY_SSSE3) {
-    const hn::Rebind<hwy::float16_t, Floats> halves;
-    return hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(octet) + at));
-  } else {
-    const hn::Rebind<uint16_t, Floats> halves;
-    const auto bits = hn::LoadU(halves, reinterpret_cast<const uint16_t*>(octet) + at);
-    const IntVector top = hn::ShiftLeft<16>(hn::PromoteTo(Ints(), bits));
-    if constexpr (kElement == Element::bfloat16) return hn::BitCast(d, top);
-    // Highway's own emulation loses infinities. Move the fields, and correct the exponent's bias.
-    const IntVector fields = hn::AndNot(hn::Set(Ints(), 0x70000000), hn::ShiftRight<3>(top));
-    const FloatVector value = hn::Mul(hn::BitCast(d, fields), hn::Set(d, 0x1p112f));
-    const FloatVector special = hn::BitCast(d, hn::Set(Ints(), 0x7f800000));
-    return hn::Or(value, hn::IfThenElseZero(hn::Ge(hn::Abs(value), hn::Set(d, 65536)), special));
-  }
-}
 
 /// Writes rows [first, first + count) of a panel as floats, and up to seven more. Returns where the
 /// weights go on.
@@ -183,43 +94,54 @@ HWY_NOINLINE void store_row(const CompressedProduct& product, size_t panel, size
               });
 }
 
-/// `a` is padded with zeros like the weights.
-template <Element kElement>
-void multiply_row(const CompressedProduct& product, size_t panel, size_t row, const float* a) {
+/// The rows of A that share a decoded weight. With their sums they fill half the registers.
+constexpr size_t kTileRows = 4;
+
+/// Multiplies a panel by kRows rows of `a`, which are padded with zeros like the weights.
+template <Element kElement, size_t kRows>
+void multiply_rows(const CompressedProduct& product, size_t panel, const float* a, Fetcher fetcher,
+                   float (*totals)[kPanelWidth]) {
   constexpr bool kScaled = kElement <= Element::byte;
+  // A lone row has sums for the even and for the odd weights, to hide the latency of addition.
+  constexpr size_t kSums = std::max<size_t>(kRows, 2);
   const Floats d;
   const size_t depth = product.format.padded_depth();
-  HWY_ALIGN float totals[kPanelWidth] = {};
   WeightBlock block(product, panel, 0);
   for (size_t k = 0; k < depth; block.advance()) {
-    // Even and odd rows have their own sums, to hide the latency of addition.
-    FloatVector sums[2][kPanelVectors];
+    FloatVector sums[kSums][kPanelVectors];
     IntVector zeros[kPanelVectors];
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kPanelVectors; ++v) {
-      sums[0][v] = sums[1][v] = hn::Zero(d);
       zeros[v] = kScaled ? block.zero(v) : hn::Zero(Ints());
-    }
-    const size_t end = std::min(depth, k + product.format.block);
-    for (const std::byte* pair = block.rows(); k < end; k += 2, pair += kOctetBytes<kElement> / 4) {
-      fetch_ahead<kOctetBytes<kElement> / 4>(pair);
       ONNXRUN_UNROLLED
-      for (size_t j = 0; j < 2; ++j) {
-        const FloatVector x = hn::Set(d, a[k + j]);
+      for (size_t r = 0; r < kSums; ++r) sums[r][v] = hn::Zero(d);
+    }
+    constexpr size_t kStep = kSums / kRows;
+    constexpr size_t kStepBytes = kOctetBytes<kElement> / 8 * kStep;
+    const size_t end = std::min(depth, k + product.format.block);
+    for (const std::byte* weights = block.rows(); k < end; k += kStep, weights += kStepBytes) {
+      fetcher.fetch<kStepBytes>(weights);
+      ONNXRUN_UNROLLED
+      for (size_t i = 0; i < kStep * kPanelVectors; ++i) {
+        const size_t j = i / kPanelVectors;
+        const size_t v = i % kPanelVectors;
+        const FloatVector weight = decode<kElement>(weights, j, v, zeros[v]);
         ONNXRUN_UNROLLED
-        for (size_t v = 0; v < kPanelVectors; ++v) {
-          sums[j][v] = hn::MulAdd(x, decode<kElement>(pair, j, v, zeros[v]), sums[j][v]);
+        for (size_t r = 0; r < kRows; ++r) {
+          sums[r + j][v] = hn::MulAdd(hn::Set(d, a[r * depth + k + j]), weight, sums[r + j][v]);
         }
       }
     }
     ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kPanelVectors; ++v) {
-      float* total = totals + v * kFloatLanes;
+    for (size_t i = 0; i < kRows * kPanelVectors; ++i) {
+      const size_t r = i / kPanelVectors;
+      const size_t v = i % kPanelVectors;
+      float* total = totals[r] + v * kFloatLanes;
+      const FloatVector sum = kRows == 1 ? hn::Add(sums[0][v], sums[1][v]) : sums[r][v];
       const FloatVector scale = kScaled ? block.scale(v) : hn::Set(d, 1);
-      hn::Store(hn::MulAdd(hn::Add(sums[0][v], sums[1][v]), scale, hn::Load(d, total)), d, total);
+      hn::Store(hn::MulAdd(sum, scale, hn::Load(d, total)), d, total);
     }
   }
-  store_row(product, panel, row, totals);
 }
 
 /// A chunk of a row of A, as bytes to multiply nibbles by. At full precision it is three of these:
@@ -229,8 +151,9 @@ struct Digits {
   float scale;
   int32_t negated_sum;
 };
-/// A tile takes the three digits of one row, or three coarse rows.
-constexpr size_t kTileDigits = 3;
+constexpr size_t kPlaces = 3;
+/// A tile takes the three digits of one row, or four coarse rows.
+constexpr size_t kTileDigits = 4;
 
 /// Returns false for infinities, NaNs and the tiniest numbers, which have no such form.
 bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
@@ -273,24 +196,29 @@ bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
 /// Multiplies a panel by the first kRows of each chunk's kTileDigits. A chunk's sums fit 16 bits.
 template <bool kNative, size_t kRows>
 void multiply_digits(const CompressedProduct& product, size_t panel, const Digits* digits,
-                     float (*totals)[kPanelWidth]) {
+                     Fetcher fetcher, float (*totals)[kPanelWidth]) {
   const Floats d;
   const IntVector low_nibbles = hn::Set(Ints(), 0x0f0f0f0f);
   const size_t depth = product.format.padded_depth();
   const size_t chunk = product.format.chunk();
   const size_t block_rows = product.format.block;
   WeightBlock block(product, panel, 0);
+  const auto offset = [&](size_t r, size_t v) HWY_ATTR {
+    return multiply_small(block.zero(v), hn::Set(Ints(), digits[r].negated_sum));
+  };
   for (size_t first = 0; first < depth; block.advance()) {
     const std::byte* octet = block.rows();
-    fetch_ahead<kPanelWidth * 5>(octet - kPanelWidth * 5);
+    fetcher.fetch<kPanelWidth * 5>(octet - kPanelWidth * product.format.header_bytes());
     for (const size_t end = std::min(depth, first + block_rows); first < end; first += chunk) {
       IntVector sums[kRows][kPanelVectors];
       ONNXRUN_UNROLLED
       for (size_t i = 0; i < kRows * kPanelVectors; ++i) {
-        sums[i / kPanelVectors][i % kPanelVectors] = hn::Zero(Ints());
+        // The zero point's share, which would not fit 16 bits, starts a sum of 32.
+        sums[i / kPanelVectors][i % kPanelVectors] =
+            kNative ? offset(i / kPanelVectors, i % kPanelVectors) : hn::Zero(Ints());
       }
       for (size_t k = 0; k < chunk; k += 8, octet += kOctetBytes<Element::nibble>) {
-        fetch_ahead<kOctetBytes<Element::nibble>>(octet);
+        fetcher.fetch<kOctetBytes<Element::nibble>>(octet);
         ONNXRUN_UNROLLED
         for (size_t v = 0; v < kPanelVectors; ++v) {
           const IntVector words =
@@ -307,12 +235,10 @@ void multiply_digits(const CompressedProduct& product, size_t panel, const Digit
       }
       ONNXRUN_UNROLLED
       for (size_t v = 0; v < kPanelVectors; ++v) {
-        const IntVector zero = block.zero(v);
         ONNXRUN_UNROLLED
         for (size_t r = 0; r < kRows; ++r) {
           const IntVector sum =
-              hn::Add(widen_sum<kNative>(sums[r][v]),
-                      multiply_small(zero, hn::Set(Ints(), digits[r].negated_sum)));
+              kNative ? sums[r][v] : hn::Add(widen_sum<kNative>(sums[r][v]), offset(r, v));
           const FloatVector scale = hn::Mul(block.scale(v), hn::Set(d, digits[r].scale));
           float* total = totals[r] + v * kFloatLanes;
           hn::Store(hn::MulAdd(hn::ConvertTo(d, sum), scale, hn::Load(d, total)), d, total);
@@ -321,6 +247,13 @@ void multiply_digits(const CompressedProduct& product, size_t panel, const Digit
       digits += kTileDigits;
     }
   }
+}
+
+template <size_t kRows>
+auto digits_kernel() {
+  // NOLINTNEXTLINE(misc-redundant-expression): alike only for a target without dot products
+  return has_native_dot() ? multiply_digits<kMayHaveNativeDot, kRows>
+                          : multiply_digits<false, kRows>;
 }
 
 /// Calls task(panel, thread) for each panel. `rows` tells the cost of one.
@@ -339,7 +272,7 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
   const CompressedFormat& format = product.format;
   const size_t chunk = format.chunk();
   const size_t chunks = ceil_div(format.depth, chunk);
-  const size_t places = product.coarse ? 1 : kTileDigits;
+  const size_t places = product.coarse ? 1 : kPlaces;
   const size_t tile_rows = kTileDigits / places;
   const size_t tile_size = chunks * kTileDigits;
   auto* digits = workspace.scratch.reserve<Digits>(ceil_div(rows, tile_rows) * tile_size);
@@ -355,54 +288,70 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
   });
   if (!formed) return false;
 
-  const bool native = has_native_dot();
-  // NOLINTBEGIN(misc-redundant-expression): alike only for a target without dot products
-  const auto whole = native ? multiply_digits<kMayHaveNativeDot, kTileDigits>
-                            : multiply_digits<false, kTileDigits>;
-  const auto single = native ? multiply_digits<kMayHaveNativeDot, 1> : multiply_digits<false, 1>;
-  // NOLINTEND(misc-redundant-expression)
+  const auto single = digits_kernel<1>();
+  const auto triple = digits_kernel<kPlaces>();
+  const auto whole = digits_kernel<kTileDigits>();
+  // Two last rows go as three, and an unset scale might be denormal, which is slow.
+  for (size_t i = 0; rows % tile_rows == 2 && i < chunks; ++i) {
+    digits[rows / tile_rows * tile_size + i * kTileDigits + 2] = {};
+  }
+  const size_t tiles = ceil_div(rows, tile_rows);
   for_panels(format, rows, workspace.pool, [&](size_t panel, size_t) HWY_ATTR {
-    for (size_t row = 0; row < rows; row += tile_rows) {
-      const Digits* tile = digits + row / tile_rows * tile_size;
-      const size_t count = std::min(tile_rows, rows - row);
+    for (size_t tile = 0; tile < tiles; ++tile) {
+      const size_t count = std::min(tile_rows, rows - tile * tile_rows);
+      const auto kernel = count * places == 1 ? single : count < kTileDigits ? triple : whole;
       HWY_ALIGN float totals[kTileDigits][kPanelWidth] = {};
-      if (count == tile_rows) whole(product, panel, tile, totals);
+      kernel(product, panel, digits + tile * tile_size, {product, panel, tile, tiles}, totals);
+      for (size_t i = 0; places > 1 && i < kPanelWidth; ++i) {
+        totals[0][i] = totals[0][i] + totals[1][i] + totals[2][i];
+      }
       for (size_t r = 0; r < count; ++r) {
-        if (count < tile_rows) single(product, panel, tile + r, totals + r);
-        for (size_t i = 0; places > 1 && i < kPanelWidth; ++i) {
-          totals[0][i] = totals[0][i] + totals[1][i] + totals[2][i];
-        }
-        store_row(product, panel, first_row + row + r, totals[r]);
+        store_row(product, panel, first_row + tile * tile_rows + r, totals[r]);
       }
     }
   });
   return true;
 }
 
+template <size_t kRows>
+auto rows_kernel(Element element) {
+  return element == Element::byte      ? multiply_rows<Element::byte, kRows>
+         : element == Element::float16 ? multiply_rows<Element::float16, kRows>
+                                       : multiply_rows<Element::bfloat16, kRows>;
+}
+
 void multiply_by_rows(const CompressedProduct& product, Workspace& workspace) {
   const CompressedFormat& format = product.format;
   const size_t depth = format.padded_depth();
-  auto* a = workspace.scratch.reserve<float>(product.rows * depth);
+  const size_t tile_rows = product.rows == 1 ? 1 : kTileRows;
+  const size_t tiles = ceil_div(product.rows, tile_rows);
+  auto* a = workspace.scratch.reserve<float>(tiles * tile_rows * depth);
+  std::fill_n(a, tiles * tile_rows * depth, 0.0f);
   for (size_t row = 0; row < product.rows; ++row) {
-    float* end = std::copy_n(product.a + row * format.depth, format.depth, a + row * depth);
-    std::fill_n(end, depth - format.depth, 0.0f);
+    std::copy_n(product.a + row * format.depth, format.depth, a + row * depth);
   }
-  const auto multiply = format.element == Element::byte      ? multiply_row<Element::byte>
-                        : format.element == Element::float16 ? multiply_row<Element::float16>
-                                                             : multiply_row<Element::bfloat16>;
-  for_panels(format, product.rows, workspace.pool, [&](size_t panel, size_t) {
-    for (size_t row = 0; row < product.rows; ++row) multiply(product, panel, row, a + row * depth);
+  const auto kernel =
+      tile_rows == 1 ? rows_kernel<1>(format.element) : rows_kernel<kTileRows>(format.element);
+  for_panels(format, product.rows, workspace.pool, [&](size_t panel, size_t) HWY_ATTR {
+    for (size_t tile = 0; tile < tiles; ++tile) {
+      const size_t first = tile * tile_rows;
+      HWY_ALIGN float totals[kTileRows][kPanelWidth] = {};
+      kernel(product, panel, a + first * depth, {product, panel, tile, tiles}, totals);
+      for (size_t row = first; row < std::min(first + tile_rows, product.rows); ++row) {
+        store_row(product, panel, row, totals[row - first]);
+      }
+    }
   });
 }
 
 void multiply_compressed(const CompressedProduct& product, Workspace& workspace) {
-  // Up to here, decoding the weights for each row costs less than expanding them once.
-  constexpr size_t kFewRows = 2;
-  // The rows of A that go by one expansion.
-  constexpr size_t kBand = 384;
   const CompressedFormat& format = product.format;
   const bool nibbles = format.element == Element::nibble;
-  const bool few = product.rows <= kFewRows;
+  // Up to here, decoding the weights for each tile costs less than expanding them once.
+  const size_t few_rows = nibbles && !has_native_dot() ? 4 : 16;
+  // The rows of A that go by one expansion.
+  constexpr size_t kBand = 384;
+  const bool few = product.rows <= few_rows;
   if (few && !nibbles) {
     const ValueRange span =
         format.has_scales() ? span_with_zero(product.a, product.rows * format.depth) : ValueRange{};
