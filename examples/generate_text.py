@@ -1,12 +1,15 @@
 """Generates text greedily from a decoder whose key-value cache stays in the session.
 
+    pip install tokenizers huggingface_hub onnxruntime-genai onnx-ir torch transformers
     python examples/generate_text.py "Why is the sky blue?"
     python examples/generate_text.py --model path/to/folder --plain "Once upon a time"
 
-Needs `pip install tokenizers huggingface_hub`. See docs/text-generation.md.
+The last four packages only convert a model that is not to be had as ONNX. See
+docs/text-generation.md.
 """
 
 import argparse
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -57,13 +60,37 @@ def find_file(model: str, name: str) -> Path:
     return Path(hf_hub_download(model, name))
 
 
+def find_decoder(model: str, name: str) -> Path:
+    """The model's ONNX file. If there is none, ONNX Runtime's model builder makes one, once."""
+    if Path(model).is_dir():
+        return find_file(model, name)
+    from huggingface_hub.constants import HF_ASSETS_CACHE, HF_HUB_CACHE
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        return find_file(model, name)
+    except EntryNotFoundError:
+        folder = Path(HF_ASSETS_CACHE, "onnxrun", model)
+    if not folder.exists():
+        print(f"Found no {name} in {model}; converting it into {folder}", file=sys.stderr)
+        partial = folder.with_name(f"{folder.name}.part")
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", model]
+        options = ["-o", str(partial), "-c", HF_HUB_CACHE, "-p", "fp32", "-e", "cpu"]
+        options += ["--extra_options", "hf_token=false"]
+        done = subprocess.run([*builder, *options], capture_output=True, text=True)
+        if done.returncode != 0:
+            sys.exit(done.stderr)
+        partial.rename(folder)
+    return folder / "model.onnx"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Generates text greedily from an ONNX decoder.")
     parser.add_argument("prompt")
     parser.add_argument(
         "--model",
         default="HuggingFaceTB/SmolLM2-135M-Instruct",
-        help="a folder or a Hugging Face repository, with tokenizer.json and the ONNX file",
+        help="a folder or a Hugging Face repository, with tokenizer.json",
     )
     parser.add_argument("--file", default="onnx/model.onnx", help="the ONNX file within it")
     parser.add_argument(
@@ -77,7 +104,7 @@ def main() -> None:
     from tokenizers.decoders import DecodeStream
 
     tokenizer = Tokenizer.from_file(str(find_file(arguments.model, "tokenizer.json")))
-    session = open_decoder(find_file(arguments.model, arguments.file), arguments.threads)
+    session = open_decoder(find_decoder(arguments.model, arguments.file), arguments.threads)
     prompt = tokenizer.encode(
         arguments.prompt if arguments.plain else CHAT.format(arguments.prompt)
     )
