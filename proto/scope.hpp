@@ -1,10 +1,8 @@
 #pragma once
 
 #include <map>
-#include <memory_resource>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/graph/graph.hpp"
@@ -19,11 +17,11 @@ class Scope {
   Scope(Graph& graph, Scope* outer, std::string prefix = {})
       : graph(graph), prefix(std::move(prefix)), outer_(outer) {}
 
-  void reserve(size_t names) { names_.reserve(names); }
+  void reserve(size_t names);
   /// Makes a value with this name, or gives the name to `value`. Throws if the name is taken.
   ValueId define(std::string_view name);
   void define(std::string_view name, ValueId value);
-  /// The value of a name in this scope alone, or null.
+  /// The value of a name in this scope alone, or null. It lasts until the next is defined.
   const ValueId* find(std::string_view name) const;
   /// The value of a name here or further out; kNoValue for "". Throws if there is none.
   ValueId resolve(std::string_view name);
@@ -36,9 +34,18 @@ class Scope {
   std::map<ValueId, ValueId> captured;
 
  private:
+  struct Entry {
+    std::string_view name;
+    uint32_t hash = 0;
+    ValueId value = kNoValue;
+  };
+  /// Where a name is, or the vacant entry at which it would be.
+  size_t position_of(std::string_view name, uint32_t hash) const;
+
   Scope* outer_;
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<std::string_view, ValueId> names_{&memory_};
+  /// Open addressing, because following a map's nodes was a fifth of loading a large graph.
+  std::vector<Entry> entries_ = std::vector<Entry>(8);
+  size_t count_ = 0;
 };
 
 }  // namespace onnxrun

@@ -66,16 +66,29 @@ constexpr auto kBuiltStages = [] {
   return stages;
 }();
 
-bool applies(const Stage& stage, const Graph& graph) {
-  const auto triggers = [&](const Node& node) { return lists(stage.triggers, node.op); };
-  return stage.triggers.empty() || std::ranges::any_of(graph.nodes, triggers);
+// The operators in a graph, each once, since there are far fewer of them than of nodes.
+std::vector<std::string_view> operators_in(const Graph& graph) {
+  std::vector<const OpRow*> rows;
+  std::vector<std::string_view> names;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::find(rows, node.row) != rows.end()) continue;
+    rows.push_back(node.row);
+    // A program's own operator has been renamed.
+    if (node.op == node.row->name) names.push_back(node.row->name);
+  }
+  return names;
 }
 
 }  // namespace
 
 void run_passes(Graph& graph, const Registry& registry, bool optimize) {
+  std::vector<std::string_view> present = operators_in(graph);
   for (const Stage& stage : kBuiltStages) {
-    if ((optimize || stage.mends) && applies(stage, graph)) stage.pass(graph, registry);
+    const auto triggers = [&](std::string_view op) { return lists(stage.triggers, op); };
+    if (!optimize && !stage.mends) continue;
+    if (!stage.triggers.empty() && std::ranges::none_of(present, triggers)) continue;
+    stage.pass(graph, registry);
+    present = operators_in(graph);
   }
   for (Node& node : graph.nodes) {
     // The body of a node that a pass made is to stay as it is.

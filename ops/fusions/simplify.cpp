@@ -100,7 +100,11 @@ void simplify(Graph& graph, const Registry& registry) {
   Folder folder(registry);
   Duplicates duplicates;
   Editor::sweep(graph, registry, [&](Editor& editor, Node& visited) {
-    infer_facts(visited, graph);
+    // Folding and inlining may have revealed more, unless all was known.
+    const Shape* known = graph.shape(visited.output(0));
+    const bool is_settled = known && is_known(*known) && visited.outputs.size() == 1 &&
+                            is_float(editor.dtype(visited.outputs[0]));
+    if (!is_settled) infer_facts(visited, graph);
     if (make_known_constant(editor, visited)) return;
     if (passes_input_on(editor, visited)) {
       return editor.redirect(visited.outputs[0], visited.inputs[0]);
