@@ -10,35 +10,59 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/kernels/simd/line-inl.hpp"
 #include "ops/kernels/simd/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
+// One vector of channels of kPixels pixels, all of which a tap reaches unless there is but one.
+template <int64_t kPixels, class Lanes>
+HWY_INLINE void sum_tile(const TapSum& t, int64_t pixel, size_t group, size_t at, Lanes lanes) {
+  const size_t channel = group * t.channels + at;
+  const size_t source_step = t.groups * t.group_size;
+  const float* source = t.source + pixel * source_step + group * t.group_size + at;
+  const size_t panel = at / kPanelWidth * kPanelWidth;
+  const size_t width = std::min(kPanelWidth, round_up(t.channels - panel, kFloatLanes));
+  FloatVector sums[kPixels];
+  ONNXRUN_UNROLLED
+  for (int64_t i = 0; i < kPixels; ++i) {
+    sums[i] =
+        t.start ? lanes.load(t.start + (pixel + i) * t.start_step + channel) : hn::Zero(Floats());
+  }
+  for (const TapSum::Tap& tap : t.taps) {
+    if (kPixels == 1 && (pixel < tap.pixels.first || pixel >= tap.pixels.last)) continue;
+    const size_t weights = panel * t.filter_taps + tap.index * width + (at - panel);
+    const FloatVector weight = t.filters ? hn::LoadU(Floats(), t.filters + weights) : splat(1.0F);
+    ONNXRUN_UNROLLED
+    for (int64_t i = 0; i < kPixels; ++i) {
+      sums[i] = hn::MulAdd(lanes.load(source + tap.offset + i * source_step), weight, sums[i]);
+    }
+  }
+  ONNXRUN_UNROLLED
+  for (int64_t i = 0; i < kPixels; ++i) {
+    lanes.store(clamped(sums[i], splat(t.clamp.low), splat(t.clamp.high)),
+                t.target + (pixel + i) * t.target_step + channel);
+  }
+}
+
 HWY_FLATTEN void sum_taps(const TapSum& given) {
+  constexpr int64_t kTile = 8;
   const TapSum t = given;
-  const FloatVector low = hn::Set(Floats(), t.clamp.low);
-  const FloatVector high = hn::Set(Floats(), t.clamp.high);
-  for (int64_t pixel = 0; pixel < t.pixels; ++pixel) {
+  Interval reached{0, t.pixels};
+  for (const TapSum::Tap& tap : t.taps) {
+    reached = {std::max(reached.first, tap.pixels.first), std::min(reached.last, tap.pixels.last)};
+  }
+  for (int64_t pixel = 0; pixel < t.pixels;) {
+    const bool is_tile = pixel >= reached.first && pixel + kTile <= reached.last;
     for (size_t group = 0; group < t.groups; ++group) {
-      const float* source = t.source + (pixel * t.groups + group) * t.group_size;
-      const float* start = t.start ? t.start + pixel * t.start_step + group * t.channels : nullptr;
-      float* target = t.target + pixel * t.target_step + group * t.channels;
       for_each_vector(t.channels, [&](size_t at, auto lanes) HWY_ATTR {
-        FloatVector sum = start ? lanes.load(start + at) : hn::Zero(Floats());
-        const size_t panel = at / kPanelWidth * kPanelWidth;
-        const size_t width = std::min(kPanelWidth, round_up(t.channels - panel, kFloatLanes));
-        for (const TapSum::Tap& tap : t.taps) {
-          if (pixel < tap.pixels.first || pixel >= tap.pixels.last) continue;
-          const FloatVector x = lanes.load(source + tap.offset + at);
-          const size_t weights = panel * t.filter_taps + tap.index * width + (at - panel);
-          sum = t.filters ? hn::MulAdd(x, hn::LoadU(Floats(), t.filters + weights), sum)
-                          : hn::Add(x, sum);
-        }
-        lanes.store(clamped(sum, low, high), target + at);
+        is_tile ? sum_tile<kTile>(t, pixel, group, at, lanes)
+                : sum_tile<1>(t, pixel, group, at, lanes);
       });
     }
+    pixel += is_tile ? kTile : 1;
   }
 }
 
