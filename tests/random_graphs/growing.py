@@ -49,7 +49,8 @@ class Growing(Graph):
         if values.size and self.chance(0.2):
             values[..., : shape[-1] // 2] = 0
         if values.size and not self.is_tame and self.chance(0.5):
-            huge = [1e8] if self.dtype == np.float32 else []
+            # After attention it would make many tokens equal, and chance would pick among them.
+            huge = [1e8] if self.dtype == np.float32 and self.is_image else []
             values.flat[self.rng.integers(values.size)] = self.pick(np.nan, np.inf, -np.inf, *huge)
         return values
 

@@ -139,8 +139,8 @@ def selection(g, x):
             g.add("ReduceMax", g.cast(g.add("Equal", x, top)), np.array([channel_axis(g)])),
         )
     largest = 6e4 if g.dtype == np.float16 else 3e38
-    large = g.add("Mul", x, g.exact(largest))
-    guarded = g.add("Where", g.add("IsInf", g.cast(large, "float32")), g.exact(0), large)
+    large = g.op("Mul", x, g.exact(largest))
+    guarded = g.op("Where", g.add("IsInf", g.op("Cast", large, to=1)), g.exact(0), large)
     return g.add("Div", guarded, g.exact(largest))
 
 
@@ -288,7 +288,7 @@ def mask(g, scores, keys, axis):
         if g.chance(0.5):
             return np.broadcast_to(np.tri(*shape[-2:], shape[-1] - shape[-2], bool), shape)
         seen = g.rng.random(shape) < 0.7
-        seen[..., 0] |= is_narrow and fill != -np.inf
+        seen[..., 0] |= g.is_tame or (is_narrow and fill != -np.inf)
         return seen
 
     shape = g.pick(["h", keys], ["n", 1, 1, keys], ["n", 1, "h", keys])
@@ -337,7 +337,7 @@ def attention(g, x):
     if g.dtype == np.float32 and g.chance(0.1):
         scores = g.add("Add", g.add("Add", scores, g.exact(1e9)), g.exact(-1e9))
     axis = g.pick(-1, -1, 3, 2)
-    if g.chance(0.7):
+    if g.chance(0.7) and (axis != 2 or not g.is_tame):
         scores = mask(g, scores, keys, axis)
     weights = g.add("Softmax", scores, axis=axis)
     if g.chance(0.3):

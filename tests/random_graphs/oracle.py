@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
+from scipy.special import erf, expit
 
 
 def windows(x, kernel, strides=(1, 1), dilations=(1, 1), pad=0):
@@ -45,7 +46,7 @@ def softmax(x, axis):
     return powers / powers.sum(axis, keepdims=True)
 
 
-SUMS = {
+INEXACT = {
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "AveragePool": lambda x, **attributes: pooled(x, **attributes).mean((4, 5)),
@@ -53,6 +54,9 @@ SUMS = {
     "MatMul": np.matmul,
     "ReduceMean": lambda x, axes, **_: x.mean(tuple(axes.astype(int)), keepdims=True),
     "Softmax": softmax,
+    "Erf": erf,
+    "Sigmoid": expit,
+    "Tanh": np.tanh,
 }
 SELECTIONS = {
     "MaxPool": lambda x, **attributes: pooled(x, **attributes).max((4, 5)),
@@ -60,17 +64,17 @@ SELECTIONS = {
 }
 
 
-def evaluate(model, feed_sets, shake=lambda sums: sums):
-    """The outputs for each set of inputs. `shake` may add rounding errors to a sum's result."""
+def evaluate(model, feed_sets, shake=lambda y: y):
+    """The outputs for each set of inputs. `shake` may add rounding errors to an inexact result."""
 
     def operator(name, function):
         def run(_, *inputs, **attributes):
             y = function(*(x if x is None else x.astype(float) for x in inputs), **attributes)
-            return (np.asarray(shake(y) if name in SUMS else y).astype(inputs[0].dtype),)
+            return (np.asarray(shake(y) if name in INEXACT else y).astype(inputs[0].dtype),)
 
         return type(name, (OpRun,), {"_run": run})
 
     with np.errstate(all="ignore"):
-        own = [operator(*item) for item in (SUMS | SELECTIONS).items()]
+        own = [operator(*item) for item in (INEXACT | SELECTIONS).items()]
         evaluator = ReferenceEvaluator(model, new_ops=own)
         return [evaluator.run(None, feeds) for feeds in feed_sets]

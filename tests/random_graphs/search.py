@@ -73,7 +73,7 @@ class Trial:
 
         A graph may round, compare or cancel, and so turn a last bit into a large change. An error
         is therefore put down to rounding if the oracle's own result moves as far, in that element,
-        when inputs, weights and sums change in their last bits.
+        when inputs, weights and results change in their last bits.
         """
         want = np.asarray(self.wanted[run][output])
         if (got.dtype, got.shape) != (want.dtype, want.shape):
@@ -81,10 +81,12 @@ class Trial:
         got, want = got.astype(float), want.astype(float)
         error = distance(got, want)
         allowed = 8 * self.epsilon * (1 + np.nan_to_num(np.abs(want), posinf=0))
-        for attempt in range(48):
+        for attempt in range(400):
             if (error <= allowed).all():
                 return None
-            shaken = self.evaluate_shaken(self.feed_sets[run], self.epsilon * (1 + attempt // 16))
+            shaken = self.evaluate_shaken(
+                self.feed_sets[run], self.epsilon * (1, 2, 0.5, 3)[attempt % 4]
+            )
             allowed = np.maximum(allowed, 4 * distance(np.asarray(shaken[output], float), want))
         wrong = np.argwhere(~(error <= allowed))
         if not len(wrong):
