@@ -153,7 +153,7 @@ def test_half_networks(rng, dtype):
         y = g.op("Gemm", g.op("Tanh", g.op("MatMul", g.input(x), w)), v, transB=1)
         cases.append(g.case(y))
         wanted.append((np.tanh(f32(x) @ f32(w)) @ f32(v).T).astype(dtype))
-        assert operators_run(cases[-1]).count("onnxrun:CompressedMatMul") == 2
+        assert operators_run(cases[-1]).count("onnxrun:MatMul") == 2
     check_on_each_simd_target(cases, wanted)
 
 

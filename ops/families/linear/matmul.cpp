@@ -196,7 +196,7 @@ constexpr OpRow kRows[] = {
      widened<gemm>,
      {.shape = infer_gemm, .role = Role::computes, .any_rank = true},
      kFusedMatMul},
-    {kFusedMatMul, {1}, fused_matmul, {infer_fused}},
+    {kFusedMatMul, {1}, fused_matmul, {.shape = infer_fused, .role = Role::computes}},
 };
 
 }  // namespace

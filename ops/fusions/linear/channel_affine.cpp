@@ -93,9 +93,10 @@ bool ChannelAffine::absorb_arithmetic(const Node& node) {
   return is_shift ? apply_if_moderate({}, numbers) : apply_if_moderate(numbers, {});
 }
 
-void ChannelAffine::absorb_readers() {
-  const Node* reader = editor_.only_reader(value);
-  while (reader != nullptr && absorb(*reader)) reader = editor_.only_reader(value);
+void ChannelAffine::absorb_readers(bool may_scale) {
+  while (const Node* reader = editor_.only_reader(value)) {
+    if ((!may_scale && reader->op != "Add") || !absorb(*reader)) return;
+  }
 }
 
 std::vector<float> ChannelAffine::scales() const {

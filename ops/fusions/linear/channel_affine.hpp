@@ -18,7 +18,7 @@ class ChannelAffine {
   /// Applies the node, which reads `value`, if it is such a map with moderate numbers.
   bool absorb(const Node& node);
   /// Applies as many as it can of the nodes that alone read `value`.
-  void absorb_readers();
+  void absorb_readers(bool may_scale = true);
 
   /// Empty if they are all one, and if nothing was added.
   std::vector<float> scales() const;

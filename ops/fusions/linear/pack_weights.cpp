@@ -38,7 +38,7 @@ ValueId add_bias(Editor& editor, const ChannelAffine& affine) {
   return editor.constant(Tensor::of<float>(shifts, {std::ssize(shifts)}));
 }
 
-// Other weights are in 16 bits only if they are large, since small ones stay in cache anyway.
+// Smaller matrices stay in cache anyway, and are not worth widening on each run.
 constexpr size_t kLargeMatrix = 32 << 10;
 
 // Rounding a row of A costs as much as multiplying it by 16 columns, and 4,000 weights besides.
@@ -96,35 +96,6 @@ ValueId add_product(Editor& editor, ValueId x, ValueId matrix, bool transposed,
   };
   return insert_between_casts(editor, std::move(product), operand,
                               [&](size_t) { return editor.dtype(x); })[0];
-}
-
-void pack_product(Editor& editor, const Node& node) {
-  Graph& graph = editor.graph();
-  const Tensor* matrix = graph.peek(node.inputs[1]);
-  if (matrix == nullptr || matrix->rank() != 2 || matrix->size() == 0) return;
-  const bool takes_matrix = node.op == "Gemm" && node.version < 29;
-  const bool transposed = node.attributes.integer_or("transB", 0) != 0;
-  const size_t columns = matrix->shape()[transposed ? 0 : 1];
-  // A single column would fill one lane of each vector.
-  if (columns == 1 || node.attributes.integer_or("transA", 0) != 0) return;
-
-  const Shape* result = editor.shape(node.outputs[0]);
-  const Channels channels{static_cast<int64_t>(columns), 0, result != nullptr ? result->size() : 1};
-  ChannelAffine affine(editor, node.outputs[0], channels);
-  const float alpha = node.attributes.real_or("alpha", 1);
-  if (!std::isnormal(alpha)) return;
-  affine.multiply(alpha);
-  if (node.input(2) != kNoValue) {
-    const Tensor* c = graph.constant(node.inputs[2]);
-    if (c == nullptr || !channels.fits(c->shape())) return;
-    const float beta = node.attributes.real("beta");
-    if (beta != 0) affine.add(*c, beta);
-  }
-  affine.absorb_readers();
-
-  const Attributes attributes = takes_matrix ? Attributes{{"rank", 2}} : Attributes();
-  editor.redirect(affine.value, add_product(editor, node.inputs[0], node.inputs[1], transposed,
-                                            affine, attributes));
 }
 
 // Turns a Pad of the image with zeros into pads of the convolution, and returns the new input.
@@ -233,13 +204,42 @@ ValueId pack_matrix(Editor& editor, ValueId value, bool transposed, std::span<co
                                                [&] { return panels_of(graph, matrix, source); }));
 }
 
+void pack_product(Editor& editor, const Node& node) {
+  if (node.op != "MatMul" && node.op != "Gemm") return;
+  if (!computes_in_float(editor, node) || !editor.registry().has(kFusedMatMul)) return;
+  Graph& graph = editor.graph();
+  const Tensor* matrix = graph.peek(node.inputs[1]);
+  if (matrix == nullptr || matrix->rank() != 2 || matrix->size() == 0) return;
+  const bool takes_matrix = node.op == "Gemm" && node.version < 29;
+  const bool transposed = node.attributes.integer_or("transB", 0) != 0;
+  const size_t columns = matrix->shape()[transposed ? 0 : 1];
+  // A single column would fill one lane of each vector.
+  if (columns == 1 || node.attributes.integer_or("transA", 0) != 0) return;
+
+  const Shape* result = editor.shape(node.outputs[0]);
+  const Channels channels{static_cast<int64_t>(columns), 0, result != nullptr ? result->size() : 1};
+  ChannelAffine affine(editor, node.outputs[0], channels);
+  const float alpha = node.attributes.real_or("alpha", 1);
+  if (!std::isnormal(alpha)) return;
+  affine.multiply(alpha);
+  if (node.input(2) != kNoValue) {
+    const Tensor* c = graph.constant(node.inputs[2]);
+    if (c == nullptr || !channels.fits(c->shape())) return;
+    const float beta = node.attributes.real("beta");
+    if (beta != 0) affine.add(*c, beta);
+  }
+  // Scaled, 16-bit weights would no longer fit their type.
+  affine.absorb_readers(matrix->dtype() == DType::float32);
+
+  const Attributes attributes = takes_matrix ? Attributes{{"rank", 2}} : Attributes();
+  editor.redirect(affine.value, add_product(editor, node.inputs[0], node.inputs[1], transposed,
+                                            affine, attributes));
+}
+
 void pack_weights(Graph& graph, const Registry& registry) {
   Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
-    const bool is_product = node.op == "MatMul" || node.op == "Gemm";
-    if (!is_product && node.op != "Conv" && node.op != "ConvTranspose") return;
-    if (!computes_in_float(editor, node)) return;
-    if (!is_product) return pack_convolution(editor, node);
-    if (registry.has(kFusedMatMul)) pack_product(editor, node);
+    if (node.op != "Conv" && node.op != "ConvTranspose") return pack_product(editor, node);
+    if (computes_in_float(editor, node)) pack_convolution(editor, node);
   });
 }
 

@@ -15,6 +15,9 @@ ValueId pack_matrix(Editor& editor, ValueId value, bool transposed,
 /// learned.
 void allow_winograd(Graph& graph, const Registry& registry);
 
+/// Packs the weights of one MatMul or Gemm, if they are constant.
+void pack_product(Editor& editor, const Node& node);
+
 /// Packs the constant weights of Conv, ConvTranspose, MatMul and Gemm, with any scale and shift of
 /// each output channel folded in. Convolutions become channels-last, between two Transposes.
 void pack_weights(Graph& graph, const Registry& registry);

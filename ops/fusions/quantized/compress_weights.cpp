@@ -1,4 +1,4 @@
-// Packs weights of 4, 8 and 16 bits for products with floats, straight from the file.
+// Packs weights of 4 and 8 bits for products with floats, straight from the file.
 
 #include <algorithm>
 
@@ -164,7 +164,7 @@ bool compress_weights(Editor& editor, const Node& node) {
   }
   if (n_bits) return compress_n_bits(editor, node);
   const Node* dequantize = editor.producer(node.inputs[1], "DequantizeLinear");
-  const Tensor* weights = editor.graph().peek(dequantize ? dequantize->inputs[0] : node.inputs[1]);
+  const Tensor* weights = dequantize ? editor.graph().peek(dequantize->inputs[0]) : nullptr;
   if (weights == nullptr || weights->size() == 0) return false;
   const auto product = as_plain_product(editor, node, weights->shape());
   if (!product) return false;
@@ -173,11 +173,7 @@ bool compress_weights(Editor& editor, const Node& node) {
   CompressedFormat format{.depth = depth, .columns = columns};
   const WeightSource source{weights->bytes(), 8 * size_of(weights->dtype()),
                             product->transposed ? 1 : columns, product->transposed ? depth : 1};
-  if (dequantize) return compress_dequantized(editor, node, *dequantize, *product, format, source);
-  if (weights->dtype() == DType::float32) return false;
-  format.element = weights->dtype() == DType::float16 ? Element::float16 : Element::bfloat16;
-  replace_product(editor, node, format, source, {weights}, product->bias);
-  return true;
+  return compress_dequantized(editor, node, *dequantize, *product, format, source);
 }
 
 }  // namespace onnxrun

@@ -8,7 +8,9 @@
 
 #include "ops/common/widened.hpp"
 #include "ops/families/elementwise/emitter.hpp"
+#include "ops/families/linear/fused.hpp"
 #include "ops/families/quantization/fused.hpp"
+#include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 #include "ops/fusions/simplify.hpp"
@@ -83,9 +85,10 @@ class Widening {
       return found != unrounded_.end() ? found->second : value;
     };
     if (node.op == "Cast") {
-      // A product by compressed weights has computed in float32 already.
-      if (editor.producer(node.inputs[0], kCompressedMatMul) && is_narrow(node.outputs[0]) &&
-          needs_[node.outputs[0]] == Need::nothing) {
+      // A product by packed weights has computed in float32 already.
+      const Node* source = editor.producer(node.inputs[0]);
+      if (source != nullptr && (source->op == kFusedMatMul || source->op == kCompressedMatMul) &&
+          is_narrow(node.outputs[0]) && needs_[node.outputs[0]] == Need::nothing) {
         unrounded_[node.outputs[0]] = node.inputs[0];
       }
       if (unrounded_.contains(node.inputs[0])) editor.set_input(node, 0, unrounded(node.inputs[0]));
@@ -131,8 +134,10 @@ void widen_half_networks(Graph& graph, const Registry& registry) {
   };
   if (!registry.has("Cast") || std::ranges::none_of(graph.nodes, is_half_product)) return;
   simplify(graph, registry);
-  Editor::sweep(graph, registry,
-                [](Editor& editor, Node& node) { compress_weights(editor, node); });
+  // These weights are packed as they are, before they could be widened with the rest.
+  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
+    if (is_half_product(node)) pack_product(editor, node);
+  });
   Widening widening(graph);
   Editor::sweep(graph, registry, [&](Editor& editor, Node& node) { widening.visit(editor, node); });
 }

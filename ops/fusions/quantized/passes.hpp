@@ -21,7 +21,7 @@ void widen_half_networks(Graph& graph, const Registry& registry);
 
 /// Fuses the group around an operator, if it is in one.
 void fuse_qdq_group(Editor& editor, Node& node);
-/// Packs the weights of a MatMulNBits, or of a MatMul or Gemm by dequantised or 16-bit constants.
+/// Packs the weights of a MatMulNBits, or of a MatMul or Gemm by dequantised constants.
 /// Returns whether it replaced the node.
 bool compress_weights(Editor& editor, const Node& node);
 
