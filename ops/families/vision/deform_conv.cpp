@@ -32,7 +32,7 @@ Kernel deformed_columns(Prepare& op) {
   if (x[0] == 0 || x[1] == 0) return {};
 
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
-    const PointSampler<T> sampler(window.input, Interpolation::linear, Padding::zeros, false);
+    const PointSampler<T> sampler(window.input, Interpolation::linear, SamplePadding::zeros, false);
     const int64_t images = x[0] * groups;
     const int64_t channels = x[1] / groups;
     const ChannelSampler<T> planes(images, channels, x.elements(2),

@@ -24,7 +24,7 @@ template <class T>
 Kernel sample_grid(Prepare& op, Interpolation mode, size_t points) {
   const Shape image = op.shape(0).slice(2);
   const bool corners = op.attributes().integer("align_corners") != 0;
-  const auto padding = static_cast<Padding>(
+  const auto padding = static_cast<SamplePadding>(
       op.attributes().choice("padding_mode", {"zeros", "border", "reflection"}));
   const PointSampler<T> sampler(image, mode, padding, corners);
   const int64_t images = op.shape(0)[0];

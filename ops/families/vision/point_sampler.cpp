@@ -14,7 +14,7 @@ T reflect(T x, T low, T span) {
 }  // namespace
 
 template <class T>
-PointSampler<T>::PointSampler(const Shape& image, Interpolation mode, Padding padding,
+PointSampler<T>::PointSampler(const Shape& image, Interpolation mode, SamplePadding padding,
                               bool align_corners)
     : image_(image),
       padding_(padding),
@@ -31,7 +31,7 @@ template <class T>
 void PointSampler<T>::pad(T* x, size_t count, int32_t length) const {
   std::fill(x + count, x + kTile, T{0});
   const T last = length - 1;
-  if (padding_ == Padding::reflection) {
+  if (padding_ == SamplePadding::reflection) {
     const T margin = align_corners_ ? 0 : 0.5;
     for (size_t i = 0; i < count; ++i) {
       if (x[i] < -margin || x[i] > last + margin) x[i] = reflect(x[i], -margin, last + 2 * margin);
@@ -81,11 +81,11 @@ void PointSampler<T>::weigh(const T* __restrict x, int32_t length, int32_t strid
   for (int32_t tap = 0; tap < axis_taps_; ++tap) {
     int32_t* index = taps.index[tap];
     for (size_t i = 0; i < kTile; ++i) index[i] = first[i] + tap;
-    if (padding_ == Padding::zeros) {
+    if (padding_ == SamplePadding::zeros) {
       for (size_t i = 0; i < kTile; ++i) {
         taps.weight[tap][i] *= static_cast<uint32_t>(index[i]) < static_cast<uint32_t>(length);
       }
-    } else if (padding_ == Padding::reflection) {
+    } else if (padding_ == SamplePadding::reflection) {
       for (size_t i = 0; i < kTile; ++i) {
         const int32_t inward = std::max(index[i], -edge - index[i]);
         index[i] = std::abs(std::min(inward, 2 * last + edge - inward));

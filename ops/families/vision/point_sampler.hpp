@@ -9,7 +9,7 @@
 namespace onnxrun {
 
 /// What lies beyond an image's edge.
-enum class Padding : uint8_t { zeros, border, reflection };
+enum class SamplePadding : uint8_t { zeros, border, reflection };
 
 /// Samples images of any rank at arbitrary points. The taps for a tile of points are worked out
 /// once, an axis at a time, and then serve every channel.
@@ -20,7 +20,7 @@ class PointSampler {
 
   /// `image` has the spatial axes alone. With `align_corners`, reflection is about the centres of
   /// the outermost pixels, and otherwise about their edges.
-  PointSampler(const Shape& image, Interpolation mode, Padding padding, bool align_corners);
+  PointSampler(const Shape& image, Interpolation mode, SamplePadding padding, bool align_corners);
 
   size_t taps() const { return taps_; }
   size_t scratch_bytes() const { return taps_ * kTile * (sizeof(T) + sizeof(int32_t)); }
@@ -39,7 +39,7 @@ class PointSampler {
   void weigh(const T* x, int32_t length, int32_t stride, AxisTaps& taps) const;
 
   Shape image_;
-  Padding padding_;
+  SamplePadding padding_;
   bool align_corners_;
   size_t axis_taps_;
   size_t taps_ = 1;
