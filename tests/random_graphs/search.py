@@ -54,9 +54,12 @@ class Trial:
         self.epsilon = max(float(ml_dtypes.finfo(self.graph.dtype).eps), 1e-5)
 
     def evaluate_shaken(self, feeds, amount):
+        # Where a result underflows, its last bit decides between zero and the least number.
+        least = float(ml_dtypes.finfo(self.graph.dtype).smallest_subnormal) * self.rng.integers(2)
+
         def shake(array):
-            noise = 1 + amount * self.rng.standard_normal(array.shape)
-            return np.asarray(array.astype(float) * noise).astype(array.dtype)
+            shaken = array.astype(float) * (1 + amount * self.rng.standard_normal(array.shape))
+            return np.asarray(np.sign(shaken) * np.maximum(abs(shaken), least)).astype(array.dtype)
 
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
