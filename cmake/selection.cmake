@@ -50,3 +50,4 @@ include_directories(BEFORE ${PROJECT_BINARY_DIR}/selected)
 # Most of what is compiled goes unused here, and most of the rest has one caller.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES CXX)
+add_link_options($<$<CXX_COMPILER_ID:GNU>:-flto-partition=one>)

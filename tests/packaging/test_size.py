@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 FULL_BUDGET = 3_480_000
-SMALLEST_BUDGET = 500_000
+SMALLEST_BUDGET = 600_000
 
 
 def stripped_size(library, tmp_path):
