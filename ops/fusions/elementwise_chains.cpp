@@ -5,8 +5,8 @@
 
 #include "ops/families/elementwise/chain.hpp"
 #include "ops/families/elementwise/emitter.hpp"
-#include "runtime/passes/body_builder.hpp"
 #include "runtime/graph/builder.hpp"
+#include "runtime/passes/body_builder.hpp"
 
 namespace onnxrun {
 namespace {
