@@ -94,6 +94,15 @@ HWY_NOINLINE void store_row(const CompressedProduct& product, size_t panel, size
               });
 }
 
+// The compiler would clear them with a string instruction, which is slow to start.
+template <size_t kRows>
+HWY_INLINE void clear(float (*totals)[kPanelWidth]) {
+  ONNXRUN_UNROLLED
+  for (size_t i = 0; i < kRows * kPanelWidth; i += kFloatLanes) {
+    hn::Store(hn::Zero(Floats()), Floats(), totals[i / kPanelWidth] + i % kPanelWidth);
+  }
+}
+
 /// The rows of A that share a decoded weight. With their sums they fill half the registers.
 constexpr size_t kTileRows = 4;
 
@@ -106,6 +115,7 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
   constexpr size_t kSums = std::max<size_t>(kRows, 2);
   const Floats d;
   const size_t depth = product.format.padded_depth();
+  clear<kRows>(totals);
   WeightBlock block(product, panel, 0);
   for (size_t k = 0; k < depth; block.advance()) {
     FloatVector sums[kSums][kPanelVectors];
@@ -202,6 +212,7 @@ void multiply_digits(const CompressedProduct& product, size_t panel, const Digit
   const size_t depth = product.format.padded_depth();
   const size_t chunk = product.format.chunk();
   const size_t block_rows = product.format.block;
+  clear<kRows>(totals);
   WeightBlock block(product, panel, 0);
   const auto offset = [&](size_t r, size_t v) HWY_ATTR {
     return multiply_small(block.zero(v), hn::Set(Ints(), digits[r].negated_sum));
@@ -300,7 +311,7 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
     for (size_t tile = 0; tile < tiles; ++tile) {
       const size_t count = std::min(tile_rows, rows - tile * tile_rows);
       const auto kernel = count * places == 1 ? single : count < kTileDigits ? triple : whole;
-      HWY_ALIGN float totals[kTileDigits][kPanelWidth] = {};
+      HWY_ALIGN float totals[kTileDigits][kPanelWidth];
       kernel(product, panel, digits + tile * tile_size, {product, panel, tile, tiles}, totals);
       for (size_t i = 0; places > 1 && i < kPanelWidth; ++i) {
         totals[0][i] = totals[0][i] + totals[1][i] + totals[2][i];
@@ -335,7 +346,7 @@ void multiply_by_rows(const CompressedProduct& product, Workspace& workspace) {
   for_panels(format, product.rows, workspace.pool, [&](size_t panel, size_t) HWY_ATTR {
     for (size_t tile = 0; tile < tiles; ++tile) {
       const size_t first = tile * tile_rows;
-      HWY_ALIGN float totals[kTileRows][kPanelWidth] = {};
+      HWY_ALIGN float totals[kTileRows][kPanelWidth];
       kernel(product, panel, a + first * depth, {product, panel, tile, tiles}, totals);
       for (size_t row = first; row < std::min(first + tile_rows, product.rows); ++row) {
         store_row(product, panel, row, totals[row - first]);
