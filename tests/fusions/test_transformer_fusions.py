@@ -127,6 +127,17 @@ def test_tied_embedding(rng, holds_table):
     check_error(tied_embedding(rng, holds_table, ids=[70]), "outside")
 
 
+@pytest.mark.parametrize("is_repeated", [True, False])
+def test_an_embedding_that_the_file_holds_twice(rng, is_repeated):
+    g, table = Graph(), draw(rng, "float32", [2100, 32])
+    matrix = table.T.copy()
+    table[-1, -1] += not is_repeated
+    rows = g.op("Gather", table, g.input(np.int64([[5, -1, 130]])))
+    case = g.case(rows, g.op("MatMul", rows, matrix))
+    check(case, [table[None, [5, -1, 130]], table[None, [5, -1, 130]] @ matrix], atol=1e-3)
+    assert ("onnxrun:PackedEmbedding" in operators(case)) == is_repeated
+
+
 # Normalisations
 
 

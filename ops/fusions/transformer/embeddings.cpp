@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cstring>
+#include <map>
 
 #include "ops/families/linear/fused.hpp"
 #include "ops/fusions/linear/passes.hpp"
@@ -6,6 +8,7 @@
 #include "ops/fusions/transformer/passes.hpp"
 #include "ops/kernels/conv/leaks.hpp"
 #include "runtime/values/convert.hpp"
+#include "runtime/values/file_view.hpp"
 
 namespace onnxrun {
 namespace {
@@ -72,12 +75,66 @@ void match_tied(Editor& editor, const Node& transpose) {
                  attributes);
 }
 
+/// A float32 matrix that is worth comparing with another, or null.
+const Tensor* large_matrix(const Graph& graph, ValueId value) {
+  const Tensor* tensor = graph.peek(value);
+  const bool is_matrix = tensor && tensor->dtype() == DType::float32 && tensor->rank() == 2;
+  return is_matrix && tensor->size() >= 64 << 10 ? tensor : nullptr;
+}
+
+bool is_transpose(const Tensor& table, const Tensor& matrix) {
+  // So many rows of the table stay in the level 2 cache while a band of the matrix goes by.
+  constexpr size_t kBand = 128;
+  const size_t rows = table.shape()[0];
+  const size_t row_bytes = table.shape()[1] * sizeof(float);
+  for (size_t first = 0; first < rows; first += kBand) {
+    const size_t count = std::min(kBand, rows - first);
+    const std::span band(table.bytes() + first * row_bytes, count * row_bytes);
+    for (size_t offset = 0; offset < row_bytes; offset += sizeof(float)) {
+      const std::byte* column = matrix.bytes() + offset * rows + first * sizeof(float);
+      for (size_t i = 0; i < count; ++i, column += sizeof(float)) {
+        if (std::memcmp(&band[i * row_bytes + offset], column, sizeof(float)) != 0) return false;
+      }
+    }
+    evict_from_memory(table, band);
+  }
+  return true;
+}
+
+/// By its depth and columns, the last constant that a graph multiplies by.
+using Matrices = std::map<std::pair<int64_t, int64_t>, ValueId>;
+
+/// PyTorch's exporter folds the Transpose, so that the file holds the weights twice. The product
+/// will find them packed in the store.
+void match_repeated(Editor& editor, const Node& gather, const Matrices& matrices) {
+  const Tensor* table = large_matrix(editor.graph(), gather.inputs[0]);
+  if (!table || gather.attributes.integer("axis") != 0 || gather.outputs[0] == kNoValue ||
+      !is_integer(editor.dtype(gather.inputs[1])) || editor.is_output(gather.inputs[0]) ||
+      editor.readers(gather.inputs[0]).size() != 1) {
+    return;
+  }
+  const int64_t columns = table->shape()[0];
+  const int64_t depth = table->shape()[1];
+  const auto found = matrices.find({depth, columns});
+  const Tensor* matrix = found != matrices.end() ? editor.graph().peek(found->second) : nullptr;
+  if (!matrix || !is_transpose(*table, *matrix)) return;
+  editor.replace(gather.outputs, kLookUp,
+                 {gather.inputs[1], pack_matrix(editor, found->second, false)},
+                 {{"depth", depth}, {"columns", columns}});
+}
+
 }  // namespace
 
 void share_tied_embeddings(Graph& graph, const Registry& registry) {
   if (!registry.has(kLookUp) || !registry.has(kFusedMatMul)) return;
-  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
+  Matrices matrices;
+  for (const Node& node : graph.nodes) {
+    const Tensor* matrix = node.op == "MatMul" ? large_matrix(graph, node.inputs[1]) : nullptr;
+    if (matrix) matrices[{matrix->shape()[0], matrix->shape()[1]}] = node.inputs[1];
+  }
+  Editor::sweep(graph, registry, [&](Editor& editor, Node& node) {
     if (node.op == "Transpose") match_tied(editor, node);
+    if (node.op == "Gather") match_repeated(editor, node, matrices);
   });
 }
 
