@@ -108,8 +108,10 @@ def test_a_held_cache_equals_one_passed_by_hand(rng, style, dtype, reads_cache):
             got = held.run(None, feeds | start)[0]
             want, *presents = by_hand.run(None, feeds | caches)
             assert_same(got, want, exact=True)
-            if step == 130 and dtype == "float32":
-                assert_same(got, ort(Case(case.model, feeds | caches))[0], atol=1e-3)
+            # In float16, the sums of a cache that is read swamp the result.
+            if step == 130 and (dtype == "float32" or not reads_cache):
+                tolerance = 1e-3 if dtype == "float32" else 5e-3
+                assert_same(got, ort(Case(case.model, feeds | caches))[0], atol=tolerance)
             caches = dict(zip(caches, presents, strict=True))
 
 
@@ -161,10 +163,8 @@ def test_a_held_cache_has_room_to_grow():
     assert all("-> float32[2,2,10,8] float32[2,2,65,8]" in shapes for shapes in appends)
 
 
-@pytest.mark.parametrize(
-    ("style", "dtype"),
-    [(style, "float32") for style in STYLES] + [(s, "float16") for s in ["Attention", *CONTRIB]],
-)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("style", STYLES)
 def test_a_token_takes_no_memory_for_a_copy_of_the_past(style, dtype):
     case, state = decoder(style, dtype=dtype)
     positions = 20_000

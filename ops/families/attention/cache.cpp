@@ -55,8 +55,12 @@ Kernel run_widened_around_caches(Prepare& op, size_t past) {
 }
 
 Cache::Cache(Prepare& op, size_t past_input, size_t present_output, const Shape& present,
-             size_t axis)
-    : past_input_(past_input), present_output_(present_output), present_(present), axis_(axis) {
+             size_t axis, DType held)
+    : past_input_(past_input),
+      present_output_(present_output),
+      present_(present),
+      axis_(axis),
+      held_(held == DType::undefined ? op.dtype(0) : held) {
   if (op.feeds_back(present_output, past_input)) {
     storages_ = op.state([] { return Storages(); });
   } else {
@@ -88,7 +92,7 @@ Tensor Cache::extend(Run& run) const {
   if (!storage || storage->shape()[axis_] < present_[axis_]) {
     Shape roomy = present_;
     if (roomy != past.shape()) roomy[axis_] = room_for(roomy[axis_]);
-    auto larger = std::make_shared<Tensor>(run.dtype(0), roomy);
+    auto larger = std::make_shared<Tensor>(held_, roomy);
     copy_past(past.shape(), storage ? *storage : past, *larger, run.pool());
     storages_->push_back(larger);
     storage = std::move(larger);

@@ -15,12 +15,13 @@ namespace onnxrun {
 /// positions are written in place. The tensor that then goes round has the right shape, and its
 /// address names the storage; its elements are not where a dense tensor's would be.
 /// A caller may also give one buffer as the past and a present that is no longer.
-/// The storage has the type of the node's first input; see run_widened_around_caches.
 class Cache {
  public:
-  /// The past may be left out. The present must be at least as long.
+  /// The past may be left out. The present must be at least as long. Storage that the Session
+  /// keeps is of the type `held`, by default that of the node's first input, as any other always
+  /// is.
   Cache(Prepare& op, size_t past_input, size_t present_output, const Shape& present,
-        size_t axis = 2);
+        size_t axis = 2, DType held = DType::undefined);
 
   /// Whether the past stays where it is, in the Session's storage or in the caller's one buffer.
   bool is_in_place(const Run& run) const;
@@ -39,6 +40,7 @@ class Cache {
   size_t present_output_;
   Shape present_;
   size_t axis_;
+  DType held_;
   /// Null unless the cache grows in place. The Session's tensors keep these alive, so a run that
   /// fails after moving to a larger one loses nothing.
   Storages* storages_ = nullptr;

@@ -7,6 +7,7 @@
 #include "ops/common/composite.hpp"
 #include "ops/common/widened.hpp"
 #include "ops/families/attention/cache.hpp"
+#include "ops/families/elementwise/cast.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/movement/concat.hpp"
 #include "ops/fusions/operators/moves.hpp"
@@ -187,7 +188,8 @@ Kernel append_to_cache(Prepare& op) {
   const Shape present = concatenated_shape(op);
   const size_t axis = resolve_axis(op.attributes().integer("axis"), op.rank(0));
   const int64_t past = op.shape(0)[axis];
-  const Cache cache(op, 0, 0, present, axis);
+  const DType stored = op.attributes().integer("widens") != 0 ? DType::float32 : op.dtype(0);
+  const Cache cache(op, 0, 0, present, axis, stored);
   op.output(2, DType::int64, {1});
   // A tensor with an owner is not copied. The present is a graph output, so its memory lasts.
   const auto owner = std::make_shared<bool>();
@@ -196,8 +198,17 @@ Kernel append_to_cache(Prepare& op) {
     const Shape strides = strides_of(storage.shape());
     const StridedCopy append(storage.dtype(), run.shape(1), strides_of(run.shape(1)), strides, 0,
                              past * strides[axis]);
-    append(run.in(1), storage.bytes(), run.pool());
-    run.set(1, Tensor::view(storage.dtype(), storage.shape(), storage.bytes(), owner));
+    if (storage.dtype() == run.dtype(1)) {
+      append(run.in(1), storage.bytes(), run.pool());
+    } else {
+      append(cast_tensor(run.input(1), stored).bytes(), storage.bytes(), run.pool());
+    }
+    if (storage.dtype() == stored) {
+      run.set(1, Tensor::view(stored, storage.shape(), storage.bytes(), owner));
+    } else {
+      cast_elements(storage.dtype(), storage.bytes(), stored,
+                    run.allocate(1, stored, storage.shape()).bytes(), storage.size());
+    }
     *run.out<int64_t>(2) = past + run.shape(1)[axis];
   };
 }

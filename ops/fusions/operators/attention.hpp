@@ -11,7 +11,8 @@ namespace onnxrun {
 /// first mask's entries take the scores' place, and "hide_nan" if weights that are NaN count as 0.
 inline constexpr std::string_view kFusedAttention = "onnxrun:Attention";
 /// Concat(past, new) as a Cache. Besides the present, it yields the storage and the length of the
-/// present within it, for a Slice that attention reads in place.
+/// present within it, for a Slice that attention reads in place. With "widens", that storage is
+/// float32.
 inline constexpr std::string_view kAppendToCache = "onnxrun:AppendToCache";
 
 namespace fused_attention {

@@ -73,6 +73,16 @@ std::vector<Need> find_needs(const Graph& graph) {
   return needs;
 }
 
+/// Whether a node moves the elements of a key or value cache on their way to a product. The Cast is
+/// then best made first, where the cache can stand in for it.
+bool moves_cache(const Editor& editor, const Node& node, Need results) {
+  const Role role = role_of(node);
+  if ((role != Role::moves && role != Role::reshapes) || results != Need::nothing) return false;
+  const ValueId source = node.inputs[0];
+  return is_half(editor.dtype(source)) && editor.is_output(source) &&
+         editor.producer(source, "Concat") != nullptr;
+}
+
 class Widening {
  public:
   explicit Widening(const Graph& graph) : needs_(find_needs(graph)) {}
@@ -96,9 +106,11 @@ class Widening {
     }
     // What only moves or picks numbers stays narrow if they are, so tables and caches stay small.
     const auto is_unrounded = [&](ValueId value) { return unrounded_.contains(value); };
-    const bool widens = may_round_freely(node, need_of_results(node, needs_))
-                            ? std::ranges::any_of(node.inputs, is_narrow)
-                            : std::ranges::any_of(node.inputs, is_unrounded);
+    const Need need = need_of_results(node, needs_);
+    const bool widens =
+        may_round_freely(node, need)
+            ? std::ranges::any_of(node.inputs, is_narrow)
+            : std::ranges::any_of(node.inputs, is_unrounded) || moves_cache(editor, node, need);
     if (!widens) return;
 
     std::vector<ValueId> inputs = node.inputs;

@@ -143,24 +143,33 @@ class Fusion {
     return value;
   }
 
-  /// If `present` is an output that appends to an input, makes it a cache, and has its reader take
-  /// a slice of the cache's storage, which it returns.
-  ValueId open_cache(ValueId present) {
+  /// If `value` is an output that appends to an input, or such a one widened to float32, makes it a
+  /// cache, and has its reader take a slice of the cache's storage, which it returns.
+  ValueId open_cache(ValueId value) {
+    const Node* cast = editor_.producer(value, "Cast");
+    const ValueId present = cast != nullptr ? cast->inputs[0] : value;
     const Node* concat = editor_.producer(present, "Concat");
-    const auto readers = editor_.readers(present);
     if (concat == nullptr || concat->inputs.size() != 2 || !editor_.is_output(present) ||
-        std::ranges::count_if(readers, reads_elements) != 1 ||
+        std::ranges::count_if(editor_.readers(present), reads_elements) != 1 ||
         editor_.producer(concat->inputs[0]) || !is_variable(editor_, concat->inputs[0])) {
+      return kNoValue;
+    }
+    const auto readers = editor_.readers(value);
+    const DType stored = editor_.dtype(value);
+    const bool widens = stored == DType::float32 && is_float(editor_.dtype(present)) &&
+                        size_of(editor_.dtype(present)) == 2;
+    if (cast != nullptr && !(widens && readers.size() == 1 && element_reader(value))) {
       return kNoValue;
     }
     Node& reader = **std::ranges::find_if(readers, reads_elements);
     const int64_t axis = concat->attributes.integer_or("axis", 1);
-    const ValueId storage = editor_.add_value(editor_.dtype(present));
+    const ValueId storage = editor_.add_value(stored);
     const ValueId length = editor_.add_value(DType::int64);
-    editor_.replace({present, storage, length}, kAppendToCache, concat->inputs, {{"axis", axis}});
+    editor_.replace({present, storage, length}, kAppendToCache, concat->inputs,
+                    {{"axis", axis}, {"widens", widens ? 1 : 0}});
     const ValueId visible =
         editor_.add("Slice", {storage, editor_.integers({0}), length, editor_.integers({axis})});
-    editor_.set_input(reader, std::ranges::find(reader.inputs, present) - reader.inputs.begin(),
+    editor_.set_input(reader, std::ranges::find(reader.inputs, value) - reader.inputs.begin(),
                       visible);
     return visible;
   }
