@@ -81,7 +81,8 @@ def main() -> None:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(arguments.model, "tokenizer.json"))
-    special = [tokenizer.token_to_id(f"<|{name}|>") for name in SPECIAL_TOKENS]
+    vocabulary = tokenizer.get_vocab()
+    special = [vocabulary[f"<|{name}|>"] for name in SPECIAL_TOKENS]
     encoder = onnxrun.InferenceSession(hf_hub_download(arguments.model, "onnx/encoder_model.onnx"))
     merged = hf_hub_download(arguments.model, "onnx/decoder_model_merged.onnx")
     outputs = [output.name for output in onnxrun.InferenceSession(merged).get_outputs()]

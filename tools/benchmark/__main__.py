@@ -6,7 +6,18 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import current, files, loading, models, ort_abi, quantized, report, scaling, synthetic
+from . import (
+    current,
+    files,
+    generation,
+    loading,
+    models,
+    ort_abi,
+    quantized,
+    report,
+    scaling,
+    synthetic,
+)
 from .cases import Recipe, make_case
 from .operators import timing as operator_timing
 from .timing import FAST, OURS, PEER, ROOT, Timer
@@ -24,6 +35,7 @@ WITH_OPENVINO = {"suite", *WITH_FAST}
 REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "operators": lambda args: operator_timing.report(args.build, args.filter, args.seconds / 50),
     "files": lambda args: files.report(args.build, args.rounds),
+    "generation": generation.report,
     "loading": lambda args: report_loading(args),
     "scaling": lambda args: scaling.report(args.build, args.rounds),
     "ort-abi": lambda args: ort_abi.report(args.build, args.rounds),

@@ -30,6 +30,19 @@ class Measurement(NamedTuple):
     prompt_seconds: float
     token_seconds: float
     peak_bytes: int
+    # What each step was fed, and a sample of its logits.
+    steps: list[tuple[list[int], np.ndarray]]
+
+
+def graph_without_weights(model: Path) -> onnx.GraphProto:
+    graph = onnx.load(model, load_external_data=False).graph
+    del graph.initializer[:]
+    return graph
+
+
+def cache_pairs(graph: onnx.GraphProto) -> dict[str, str]:
+    presents = [output.name for output in graph.output if output.name.startswith("present")]
+    return {name: name.replace("present", "past_key_values", 1) for name in presents}
 
 
 def token_feeds(session: Any, tokens: list[int], seen: int) -> dict[str, np.ndarray]:
@@ -81,8 +94,7 @@ def open_decoder(
     runtime: str, model: Path, graph: onnx.GraphProto, threads: int, room: int
 ) -> Step:
     module = import_module(runtime)
-    presents = [output.name for output in graph.output if output.name.startswith("present")]
-    state = {name: name.replace("present", "past_key_values", 1) for name in presents}
+    state = cache_pairs(graph)
     options = module.SessionOptions()
     options.intra_op_num_threads = threads
     if runtime == PEER:
@@ -106,14 +118,17 @@ def measure(
     step = open_decoder(runtime, args.model, graph, threads, args.positions + args.tokens)
     prompt = np.random.default_rng(0).integers(200, 5000, args.positions).tolist()
     tokens: list[int] = []
-    times = []
+    times, steps = [], []
     # The prompt runs twice, so that neither runtime is timed while it first allocates.
     for seen in [0, 0, *range(args.positions, args.positions + args.tokens - 1)]:
+        fed = tokens[-1:] if seen else prompt
         start = time.perf_counter()
-        tokens.append(int(step(tokens[-1:] if seen else prompt, seen)[0, -1].argmax()))
+        logits = step(fed, seen)[0, -1].copy()
+        tokens.append(int(logits.argmax()))
         times.append(time.perf_counter() - start)
+        steps.append((fed, logits[::64].copy()))
     peak = resident_bytes("VmHWM") - baseline
-    return Measurement(tokens[1:], times[1], statistics.median(times[2:]), peak)
+    return Measurement(tokens[1:], times[1], statistics.median(times[2:]), peak, steps[1:])
 
 
 def main() -> None:
@@ -124,8 +139,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     args = parser.parse_args()
-    graph = onnx.load(args.model, load_external_data=False).graph
-    del graph.initializer[:]
+    graph = graph_without_weights(args.model)
 
     print("| Threads | Tokens/s | Ratio | Prompt | Ratio | Peak memory | Peer's | Same tokens |")
     print("|--:|--:|--:|--:|--:|--:|--:|---|")
