@@ -84,12 +84,11 @@ class Trial:
         got, want = got.astype(float), want.astype(float)
         error = distance(got, want)
         allowed = 8 * self.epsilon * (1 + np.nan_to_num(np.abs(want), posinf=0))
-        for attempt in range(400):
+        # The smallest is a last bit of float32, which alone can make a near tie exact.
+        for amount in [1, 2, 0.5, 3, 0.005] * 100:
             if (error <= allowed).all():
                 return None
-            shaken = self.evaluate_shaken(
-                self.feed_sets[run], self.epsilon * (1, 2, 0.5, 3)[attempt % 4]
-            )
+            shaken = self.evaluate_shaken(self.feed_sets[run], self.epsilon * amount)
             allowed = np.maximum(allowed, 4 * distance(np.asarray(shaken[output], float), want))
         wrong = np.argwhere(~(error <= allowed))
         if not len(wrong):
