@@ -25,7 +25,6 @@ constexpr float kLargestUnscaled = 1e30f;
 template <Element kElement, bool kByLevels = false>
 const std::byte* expand(const CompressedProduct& product, size_t panel, size_t first, size_t count,
                         float* target) {
-  constexpr bool kScaled = kElement <= Element::byte;
   WeightBlock block(product, panel, first);
   const std::byte* octet = nullptr;
   for (size_t done = 0; done < count; block.advance()) {
@@ -34,14 +33,13 @@ const std::byte* expand(const CompressedProduct& product, size_t panel, size_t f
     for (; done < end; done += 8, octet += kOctetBytes<kElement>, target += 8 * kPanelWidth) {
       fetch_ahead<kOctetBytes<kElement>>(octet);
       for (size_t v = 0; v < kPanelVectors; ++v) {
-        const FloatVector scale = kScaled ? block.scale(v) : hn::Zero(Floats());
-        const IntVector zero = kScaled ? block.zero(v) : hn::Zero(Ints());
+        const FloatVector scale = block.scale(v);
+        const IntVector zero = block.zero(v);
         ONNXRUN_UNROLLED
         for (size_t row = 0; row < 8; ++row) {
           const FloatVector weight = kByLevels ? look_up(product.levels, nibbles_of(octet, row, v))
                                                : decode<kElement>(octet, row, v, zero);
-          hn::Store(kScaled ? hn::Mul(weight, scale) : weight, Floats(),
-                    target + row * kPanelWidth + v * kFloatLanes);
+          hn::Store(hn::Mul(weight, scale), Floats(), target + row * kPanelWidth + v * kFloatLanes);
         }
       }
     }
@@ -54,12 +52,10 @@ constexpr size_t kStretch = 256;
 
 void multiply_expanded(const CompressedProduct& product, size_t panel, size_t row, size_t rows,
                        float* expanded) {
-  constexpr decltype(&expand<Element::nibble>) kExpand[] = {
-      expand<Element::nibble>, expand<Element::byte>, expand<Element::float16>,
-      expand<Element::bfloat16>};
   const CompressedFormat& format = product.format;
-  const auto expand_part = product.levels != nullptr ? expand<Element::nibble, true>
-                                                     : kExpand[static_cast<size_t>(format.element)];
+  const auto expand_part = product.levels != nullptr           ? expand<Element::nibble, true>
+                           : format.element == Element::nibble ? expand<Element::nibble>
+                                                               : expand<Element::byte>;
   const size_t column = panel * kPanelWidth;
   const size_t width = std::min(kPanelWidth, format.columns - column);
   float* c = product.c + row * format.columns + column;
@@ -106,11 +102,10 @@ HWY_INLINE void clear(float (*totals)[kPanelWidth]) {
 /// The rows of A that share a decoded weight. With their sums they fill half the registers.
 constexpr size_t kTileRows = 4;
 
-/// Multiplies a panel by kRows rows of `a`, which are padded with zeros like the weights.
-template <Element kElement, size_t kRows>
+/// Multiplies a panel of bytes by kRows rows of `a`, which are padded with zeros like the weights.
+template <size_t kRows>
 void multiply_rows(const CompressedProduct& product, size_t panel, const float* a, Fetcher fetcher,
                    float (*totals)[kPanelWidth]) {
-  constexpr bool kScaled = kElement <= Element::byte;
   // A lone row has sums for the even and for the odd weights, to hide the latency of addition.
   constexpr size_t kSums = std::max<size_t>(kRows, 2);
   const Floats d;
@@ -122,12 +117,12 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
     IntVector zeros[kPanelVectors];
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kPanelVectors; ++v) {
-      zeros[v] = kScaled ? block.zero(v) : hn::Zero(Ints());
+      zeros[v] = block.zero(v);
       ONNXRUN_UNROLLED
       for (size_t r = 0; r < kSums; ++r) sums[r][v] = hn::Zero(d);
     }
     constexpr size_t kStep = kSums / kRows;
-    constexpr size_t kStepBytes = kOctetBytes<kElement> / 8 * kStep;
+    constexpr size_t kStepBytes = kPanelWidth * kStep;
     const size_t end = std::min(depth, k + product.format.block);
     for (const std::byte* weights = block.rows(); k < end; k += kStep, weights += kStepBytes) {
       fetcher.fetch<kStepBytes>(weights);
@@ -135,7 +130,7 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
       for (size_t i = 0; i < kStep * kPanelVectors; ++i) {
         const size_t j = i / kPanelVectors;
         const size_t v = i % kPanelVectors;
-        const FloatVector weight = decode<kElement>(weights, j, v, zeros[v]);
+        const FloatVector weight = decode<Element::byte>(weights, j, v, zeros[v]);
         ONNXRUN_UNROLLED
         for (size_t r = 0; r < kRows; ++r) {
           sums[r + j][v] = hn::MulAdd(hn::Set(d, a[r * depth + k + j]), weight, sums[r + j][v]);
@@ -148,8 +143,7 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
       const size_t v = i % kPanelVectors;
       float* total = totals[r] + v * kFloatLanes;
       const FloatVector sum = kRows == 1 ? hn::Add(sums[0][v], sums[1][v]) : sums[r][v];
-      const FloatVector scale = kScaled ? block.scale(v) : hn::Set(d, 1);
-      hn::Store(hn::MulAdd(sum, scale, hn::Load(d, total)), d, total);
+      hn::Store(hn::MulAdd(sum, block.scale(v), hn::Load(d, total)), d, total);
     }
   }
 }
@@ -324,13 +318,6 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
   return true;
 }
 
-template <size_t kRows>
-auto rows_kernel(Element element) {
-  return element == Element::byte      ? multiply_rows<Element::byte, kRows>
-         : element == Element::float16 ? multiply_rows<Element::float16, kRows>
-                                       : multiply_rows<Element::bfloat16, kRows>;
-}
-
 void multiply_by_rows(const CompressedProduct& product, Workspace& workspace) {
   const CompressedFormat& format = product.format;
   const size_t depth = format.padded_depth();
@@ -341,8 +328,7 @@ void multiply_by_rows(const CompressedProduct& product, Workspace& workspace) {
   for (size_t row = 0; row < product.rows; ++row) {
     std::copy_n(product.a + row * format.depth, format.depth, a + row * depth);
   }
-  const auto kernel =
-      tile_rows == 1 ? rows_kernel<1>(format.element) : rows_kernel<kTileRows>(format.element);
+  const auto kernel = tile_rows == 1 ? multiply_rows<1> : multiply_rows<kTileRows>;
   for_panels(format, product.rows, workspace.pool, [&](size_t panel, size_t) HWY_ATTR {
     for (size_t tile = 0; tile < tiles; ++tile) {
       const size_t first = tile * tile_rows;
@@ -364,8 +350,7 @@ void multiply_compressed(const CompressedProduct& product, Workspace& workspace)
   constexpr size_t kBand = 384;
   const bool few = product.rows <= few_rows;
   if (few && !nibbles) {
-    const ValueRange span =
-        format.has_scales() ? span_with_zero(product.a, product.rows * format.depth) : ValueRange{};
+    const ValueRange span = span_with_zero(product.a, product.rows * format.depth);
     if (span.high - span.low < kLargestUnscaled) return multiply_by_rows(product, workspace);
   }
   const bool by_digits = nibbles && product.levels == nullptr && (few || product.coarse);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Products of floats and weights that stay in 4, 8 or 16 bits. A few rows read the weights as they
+// Products of floats and weights that stay in 4 or 8 bits. A few rows read the weights as they
 // are, at the speed of memory. Many rows expand a part at a time for the float tile.
 
 #include <cstddef>
@@ -13,11 +13,11 @@
 namespace onnxrun {
 
 /// The layout of a [depth, columns] matrix: panels of panel_width() columns, each a series of
-/// blocks. A block of quantised values holds a scale for each column, their zero points unless all
+/// blocks. A block holds a scale for each column, their zero points unless all
 /// are midway, and then its rows. Eight rows of nibbles share a 32-bit word for each column, with
 /// rows j and j + 4 in byte j. The depth is padded to a multiple of chunk().
 struct CompressedFormat {
-  enum class Element : uint8_t { nibble, byte, float16, bfloat16 };
+  enum class Element : uint8_t { nibble, byte };
   static constexpr size_t kLeastBlock = 16;
   static constexpr size_t kMostBlock = 128;
 
@@ -31,12 +31,11 @@ struct CompressedFormat {
   /// The largest block that never straddles two of a model's; 0 if there is none.
   static size_t block_within(size_t block, size_t depth);
 
-  bool has_scales() const { return element <= Element::byte; }
-  size_t bits() const { return element == Element::nibble ? 4 : has_scales() ? 8 : 16; }
+  size_t bits() const { return element == Element::nibble ? 4 : 8; }
   size_t chunk() const { return block < 32 ? block : 32; }
   size_t padded_depth() const { return round_up(depth, chunk()); }
   /// For each column: the bytes before a block's rows, and those of all its blocks.
-  size_t header_bytes() const { return has_scales() ? sizeof(float) + (has_zeros ? 1 : 0) : 0; }
+  size_t header_bytes() const { return sizeof(float) + (has_zeros ? 1 : 0); }
   size_t column_bytes() const {
     return ceil_div(depth, block) * header_bytes() + padded_depth() * bits() / 8;
   }
@@ -56,14 +55,13 @@ struct BlockScale {
 /// Weights in a stream of bits that may be unaligned. Strides count elements.
 struct WeightSource {
   const std::byte* data = nullptr;
-  /// 2, 3, 4, 8 or 16 for each element.
+  /// 2, 3, 4 or 8 for each element.
   size_t bits = 8;
   size_t depth_stride = 0;
   size_t column_stride = 0;
   /// The sign bit of signed values, which is flipped to make them unsigned.
   uint8_t flip = 0;
-  /// For quantised weights: of the block that starts at a row. The zero point is of the unsigned
-  /// values.
+  /// Of the block that starts at a row. The zero point is of the unsigned values.
   FunctionRef<BlockScale(size_t row, size_t column)> scale = {};
   /// Told of every few megabytes of `data` that will not be read again.
   FunctionRef<void(std::span<const std::byte>)> done_with = {};

@@ -10,13 +10,6 @@
 namespace onnxrun {
 namespace {
 
-template <class T>
-T read(const std::byte* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
-
 /// Gives each of four nibbles a byte.
 uint32_t spread(uint32_t nibbles) {
   const uint32_t halves = (nibbles | nibbles << 8) & 0x00ff00ff;
@@ -32,18 +25,16 @@ struct Part {
   size_t width;
 };
 
-template <class T>
-void copy_rows(const WeightSource& source, const Part& part, T* target) {
-  const size_t stride = source.column_stride * sizeof(T);
-  const T flip = source.flip;
+void copy_bytes(const WeightSource& source, const Part& part, std::byte* target) {
+  const size_t stride = source.column_stride;
+  const std::byte flip{source.flip};
   for (size_t row = part.first; row < part.last; ++row, target += part.width) {
-    const std::byte* from =
-        source.data + row * source.depth_stride * sizeof(T) + part.column * stride;
-    if (stride == sizeof(T) && flip == 0) {
-      std::memcpy(target, from, part.count * sizeof(T));
+    const std::byte* from = source.data + row * source.depth_stride + part.column * stride;
+    if (stride == 1 && source.flip == 0) {
+      std::memcpy(target, from, part.count);
       continue;
     }
-    for (size_t i = 0; i < part.count; ++i) target[i] = read<T>(from + i * stride) ^ flip;
+    for (size_t i = 0; i < part.count; ++i) target[i] = from[i * stride] ^ flip;
   }
 }
 
@@ -57,7 +48,7 @@ void copy_nibbles(const WeightSource& source, const Part& part, uint32_t* target
           (row * source.depth_stride + (part.column + i) * source.column_stride) * source.bits;
       uint32_t word = 0;
       if (in_words && rows == 8 && bit % 8 == 0) {
-        word = read<uint32_t>(source.data + bit / 8);
+        std::memcpy(&word, source.data + bit / 8, sizeof word);
       } else {
         for (size_t j = 0; j < rows; ++j, bit += source.depth_stride * source.bits) {
           word |= bit_field(source.data, bit, bits) << 4 * j;
@@ -76,7 +67,7 @@ void pack_block(const CompressedFormat& format, const WeightSource& source, size
   const size_t count = std::min(width, format.columns - column);
   target += column * format.column_bytes() +
             width * (row / format.block * format.header_bytes() + row * format.bits() / 8);
-  for (size_t i = 0; format.has_scales() && i < count; ++i) {
+  for (size_t i = 0; i < count; ++i) {
     const BlockScale block = source.scale(row, column + i);
     reinterpret_cast<float*>(target)[i] = block.scale;
     if (format.has_zeros) target[width * sizeof(float) + i] = std::byte{block.zero};
@@ -84,8 +75,7 @@ void pack_block(const CompressedFormat& format, const WeightSource& source, size
   target += width * format.header_bytes();
   const Part part{row, std::min(format.depth, row + format.block), column, count, width};
   if (format.bits() == 4) copy_nibbles(source, part, reinterpret_cast<uint32_t*>(target));
-  if (format.bits() == 8) copy_rows(source, part, reinterpret_cast<uint8_t*>(target));
-  if (format.bits() == 16) copy_rows(source, part, reinterpret_cast<uint16_t*>(target));
+  if (format.bits() == 8) copy_bytes(source, part, target);
 }
 
 }  // namespace

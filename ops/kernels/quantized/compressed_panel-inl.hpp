@@ -75,9 +75,7 @@ class WeightBlock {
 };
 
 template <Element kElement>
-constexpr size_t kOctetBytes = kPanelWidth*(kElement == Element::nibble ? 4
-                                            : kElement == Element::byte ? 8
-                                                                        : 16);
+constexpr size_t kOctetBytes = kPanelWidth*(kElement == Element::nibble ? 4 : 8);
 
 HWY_INLINE IntVector nibbles_of(const std::byte* octet, size_t row, size_t vector) {
   const IntVector words =
@@ -102,25 +100,12 @@ HWY_INLINE FloatVector look_up(const float* levels, IntVector nibbles) {
 template <Element kElement>
 HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector, IntVector zero) {
   const Floats d;
-  const size_t at = row * kPanelWidth + vector * kFloatLanes;
   if constexpr (kElement == Element::nibble) {
     return hn::ConvertTo(d, hn::Sub(nibbles_of(octet, row, vector), zero));
-  } else if constexpr (kElement == Element::byte) {
+  } else {
+    const size_t at = row * kPanelWidth + vector * kFloatLanes;
     const auto quants = hn::LoadU(QuantizedBytes(), reinterpret_cast<const uint8_t*>(octet) + at);
     return hn::ConvertTo(d, hn::Sub(hn::PromoteTo(Ints(), quants), zero));
-  } else if constexpr (kElement == Element::float16 && HWY_TARGET != HWY_SSSE3) {
-    const hn::Rebind<hwy::float16_t, Floats> halves;
-    return hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(octet) + at));
-  } else {
-    const hn::Rebind<uint16_t, Floats> halves;
-    const auto bits = hn::LoadU(halves, reinterpret_cast<const uint16_t*>(octet) + at);
-    const IntVector top = hn::ShiftLeft<16>(hn::PromoteTo(Ints(), bits));
-    if constexpr (kElement == Element::bfloat16) return hn::BitCast(d, top);
-    // Highway's own emulation loses infinities. Move the fields, and correct the exponent's bias.
-    const IntVector fields = hn::AndNot(hn::Set(Ints(), 0x70000000), hn::ShiftRight<3>(top));
-    const FloatVector value = hn::Mul(hn::BitCast(d, fields), hn::Set(d, 0x1p112f));
-    const FloatVector special = hn::BitCast(d, hn::Set(Ints(), 0x7f800000));
-    return hn::Or(value, hn::IfThenElseZero(hn::Ge(hn::Abs(value), hn::Set(d, 65536)), special));
   }
 }
 
