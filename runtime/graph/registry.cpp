@@ -133,7 +133,7 @@ std::span<const Schema> Registry::schemas(std::string_view op) const {
     // The version of an operator from before ONNX took it in comes from a later table.
     std::vector<Schema>& list = found->second;
     if (list.size() > 1 && list.back().version < list[0].version) {
-      std::ranges::rotate(list, list.end() - 1);
+      std::rotate(list.begin(), list.end() - 1, list.end());
     }
   }
   return found->second;

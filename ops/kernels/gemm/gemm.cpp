@@ -279,9 +279,11 @@ void multiply_panel(const Product& product, const Block& block, std::span<const 
       sweep_panel(sweep, vectors, block.row, block.rows);
     } else {
       constexpr auto kFloat16 = kConvertsFloat16 ? PanelFormat::float16 : PanelFormat::bfloat16;
+      // NOLINTBEGIN(misc-redundant-expression): alike only for a target without float16
       const auto sweep_narrow = b.format == PanelFormat::float16
                                     ? sweep_narrow_panel<kFloat16>
                                     : sweep_narrow_panel<PanelFormat::bfloat16>;
+      // NOLINTEND(misc-redundant-expression)
       sweep_narrow(sweep, vectors, block, product.scratch + thread * scratch_floats(b, 0));
     }
     if (last) return;
