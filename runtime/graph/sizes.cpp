@@ -66,7 +66,9 @@ Shape SizeNames::shape_of(std::span<const Dimension> declared) {
 std::vector<Dimension> SizeNames::dimensions_of(const Shape& shape) const {
   std::vector<Dimension> dimensions;
   for (const int64_t size : shape) {
-    dimensions.push_back({is_known(size) ? size : -1, names_[label_of(size)]});
+    // A hugely negative attribute passes for a symbol, with any label, until its node is prepared.
+    const size_t label = label_of(size);
+    dimensions.push_back({is_known(size) ? size : -1, names_[label < names_.size() ? label : 0]});
   }
   return dimensions;
 }

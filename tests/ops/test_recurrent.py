@@ -116,3 +116,6 @@ def test_bad_input(rng):
     check_error(layer(rng, "GRU", activations=["Tanh"]), "2 activations")
     check_error(layer(rng, "RNN", activations=["Gelu"]), "no activation")
     check_error(layer(rng, "RNN", direction="sideways"), "direction")
+    for size in (-1, 1 - 2**63):
+        x, w = np.ones([1, 1, 1], np.float32), np.ones([1, 4, 1], np.float32)
+        check_error(node("LSTM", x, w, w, hidden_size=size), "hidden_size")

@@ -100,6 +100,7 @@ RecurrentLayer describe_layer(const Infer& op, Cell cell) {
       .quantize_state = op.node().op == kQuantizedStateLstm,
       .clip = attributes.real_or("clip", std::numeric_limits<float>::infinity()),
   };
+  require(attributes.integer_or("hidden_size", 0) >= 0, "hidden_size must not be negative");
   require(layer.clip >= 0, "clip must not be negative");
   read_activations(attributes, layer);
   return layer;
