@@ -13,6 +13,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime as ort
 from onnx import helper, numpy_helper
 
 import onnxrun
@@ -84,6 +85,12 @@ class Trial:
         got, want = got.astype(float), want.astype(float)
         error = distance(got, want)
         allowed = 8 * self.epsilon * (1 + np.nan_to_num(np.abs(want), posinf=0))
+        if self.graph.dtype == np.float16 and (np.isinf(want) & (error > 0)).any():
+            # ONNX Runtime, too, stays in float32 between nodes, where less overflows on the way.
+            peer = ort.InferenceSession(self.model.SerializeToString())
+            theirs = peer.run(None, self.feed_sets[run])[output].astype(float)
+            agrees = np.isclose(got, theirs, rtol=8 * self.epsilon)
+            error = np.where(np.isinf(want) & agrees, 0, error)
         # The smallest is a last bit of float32, which alone can make a near tie exact.
         for amount in [1, 2, 0.5, 3, 0.005] * 100:
             if (error <= allowed).all():

@@ -1,0 +1,4 @@
+import os
+
+# Also when the search runs without pytest.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
