@@ -95,7 +95,8 @@ def huge_model(timer: Timer, folder: Path) -> str:
     depth, columns = HUGE_MATRIX
     with (folder / "weights").open("wb") as file:
         for _ in range(depth):
-            np.ones(columns, np.float32).tofile(file)
+            # A number that 16 bits hold exactly would halve the memory.
+            np.full(columns, 0.1, np.float32).tofile(file)
     matrix = onnx.TensorProto(name="w", data_type=onnx.TensorProto.FLOAT, dims=HUGE_MATRIX)
     matrix.data_location = onnx.TensorProto.EXTERNAL
     matrix.external_data.add(key="location", value="weights")
