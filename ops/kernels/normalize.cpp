@@ -28,7 +28,7 @@ HWY_INLINE void softmax(Line<T> line, const T* x, T* y, bool logarithm) {
     hwy::Prefetch(x + next_line + at.offset);
     hwy::Prefetch(y + next_line + at.offset);
     const auto shifted = at.pad(hn::Sub(at.load(x), top), -1);
-    const auto power = exp(d, shifted);
+    const auto power = exp_of_negative(d, shifted);
     if (!logarithm) {
       at.store(power, y);
       return power;

@@ -228,3 +228,17 @@ def test_one_query_against_keys_that_are_stored_transposed(rng, keys):
     q, k, v = (g.input(draw(rng, "float32", shape)) for shape in shapes)
     scores = g.op("Mul", g.op("MatMul", q, k), np.float32(0.3))
     check_on_each_simd_target([g.case(g.op("MatMul", g.op("Softmax", scores), v))])
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+@pytest.mark.parametrize("gap", [75, 95])
+@pytest.mark.parametrize("value", [-np.inf, 3e38])
+def test_a_tiny_weight_still_counts_against_a_vast_value(queries, gap, value):
+    g = Graph()
+    q = g.input(np.ones([1, 1, queries, 1], np.float32))
+    k = g.input(np.float32([0, -gap]).reshape(1, 1, 1, 2))
+    v = g.input(np.float32([0, value]).reshape(1, 1, 2, 1))
+    case = g.case(g.op("MatMul", g.op("Softmax", g.op("MatMul", q, k)), v))
+    want = [np.full([1, 1, queries, 1], np.exp(-gap) * value, np.float32)]
+    check(case, want, rtol=1e-3, atol=0)
+    check_on_each_simd_target([case], want, rtol=1e-3, atol=0)

@@ -70,7 +70,9 @@ def test_functions_are_accurate_over_the_whole_range(rng, target):
     for (op, (function, units)), (got,) in zip(FUNCTIONS.items(), results, strict=True):
         with np.errstate(all="ignore"):
             want = function(x.astype(float)).astype(np.float32)
-        np.testing.assert_allclose(got, want, units * 2.0**-23, 2e-38, err_msg=op)
+        # The formula of Sigmoid overflows before its result is subnormal.
+        least = 2e-38 if op == "Sigmoid" else 2.0**-149
+        np.testing.assert_allclose(got, want, units * 2.0**-23, least, err_msg=op)
 
 
 def test_gelu_is_accurate_in_its_tail():

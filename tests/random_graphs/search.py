@@ -54,7 +54,7 @@ class Trial:
         # The relative error of one step. Winograd's is the largest in float32.
         self.epsilon = max(float(ml_dtypes.finfo(self.graph.dtype).eps), 1e-5)
 
-    def evaluate_shaken(self, feeds, amount):
+    def evaluate_shaken(self, evaluate, feeds, amount):
         # Where a result underflows, its last bit decides between zero and the least number.
         least = float(ml_dtypes.finfo(self.graph.dtype).smallest_subnormal) * self.rng.integers(2)
 
@@ -70,34 +70,39 @@ class Trial:
                     numpy_helper.from_array(shake(numpy_helper.to_array(tensor)), tensor.name)
                 )
         feeds = {name: shake(x) if name in self.graph.inexact else x for name, x in feeds.items()}
-        return oracle.evaluate(model, [feeds], shake)[0]
+        return evaluate(model, [feeds], shake)[0]
 
-    def difference(self, run, output, got):
-        """What is wrong with an output, if anything.
+    def beyond_rounding(self, evaluate, run, output, want, error):
+        """Where `error` cannot be put down to rounding.
 
         A graph may round, compare or cancel, and so turn a last bit into a large change. An error
         is therefore put down to rounding if the oracle's own result moves as far, in that element,
         when inputs, weights and results change in their last bits.
         """
+        allowed = 8 * self.epsilon * (1 + np.nan_to_num(np.abs(want), posinf=0))
+        # The smallest is a last bit of float32, which alone can make a near tie exact.
+        for amount in [1, 2, 0.5, 3, 0.005] * 100:
+            if (error <= allowed).all():
+                break
+            shaken = self.evaluate_shaken(evaluate, self.feed_sets[run], self.epsilon * amount)
+            allowed = np.maximum(allowed, 4 * distance(np.asarray(shaken[output], float), want))
+        return ~(error <= allowed)
+
+    def difference(self, run, output, got):
+        """What is wrong with an output, if anything."""
         want = np.asarray(self.wanted[run][output])
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             return f"{got.dtype}{got.shape} instead of {want.dtype}{want.shape}"
         got, want = got.astype(float), want.astype(float)
         error = distance(got, want)
-        allowed = 8 * self.epsilon * (1 + np.nan_to_num(np.abs(want), posinf=0))
-        if self.graph.dtype == np.float16 and (np.isinf(want) & (error > 0)).any():
+        overflowed = ~np.isfinite(want) & (error > 0)
+        if self.graph.dtype == np.float16 and overflowed.any():
             # ONNX Runtime, too, stays in float32 between nodes, where less overflows on the way.
-            peer = ort.InferenceSession(self.model.SerializeToString())
-            theirs = peer.run(None, self.feed_sets[run])[output].astype(float)
-            agrees = np.isclose(got, theirs, rtol=8 * self.epsilon)
-            error = np.where(np.isinf(want) & agrees, 0, error)
-        # The smallest is a last bit of float32, which alone can make a near tie exact.
-        for amount in [1, 2, 0.5, 3, 0.005] * 100:
-            if (error <= allowed).all():
-                return None
-            shaken = self.evaluate_shaken(self.feed_sets[run], self.epsilon * amount)
-            allowed = np.maximum(allowed, 4 * distance(np.asarray(shaken[output], float), want))
-        wrong = np.argwhere(~(error <= allowed))
+            theirs = evaluate_peer(self.model, [self.feed_sets[run]])[0][output].astype(float)
+            apart = np.where(overflowed, distance(got, theirs), 0)
+            differs = self.beyond_rounding(evaluate_peer, run, output, theirs, apart)
+            error = np.where(overflowed & ~differs, 0, error)
+        wrong = np.argwhere(self.beyond_rounding(oracle.evaluate, run, output, want, error))
         if not len(wrong):
             return None
         first = tuple(wrong[0].tolist())
@@ -135,6 +140,11 @@ class Trial:
                             name = self.model.graph.output[output].name
                             return f"{where}, run {run}, output {name}: {problem}"
         return self.wrong_fact(workers[0])
+
+
+def evaluate_peer(model, feed_sets, _shake=None):
+    peer = ort.InferenceSession(model.SerializeToString())
+    return [peer.run(None, feeds) for feeds in feed_sets]
 
 
 def distance(a, b):

@@ -101,7 +101,7 @@ struct HardSwish {
 struct Swish {
   static constexpr std::array kAttributes{"alpha"};
   static auto floats(auto d, auto x, auto alpha) {
-    return hn::Div(x, hn::Add(splat(d, 1), exp(d, hn::Neg(hn::Mul(x, alpha)))));
+    return hn::Div(x, hn::Add(splat(d, 1), normal_exp(d, hn::Neg(hn::Mul(x, alpha)))));
   }
 };
 
@@ -111,7 +111,7 @@ struct Softsign {
 
 struct Softplus {
   static auto floats(auto d, auto x) {
-    return hn::Add(at_least(x, hn::Zero(d)), hn::Log1p(d, exp(d, hn::Neg(hn::Abs(x)))));
+    return hn::Add(at_least(x, hn::Zero(d)), hn::Log1p(d, exp_of_negative(d, hn::Neg(hn::Abs(x)))));
   }
 };
 

@@ -58,7 +58,7 @@ struct Sinh {
 };
 struct Cosh {
   static auto floats(auto d, auto x) {
-    const auto e = exp(d, hn::Abs(x));
+    const auto e = normal_exp(d, hn::Abs(x));
     const auto value = hn::MulAdd(e, splat(d, 0.5), hn::Div(splat(d, 0.5), e));
     return where_valid_float32(d, is_within(d, x, 88), value, x, std::cosh);
   }

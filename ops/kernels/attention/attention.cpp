@@ -106,11 +106,18 @@ void attend_floats(const AttentionPlan& plan, const AttentionData<float>& data, 
   const int64_t tasks = plan.batch * plan.heads * blocks;
   const double cost = 300 + 0.01 * plan.flops() / tasks;
   pool.for_ranges(tasks, cost, [&](size_t first, size_t last, size_t thread) {
+    bool has_moderate_values = false;
     for (int64_t task = first; task < last; ++task) {
-      const int64_t head = task / blocks;
-      QueryBlock(plan, data, head / plan.heads, head % plan.heads,
-                 {bound(task % blocks), bound(task % blocks + 1)},
-                 data.scratch + scratch_before(plan, thread))
+      const int64_t b = task / blocks / plan.heads;
+      const int64_t head = task / blocks % plan.heads;
+      const int64_t group = plan.heads / plan.key_heads;
+      if (task == first || task % (blocks * group) == 0) {
+        has_moderate_values = attention::is_moderate(data.v + plan.v.at(b, head / group, 0),
+                                                     attention::span_of(plan, data, b).count,
+                                                     plan.value_depth, plan.v);
+      }
+      QueryBlock(plan, data, b, head, {bound(task % blocks), bound(task % blocks + 1)},
+                 has_moderate_values, data.scratch + scratch_before(plan, thread))
           .run();
     }
   });

@@ -16,13 +16,14 @@ namespace onnxrun::HWY_NAMESPACE::attention {
 /// A block's scores, the queries and their results then share the L1 cache.
 constexpr int64_t kKeyBlock = 64;
 
-/// e^x for x <= 0, but 0 below 2^-100. Such a weight adds nothing beside the top score's weight of
-/// one, and its products would be subnormal, which takes some CPUs a hundred times as long.
-HWY_INLINE FloatVector softmax_weight(FloatVector x) {
-  // At the bound, 2^(n - 26) has an exponent field of zero.
-  FloatVector power;
-  const FloatVector excess = exp_excess<-26>(Floats(), at_least(x, splat(-70.0F)), power);
-  return hn::Mul(hn::MulAdd(excess, splat(0x1p26F), splat(0x1p26F)), power);
+/// Makes weights below 2^-100 zero. Their products would be subnormal, which takes some CPUs a
+/// hundred times as long, and with moderate values they add nothing beside the top weight of one.
+constexpr Underflow kAbrupt{-70, -26, 0x1p26F};
+
+/// Products of such numbers, summed over any depth, stay far below what a mask takes off.
+inline bool is_moderate(const float* first, int64_t rows, int64_t columns,
+                        const HeadStrides& strides) {
+  return is_within(1e10F, first, rows, columns, strides);
 }
 
 /// out = out * keep + a * b, or just a * b if `keep` is null. The rows of `b` and `out` are
@@ -59,7 +60,7 @@ class QueryBlock {
   static constexpr int64_t kMostQueries = kMostVectors * kLanes;
 
   QueryBlock(const AttentionPlan& plan, const AttentionData<float>& data, int64_t b, int64_t head,
-             Interval queries, float* scratch)
+             Interval queries, bool has_moderate_values, float* scratch)
       : plan_(plan),
         data_(data),
         b_(b),
@@ -68,6 +69,7 @@ class QueryBlock {
         count_(queries.size()),
         width_(round_up(count_, kLanes)),
         span_(span_of(plan, data, b)),
+        has_moderate_values_(has_moderate_values),
         scores_(scratch),
         mask_(scores_ + kKeyBlock * width_),
         queries_(mask_ + kKeyBlock * width_),
@@ -150,12 +152,6 @@ class QueryBlock {
                     [bound](FloatVector entries) { return hn::Lt(entries, splat(bound)); });
   }
 
-  /// Products of such numbers, summed over any depth, stay far below what a mask takes off.
-  static bool is_moderate(const float* first, int64_t rows, int64_t columns,
-                          const HeadStrides& strides) {
-    return is_within(1e10F, first, rows, columns, strides);
-  }
-
   /// Whether the masks give these keys no weight beside those already seen. Models that spell out
   /// their causal mask use the lowest float. No mask that is added hides a NaN or an infinity.
   bool is_hidden(int64_t key_head, int64_t key, int64_t keys) const {
@@ -172,7 +168,7 @@ class QueryBlock {
            std::all_of(top_, top_ + count_, [](float top) { return top > -kSeen; }) &&
            is_moderate(queries_, plan_.depth, width_, {.position = width_, .element = 1}) &&
            is_moderate(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.depth, plan_.k) &&
-           is_moderate(data_.v + plan_.v.at(b_, key_head, key), keys, plan_.value_depth, plan_.v);
+           has_moderate_values_;
   }
 
   HWY_NOINLINE void apply_mask(const float* mask, const HeadStrides& strides, bool selects,
@@ -220,6 +216,7 @@ class QueryBlock {
     constexpr int64_t kTogether = 4;
     const int64_t rows = round_up(keys, kTogether);
     const int64_t width = width_;
+    const Underflow underflow = has_moderate_values_ ? kAbrupt : kGradual;
     std::fill(scores_ + keys * width, scores_ + rows * width, -kInfinity<float>);
     for (int64_t column = 0; column < width; column += kLanes) {
       float* const begin = scores_ + column;
@@ -237,13 +234,13 @@ class QueryBlock {
         FloatVector weights[kTogether];
         ONNXRUN_UNROLLED
         for (int64_t i = 0; i < kTogether; ++i)
-          weights[i] = softmax_weight(hn::Sub(hn::Load(d, at + i * width), shift));
+          weights[i] = exp_of_negative(d, hn::Sub(hn::Load(d, at + i * width), shift), underflow);
         ONNXRUN_UNROLLED
         for (int64_t i = 0; i < kTogether; ++i) hn::Store(weights[i], d, at + i * width);
         total = hn::Add(total,
                         hn::Add(hn::Add(weights[0], weights[1]), hn::Add(weights[2], weights[3])));
       }
-      const FloatVector decay = softmax_weight(hn::Sub(old_top, shift));
+      const FloatVector decay = exp_of_negative(d, hn::Sub(old_top, shift), underflow);
       hn::Store(top, d, top_ + column);
       hn::Store(decay, d, decay_ + column);
       hn::Store(hn::MulAdd(hn::Load(d, total_ + column), decay, total), d, total_ + column);
@@ -259,6 +256,7 @@ class QueryBlock {
   /// The count in whole vectors. Each of the arrays below has rows of this width.
   const int64_t width_;
   const KeySpan span_;
+  const bool has_moderate_values_;
   float* const scores_;
   float* const mask_;
   float* const queries_;

@@ -65,10 +65,10 @@ class QueryRow {
       for (int64_t piece = 0; piece < pieces; ++piece)
         top = hn::Max(top, splat(tops[piece * size]));
       const auto shift = shift_for<T>(top);
-      auto total = exp(d, hn::Sub(sink, shift));
+      auto total = exp_of_negative(d, hn::Sub(sink, shift));
       T* sums = partials + row * plan_.value_depth;
       for (int64_t piece = 0; piece < pieces; ++piece) {
-        const auto weight = exp(d, hn::Sub(splat(tops[piece * size]), shift));
+        const auto weight = exp_of_negative(d, hn::Sub(splat(tops[piece * size]), shift));
         total = hn::MulAdd(weight, splat(tops[piece * size + kMostHeadsAtOnce]), total);
         line.each([&](auto at) {
           const auto before = piece == 0 ? hn::Zero(d) : at.load(sums);
@@ -79,7 +79,7 @@ class QueryRow {
       T* y = data_.y + plan_.y.at(b_, first_head_ + row, query_);
       for (int64_t i = 0; i < plan_.value_depth; ++i) y[i * plan_.y.element] = sums[i];
       if (data_.scores && plan_.stage == Stage::probabilities) {
-        const auto weight = exp(d, hn::Sub(splat(tops[0]), shift));
+        const auto weight = exp_of_negative(d, hn::Sub(splat(tops[0]), shift));
         divide(plan_, Line<T>::row(plan_.keys), reported(row),
                hn::Div(total, hn::Max(weight, splat(std::numeric_limits<T>::min()))));
       }
@@ -213,7 +213,7 @@ class QueryRow {
     const auto top = line.max([=](auto at) { return at.load(scores); });
     const auto shift = shift_for<T>(top);
     const auto total = line.template sum<1>([=](auto at) {
-      const auto power = exp(d, at.pad(hn::Sub(at.load(scores), shift), 0));
+      const auto power = exp_of_negative(d, at.pad(hn::Sub(at.load(scores), shift), 0));
       at.store(power, scores);
       return power;
     });

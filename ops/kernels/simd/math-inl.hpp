@@ -1,8 +1,8 @@
 // Elementary functions on vectors. Included once for each instruction set.
 //
 // In float32, exp, expm1, log, tanh, erf and sigmoid are within 4 units in the last place, except
-// that a result below 2e-38 may be 0: subnormals would slow whatever reads them. In float64 they
-// are the C library's, but for tanh. All pass NaN on.
+// that a sigmoid below 2e-38 may be 0, as by its formula. In float64 they are the C library's, but
+// for tanh. All pass NaN on.
 #if defined(ONNXRUN_MATH_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNXRUN_MATH_INL
 #undef ONNXRUN_MATH_INL
@@ -80,11 +80,11 @@ HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, float highest, Rest... rest)
   return sum;
 }
 
-/// Splits e^x into 2^n (1 + excess), and sets `power` to 2^(n + kShift).
-template <int kShift, class D>
-HWY_INLINE hn::Vec<D> exp_excess(D d, hn::Vec<D> x, hn::Vec<D>& power) {
+/// Splits e^x into 2^n (1 + excess), and sets `power` to 2^(n + shift).
+template <class D>
+HWY_INLINE hn::Vec<D> exp_excess(D d, hn::Vec<D> x, float shift, hn::Vec<D>& power) {
   // Adding 1.5 * 2^23 leaves n in the low bits, and the 127 makes that an exponent field.
-  const auto rounder = hn::Set(d, 0x1.8p23F + 127 + kShift);
+  const auto rounder = hn::Set(d, 0x1.8p23F + 127 + shift);
   const auto shifted = hn::MulAdd(x, hn::Set(d, 1.442695F), rounder);
   power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), shifted)));
   // ln 2 comes in two parts, the first so short that its product with n is exact.
@@ -97,17 +97,50 @@ HWY_INLINE hn::Vec<D> exp_excess(D d, hn::Vec<D> x, hn::Vec<D>& power) {
   return hn::MulAdd(hn::Mul(r, r), rest, r);
 }
 
+/// e^x, but 0 below 2e-38. For what is added to 1.
 template <class D>
-HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
+HWY_INLINE hn::Vec<D> normal_exp(D d, hn::Vec<D> x) {
   if constexpr (kIsFloat32<D>) {
     // With half the power, the lower bound gives 0, and 2^128 never stands alone.
     hn::Vec<D> half_power;
     const auto excess =
-        exp_excess<-1>(d, at_most(at_least(x, splat(d, -87.3)), splat(d, 89)), half_power);
+        exp_excess(d, at_most(at_least(x, splat(d, -87.3)), splat(d, 89)), -1, half_power);
     return hn::Mul(hn::MulAdd(excess, splat(d, 2), splat(d, 2)), half_power);
   } else {
     return per_lane(d, x, std::exp);
   }
+}
+
+/// Where exp_of_negative() reaches 0: at `bound`, 2^(n + shift) has an exponent field of zero.
+struct Underflow {
+  float bound;
+  float shift;
+  /// 2^-shift.
+  float scale;
+};
+/// Through all the subnormal numbers.
+inline constexpr Underflow kGradual{-106, 26, 0x1p-26F};
+
+/// e^x for x <= 0.
+template <class D>
+HWY_INLINE hn::Vec<D> exp_of_negative(D d, hn::Vec<D> x, Underflow underflow = kGradual) {
+  if constexpr (kIsFloat32<D>) {
+    hn::Vec<D> power;
+    const auto excess =
+        exp_excess(d, at_least(x, hn::Set(d, underflow.bound)), underflow.shift, power);
+    const auto scale = hn::Set(d, underflow.scale);
+    return hn::Mul(hn::MulAdd(excess, scale, scale), power);
+  } else {
+    return per_lane(d, x, std::exp);
+  }
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
+  const auto normal = normal_exp(d, x);
+  const auto is_tiny = hn::Lt(x, splat(d, -86));
+  if (!kIsFloat32<D> || HWY_LIKELY(hn::AllFalse(d, is_tiny))) return normal;
+  return hn::IfThenElse(is_tiny, exp_of_negative(d, x), normal);
 }
 
 /// e^x - 1, for x up to 88.
@@ -115,7 +148,7 @@ template <class D>
 HWY_INLINE hn::Vec<D> bounded_expm1(D d, hn::Vec<D> x) {
   if constexpr (kIsFloat32<D>) {
     hn::Vec<D> power;
-    const auto excess = exp_excess<0>(d, at_least(x, splat(d, -20)), power);
+    const auto excess = exp_excess(d, at_least(x, splat(d, -20)), 0, power);
     return hn::MulAdd(power, excess, hn::Sub(power, splat(d, 1)));
   } else {
     return per_lane(d, x, std::expm1);
@@ -142,7 +175,7 @@ HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
 
 template <class D>
 HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
-  return hn::Div(splat(d, 1), hn::Add(splat(d, 1), exp(d, hn::Neg(x))));
+  return hn::Div(splat(d, 1), hn::Add(splat(d, 1), normal_exp(d, hn::Neg(x))));
 }
 
 template <class D>
@@ -177,7 +210,7 @@ HWY_INLINE hn::Vec<D> gelu(D d, hn::Vec<D> x) {
   if constexpr (kIsFloat32<D>) {
     hn::Vec<D> half_power;
     const auto excess =
-        exp_excess<-1>(d, at_least(log_erfc(d, hn::Abs(scaled)), splat(d, -87.3)), half_power);
+        exp_excess(d, at_least(log_erfc(d, hn::Abs(scaled)), splat(d, -87.3)), -1, half_power);
     const auto tail = hn::MulAdd(excess, half_power, half_power);
     return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(splat(d, 1), tail)));
   } else {
@@ -190,7 +223,7 @@ template <class D>
 HWY_INLINE hn::Vec<D> gelu_tanh(D d, hn::Vec<D> x) {
   constexpr double kScale = -2 * 0.79788456080286536;
   const auto slope = hn::MulAdd(hn::Mul(x, x), splat(d, kScale * 0.044715), splat(d, kScale));
-  return hn::Div(x, hn::Add(splat(d, 1), exp(d, hn::Mul(x, slope))));
+  return hn::Div(x, hn::Add(splat(d, 1), normal_exp(d, hn::Mul(x, slope))));
 }
 
 }  // namespace onnxrun::HWY_NAMESPACE
