@@ -18,7 +18,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 
-inline constexpr bool kConvertsFloat16 = HWY_TARGET != HWY_SSSE3;
+inline constexpr bool kConvertsFloat16 = kHasFloat16;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 
 /// The first or the second row in a vector of a panel. One of float32 has only a first.

@@ -78,7 +78,8 @@ bool narrow(PanelFormat format, bool exact, const float* panel, size_t rows, siz
   return kConvertsFloat16 && narrow_to_floats<float16>(exact, panel, rows, width, words);
 }
 
-bool gains_by_int16() { return HWY_ARCH_X86 && (HWY_TARGET > HWY_AVX3 || has_native_dot()); }
+// Arm, whose dot products are the signed ones, has no such instruction for int16.
+bool gains_by_int16() { return !dot_is_signed() && (HWY_TARGET > HWY_AVX3 || has_native_dot()); }
 
 }  // namespace
 }  // namespace onnxrun::HWY_NAMESPACE

@@ -88,9 +88,6 @@ struct ToBfloat16 {
   }
 };
 
-// Without the hardware's help, Highway's float16 conversions neither round nor keep infinities.
-constexpr bool kHasFloat16 = HWY_TARGET != HWY_SSSE3;
-
 // Rounding to odd on the way keeps the second rounding from seeing a false tie.
 struct DoubleToFloat16 {
   template <class D, class V>

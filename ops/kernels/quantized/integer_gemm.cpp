@@ -109,7 +109,7 @@ HWY_NOINLINE void multiply_tile(Sweep& sweep, int32_t (*results)[kPanelWidth]) {
     add(step, depth);
     depth += kStepDepth;
   }
-  if constexpr (HWY_ARCH_X86 && !kNative) {
+  if constexpr (kDotMaySaturate && !kNative) {
     for (const Spill& spill : sweep.spills) add(spill.step, spill.depth);
   }
   ONNXRUN_UNROLLED
@@ -152,11 +152,11 @@ class Rows {
   Rows(const IntegerProduct& product, const Block& block, std::byte* scratch, bool copied)
       : data(product.a + block.row * product.a_stride),
         stride(product.a_stride),
-        zero(product.how.a.zero - product.how.a.lowest() - (kDotIsSigned ? 128 : 0)),
+        zero(product.how.a.zero - product.how.a.lowest() - (dot_is_signed() ? 128 : 0)),
         count_(block.rows),
         depth_(product.depth),
         sums_(reinterpret_cast<int32_t*>(scratch)) {
-    const bool flip = product.how.a.is_signed != kDotIsSigned;
+    const bool flip = product.how.a.is_signed != dot_is_signed();
     if (!product.gather && !flip && depth_ % kStepDepth == 0) return;
     auto* copy = reinterpret_cast<uint8_t*>(scratch) + round_up(4 * count_, kAlignment);
     const size_t copy_stride = round_up(depth_, kStepDepth);
@@ -352,7 +352,8 @@ void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratc
   const size_t width = panel_width();
   const size_t panels = ceil_div(product.columns, width);
   const size_t groups = ceil_div(product.rows, kRowGroup);
-  const size_t work = std::max<size_t>(product.rows, 8) * (product.depth + 16) * product.columns;
+  const uint64_t work =
+      std::max<uint64_t>(product.rows, 8) * (product.depth + 16) * product.columns;
   const size_t threads = work < 2 * kTask ? 1 : pool.threads();
   const size_t wanted =
       threads == 1 ? 1 : threads * std::clamp<size_t>(work / kTask / threads, 1, kTasksPerThread);
@@ -366,11 +367,11 @@ void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratc
     return *reinterpret_cast<size_t*>(scratch + thread * share);
   };
   const auto task = [&](size_t index, size_t thread) {
-    const auto row = [&](size_t i) {
-      return std::min(product.rows, groups * i / down * kRowGroup);
+    const auto row = [&](uint64_t i) {
+      return std::min<size_t>(product.rows, groups * i / down * kRowGroup);
     };
-    const auto column = [&](size_t i) {
-      return std::min(product.columns, panels * i / across * width);
+    const auto column = [&](uint64_t i) {
+      return std::min<size_t>(product.columns, panels * i / across * width);
     };
     const size_t i = index / across;
     const size_t j = index % across;

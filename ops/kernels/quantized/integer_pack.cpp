@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
-bool needs_spills() { return HWY_ARCH_X86 && !has_native_dot(); }
+bool needs_spills() { return kDotMaySaturate && !has_native_dot(); }
 
 /// Reads columns [column, column + width) of the rows from `depth` on, shifted to be signed.
 void read_step(const QuantizedMatrix& matrix, size_t depth, size_t column, size_t width,

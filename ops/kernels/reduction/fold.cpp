@@ -24,7 +24,7 @@ struct Folder {
   static HWY_INLINE V identity() { return hn::Set(D(), fold_identity<T>(kFold)); }
 
   static HWY_INLINE V combine(V a, V b) {
-    if constexpr (kExtreme && std::is_floating_point_v<T> && HWY_ARCH_X86) {
+    if constexpr (kExtreme && std::is_floating_point_v<T> && kMinMaxPickSecond) {
       // Here one of the two orders passes a NaN on, and no further bits make a NaN a number.
       return kFold == Fold::max ? hn::Or(hn::Max(a, b), hn::Max(b, a))
                                 : hn::Or(hn::Min(a, b), hn::Min(b, a));

@@ -18,9 +18,12 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 
 /// Whether dot()'s first factors are signed. Its second factors always are.
-inline constexpr bool kDotIsSigned = !HWY_ARCH_X86;
+inline bool dot_is_signed() { return HWY_ARCH_WASM ? dot_instructions().is_signed : HWY_ARCH_ARM; }
 /// Whether some CPUs of this instruction set have dot() as one instruction.
-inline constexpr bool kMayHaveNativeDot = HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64;
+inline constexpr bool kMayHaveNativeDot =
+    HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64 || kRelaxedSimd;
+/// Whether the others add pairs of products in 16 bits.
+inline constexpr bool kDotMaySaturate = HWY_ARCH_X86 || kRelaxedSimd;
 
 inline bool has_native_dot() {
   if constexpr (!kMayHaveNativeDot) return false;
@@ -89,6 +92,22 @@ HWY_INLINE IntVector dot(IntVector sum, IntVector first, IntVector second) {
   return hn::Add(sum, widen_sum<false>({ONNXRUN_INTRINSIC(maddubs_epi16)(first.raw, second.raw)}));
 }
 
+#elif HWY_ARCH_WASM
+
+HWY_INLINE IntVector multiply_small(IntVector positive, IntVector any) {
+  return {wasm_i32x4_dot_i16x8(positive.raw, any.raw)};
+}
+
+template <bool kNative>
+HWY_INLINE IntVector dot(IntVector sum, IntVector first, IntVector second) {
+  return {add_byte_products(sum.raw, first.raw, second.raw)};
+}
+
+template <bool kNative>
+HWY_INLINE IntVector pair_dot(IntVector sum, IntVector first, IntVector second) {
+  return hn::Add(sum, multiply_small(first, second));
+}
+
 #else
 
 HWY_INLINE IntVector multiply_small(IntVector positive, IntVector any) {
@@ -112,11 +131,6 @@ HWY_INLINE IntVector dot(IntVector sum, IntVector first, IntVector second) {
 }
 
 template <bool kNative>
-HWY_INLINE IntVector narrow_dot(IntVector sum, IntVector first, IntVector second) {
-  return dot<kNative>(sum, first, second);
-}
-
-template <bool kNative>
 HWY_INLINE IntVector pair_dot(IntVector sum, IntVector first, IntVector second) {
   const int16x8_t a = vreinterpretq_s16_s32(first.raw);
   const int16x8_t b = vreinterpretq_s16_s32(second.raw);
@@ -124,11 +138,18 @@ HWY_INLINE IntVector pair_dot(IntVector sum, IntVector first, IntVector second) 
   return hn::Add(sum, IntVector(vpaddq_s32(low, vmull_high_s16(a, b))));
 }
 
+#endif
+
+#if !HWY_ARCH_X86
+template <bool kNative>
+HWY_INLINE IntVector narrow_dot(IntVector sum, IntVector first, IntVector second) {
+  return dot<kNative>(sum, first, second);
+}
+
 template <bool kNative>
 HWY_INLINE IntVector widen_sum(IntVector sum) {
   return sum;
 }
-
 #endif
 
 }  // namespace onnxrun::HWY_NAMESPACE

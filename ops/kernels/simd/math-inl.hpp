@@ -28,14 +28,14 @@ HWY_INLINE hn::Vec<D> splat(D d, double value) {
   return hn::Set(d, static_cast<hn::TFromD<D>>(value));
 }
 
-// These two keep a NaN in `x`. On x86, Min and Max return their second operand if either is NaN.
+// These two keep a NaN in `x`.
 template <class V>
 HWY_INLINE V at_most(V x, V limit) {
-  return HWY_ARCH_X86 ? hn::Min(limit, x) : hn::IfThenElse(hn::Gt(x, limit), limit, x);
+  return kMinMaxPickSecond ? hn::Min(limit, x) : hn::IfThenElse(hn::Gt(x, limit), limit, x);
 }
 template <class V>
 HWY_INLINE V at_least(V x, V limit) {
-  return HWY_ARCH_X86 ? hn::Max(limit, x) : hn::IfThenElse(hn::Lt(x, limit), limit, x);
+  return kMinMaxPickSecond ? hn::Max(limit, x) : hn::IfThenElse(hn::Lt(x, limit), limit, x);
 }
 
 /// Applies a function of the C library to each lane.

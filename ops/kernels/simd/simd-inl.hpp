@@ -11,6 +11,9 @@
 #include <cstring>
 
 #include "ops/kernels/simd/targets.hpp"
+#if HWY_ARCH_WASM
+#include "ops/kernels/simd/wasm.hpp"
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
@@ -26,7 +29,12 @@ inline constexpr size_t kFloatLanes = hn::MaxLanes(Floats());
 template <class T>
 inline constexpr bool kHasMasks = HWY_TARGET <= HWY_AVX3 ||
                                   (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
+/// Without the hardware's help, Highway's float16 conversions neither round nor keep infinities.
+inline constexpr bool kHasFloat16 = HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM;
+/// Whether Min and Max return their second operand if either is NaN.
+inline constexpr bool kMinMaxPickSecond = HWY_ARCH_X86 || HWY_ARCH_WASM;
 
+#if !HWY_ARCH_WASM
 /// Loads the first `count` lanes, at most a vector's, and zeroes the rest.
 template <class D>
 HWY_INLINE hn::Vec<D> load_n(D d, const hn::TFromD<D>* source, size_t count) {
@@ -52,6 +60,7 @@ HWY_INLINE void store_n(hn::Vec<D> vector, D d, hn::TFromD<D>* target, size_t co
     std::memcpy(target, lanes, count * sizeof(T));
   }
 }
+#endif
 
 /// Like load_n and store_n, but without a mask where the vector is known to be whole.
 template <class D>

@@ -40,7 +40,13 @@ int best_level() {
   return __builtin_cpu_supports("avx512f") && has_all(extended, kAvx512) ? 2 : 1;
 }
 #else
+#if defined(__wasm_relaxed_simd__)
+constexpr const char* kNames[] = {"relaxed SIMD"};
+#elif defined(__wasm__)
+constexpr const char* kNames[] = {"SIMD"};
+#else
 constexpr const char* kNames[] = {"NEON"};
+#endif
 
 int best_level() { return 0; }
 #endif

@@ -8,7 +8,7 @@
 
 namespace onnxrun {
 
-/// The baseline is SSSE3 or NEON.
+/// The baseline is SSSE3, NEON or WebAssembly's SIMD.
 enum class SimdLevel : uint8_t { baseline, avx2, avx512 };
 
 /// The best that the CPU has, unless the environment variable ONNXRUN_SIMD names a lesser one.

@@ -17,7 +17,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 
-inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || !HWY_ARCH_X86;
+/// WebAssembly must suit the least of its hosts.
+inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM;
 /// Six rows of this many sums, a row of B and an element of A fill the registers.
 inline constexpr size_t kPanelVectors = kHas32Registers ? 4 : 2;
 inline constexpr size_t kPanelWidth = kPanelVectors * kFloatLanes;
