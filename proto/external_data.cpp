@@ -14,14 +14,29 @@ bool is_within(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-size_t parse_count(const pb::StringStringEntryProto& entry) {
+uint64_t parse_count(const pb::StringStringEntryProto& entry) {
   const char* end = entry.value().data() + entry.value().size();
-  size_t count = 0;
+  uint64_t count = 0;
   const auto parsed = std::from_chars(entry.value().data(), end, count);
   require(parsed.ec == std::errc() && parsed.ptr == end,
           "its external data has the {} \"{}\", which is not a count", entry.key(), entry.value());
   return count;
 }
+
+struct Extent {
+  Extent(const pb::TensorProto& tensor, size_t size) : length(size) {
+    for (const pb::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location") location = entry.value();
+      if (entry.key() == "offset") offset = parse_count(entry);
+      // Some writers give 0 for a length that they have not worked out.
+      if (entry.key() == "length" && parse_count(entry) > 0) length = parse_count(entry);
+    }
+  }
+
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length;
+};
 
 }  // namespace
 
@@ -58,21 +73,19 @@ ExternalData::Found ExternalData::open(const std::string& location) {
 }
 
 ExternalData::Found ExternalData::find(const pb::TensorProto& tensor, size_t size) {
-  std::string location;
-  size_t offset = 0;
-  size_t length = size;
-  for (const pb::StringStringEntryProto& entry : tensor.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() == "offset") offset = parse_count(entry);
-    // Some writers give 0 for a length that they have not worked out.
-    if (entry.key() == "length" && parse_count(entry) > 0) length = parse_count(entry);
-  }
+  const auto [location, offset, length] = Extent(tensor, size);
   if (length == 0) return {};
   const auto [file, bytes] = open(location);
   require(offset <= bytes.size() && length <= bytes.size() - offset,
           "its external data \"{}\" is too short: it has {} bytes, but {} are needed at offset {}",
           location, bytes.size(), length, offset);
   return {file, bytes.subspan(offset, length)};
+}
+
+void ExternalData::read(const pb::TensorProto& tensor, std::span<std::byte> target) const {
+  const auto [location, offset, length] = Extent(tensor, target.size());
+  require(length == target.size(), "it takes {} bytes, but {} are stored", target.size(), length);
+  if (length > 0) reader_(location, offset, target);
 }
 
 }  // namespace onnxrun

@@ -102,15 +102,14 @@ void with_parsed_model(const std::filesystem::path& path, const LoadOptions& opt
   const std::filesystem::path beside = path.has_parent_path() ? path.parent_path() : ".";
   const bool elsewhere = !options.external_data_folder.empty();
   parse_and_use(path.native(), file->bytes(), file,
-                {elsewhere ? options.external_data_folder : beside, path, options.external_files},
-                options, use, unreadable);
+                {elsewhere ? options.external_data_folder : beside, path, options}, options, use,
+                unreadable);
 }
 
 void with_parsed_model(std::span<const std::byte> bytes, const LoadOptions& options,
                        FunctionRef<void(ParsedModel&)> use, std::vector<std::string>* unreadable) {
-  parse_and_use("the model", bytes, nullptr,
-                {options.external_data_folder, {}, options.external_files}, options, use,
-                unreadable);
+  parse_and_use("the model", bytes, nullptr, {options.external_data_folder, {}, options}, options,
+                use, unreadable);
 }
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -8,6 +8,7 @@
 #include "runtime/base/buffer.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/values/convert.hpp"
+#include "runtime/values/element_count.hpp"
 #include "runtime/values/file_view.hpp"
 
 namespace onnxrun {
@@ -22,7 +23,9 @@ auto span_of(const Repeated& field) {
   return std::span(field.data(), field.size());
 }
 
-size_t stored_bytes(DType dtype, size_t count) { return ceil_div(count * bits_of(dtype), 8); }
+size_t stored_bytes(DType dtype, const Shape& shape) {
+  return ceil_div(uint64_t{element_count(dtype, shape)} * bits_of(dtype), 8);
+}
 
 // Elements of under 8 bits form a stream that fills each byte from its low end.
 void unpack(Bytes packed, Tensor& tensor) {
@@ -50,13 +53,14 @@ void pack(const Tensor& tensor, std::string& packed) {
   if (filled > 0) packed += static_cast<char>(pending);
 }
 
-void check_stored(size_t stored, size_t needed, const char* unit, DType dtype, const Shape& shape) {
+void check_stored(size_t stored, uint64_t needed, const char* unit, DType dtype,
+                  const Shape& shape) {
   require(stored == needed, "{}{} takes {} {}, but {} are stored", dtype, shape, needed, unit,
           stored);
 }
 
 Tensor from_bytes(DType dtype, const Shape& shape, Bytes bytes) {
-  check_stored(bytes.size(), stored_bytes(dtype, shape.elements()), "bytes", dtype, shape);
+  check_stored(bytes.size(), stored_bytes(dtype, shape), "bytes", dtype, shape);
   Tensor tensor(dtype, shape);
   if (bits_of(dtype) < 8) {
     unpack(bytes, tensor);
@@ -72,7 +76,7 @@ Tensor from_bytes(DType dtype, const Shape& shape, Bytes bytes) {
 template <class Wide>
 Tensor from_low_bits(DType dtype, const Shape& shape, std::span<const Wide> field) {
   const bool packed = bits_of(dtype) == 2 || bits_of(dtype) == 4;
-  const size_t count = packed ? stored_bytes(dtype, shape.elements()) : shape.elements();
+  const uint64_t count = packed ? stored_bytes(dtype, shape) : shape.elements();
   check_stored(field.size(), count, "elements", dtype, shape);
   const size_t width = size_of(dtype);
   Tensor narrow(dtype, packed ? Shape{static_cast<int64_t>(count)} : shape);
@@ -143,9 +147,15 @@ Tensor TensorDecoder::decode(const pb::TensorProto& tensor) {
   require(!tensor.has_segment(), "it is a segment of a larger tensor, which is not supported");
   if (dtype == DType::string) return from_typed_fields(dtype, shape, tensor);
 
-  const size_t size = stored_bytes(dtype, shape.elements());
+  const size_t size = stored_bytes(dtype, shape);
+  const bool usable_as_stored = bits_of(dtype) >= 8 && dtype != DType::boolean;
   ExternalData::Found stored{file_};
   if (tensor.data_location() == pb::TensorProto::EXTERNAL) {
+    if (external_.has_reader()) {
+      Tensor read(dtype, shape);
+      external_.read(tensor, {read.bytes(), size});
+      return usable_as_stored ? read : from_bytes(dtype, shape, {read.bytes(), size});
+    }
     stored = external_.find(tensor, size);
   } else if (const std::optional<Bytes> lifted = wire_.lifted(tensor)) {
     stored.bytes = *lifted;
@@ -154,7 +164,6 @@ Tensor TensorDecoder::decode(const pb::TensorProto& tensor) {
   } else {
     return from_bytes(dtype, shape, std::as_bytes(span_of(tensor.raw_data())));
   }
-  const bool usable_as_stored = bits_of(dtype) >= 8 && dtype != DType::boolean;
   if (!usable_as_stored || size < kSmallestView || stored.bytes.size() != size) {
     return from_bytes(dtype, shape, stored.bytes);
   }
@@ -233,7 +242,7 @@ void encode_tensor(const Tensor& tensor, const std::string& name, std::string& m
   if (tensor.dtype() == DType::string) return;
 
   // Written by hand, since the generated class would make one more copy of the elements.
-  const size_t size = stored_bytes(tensor.dtype(), tensor.size());
+  const size_t size = stored_bytes(tensor.dtype(), tensor.shape());
   append_field_header(pb::TensorProto::kRawDataFieldNumber, size, message);
   if (bits_of(tensor.dtype()) < 8) return pack(tensor, message);
   message.append(reinterpret_cast<const char*>(tensor.bytes()), size);

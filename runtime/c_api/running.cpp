@@ -1,6 +1,7 @@
 // Options, models and sessions.
 
 #include <list>
+#include <tuple>
 
 #include "onnxrun/runner.hpp"
 #include "runtime/base/fork.hpp"
@@ -20,10 +21,12 @@ struct onnxrun_model {
   }
 
   onnxrun_info describe_for_c(const ValueInfo& value) {
-    auto& [type, shape] = lent.emplace_back(describe(value.type), std::vector<int64_t>());
+    auto& [type, shape, axis_names] = lent.emplace_back();
+    type = describe(value.type);
     if (value.type.shape) {
       for (const Dimension& axis : *value.type.shape) {
         shape.push_back(std::max<int64_t>(axis.size, -1));
+        axis_names.push_back(axis.name.c_str());
       }
     }
     const bool is_tensor = value.type.kind == ValueType::Kind::tensor;
@@ -32,19 +35,22 @@ struct onnxrun_model {
             .dtype = is_tensor ? static_cast<onnxrun_dtype>(value.type.dtype) : 0,
             .rank = value.type.shape ? static_cast<int>(shape.size()) : -1,
             .shape = shape.data(),
-            .has_default = value.has_default};
+            .has_default = value.has_default,
+            .axis_names = axis_names.data()};
   }
 
   Model model;
   std::vector<onnxrun_info> inputs;
   std::vector<onnxrun_info> outputs;
   // What those point to; a list, so that it never moves.
-  std::list<std::pair<std::string, std::vector<int64_t>>> lent;
+  std::list<std::tuple<std::string, std::vector<int64_t>, std::vector<const char*>>> lent;
 };
 
 struct onnxrun_session {
   Runner runner;
   std::unique_ptr<std::atomic<bool>> cancelled;
+  std::vector<NodeProfile> profile = {};
+  std::vector<onnxrun_node_profile> lent_profile = {};
 };
 
 struct onnxrun_run_options {
@@ -76,6 +82,10 @@ const char* onnxrun_version() { return version().data(); }
 
 onnxrun_status onnxrun_options_create(onnxrun_options** options) {
   return hand_out(options, [] { return LoadOptions(); });
+}
+
+onnxrun_status onnxrun_options_copy(const onnxrun_options* options, onnxrun_options** copy) {
+  return hand_out(copy, [&] { return or_defaults(options); });
 }
 
 void onnxrun_options_free(onnxrun_options* options) { delete options; }
@@ -114,6 +124,19 @@ onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const
   });
 }
 
+onnxrun_status onnxrun_options_set_external_reader(onnxrun_options* options,
+                                                   onnxrun_external_reader reader, void* context) {
+  return guarded([&] {
+    ExternalReader& read = non_null(options, "options")->load.external_reader;
+    read = nullptr;
+    if (reader == nullptr) return;
+    read = [=](const std::string& location, uint64_t offset, std::span<std::byte> target) {
+      const char* problem = reader(context, location.c_str(), offset, target.data(), target.size());
+      if (problem != nullptr) fail("cannot read its external data \"{}\": {}", location, problem);
+    };
+  });
+}
+
 onnxrun_status onnxrun_options_add_initializer(onnxrun_options* options, const char* name,
                                                const onnxrun_value* tensor) {
   return guarded([&] {
@@ -147,6 +170,10 @@ void onnxrun_options_set_max_memory(onnxrun_options* options, size_t bytes) {
 
 void onnxrun_options_set_timeout(onnxrun_options* options, double seconds) {
   if (options != nullptr) options->session.timeout = std::chrono::duration<double>(seconds);
+}
+
+void onnxrun_options_set_profile(onnxrun_options* options, bool profile) {
+  if (options != nullptr) options->session.profile = profile;
 }
 
 void onnxrun_options_set_threads(onnxrun_options* options, int threads) {
@@ -256,6 +283,20 @@ void onnxrun_session_set_cancelled(onnxrun_session* session, bool cancelled) {
 
 onnxrun_status onnxrun_session_reset_state(onnxrun_session* session) {
   return guarded([&] { non_null(session, "session")->runner.reset_state(); });
+}
+
+onnxrun_status onnxrun_session_profile(onnxrun_session* session, const onnxrun_node_profile** nodes,
+                                       size_t* count) {
+  return guarded([&] {
+    non_null(session, "session")->lent_profile.clear();
+    session->profile = session->runner.profile();
+    for (const NodeProfile& node : session->profile) {
+      session->lent_profile.push_back(
+          {node.seconds, node.calls, node.name.c_str(), node.op.c_str(), node.shapes.c_str()});
+    }
+    *non_null(nodes, "nodes") = session->lent_profile.data();
+    *non_null(count, "count") = session->lent_profile.size();
+  });
 }
 
 onnxrun_status onnxrun_run_options_create(onnxrun_run_options** options) {

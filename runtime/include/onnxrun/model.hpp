@@ -36,6 +36,11 @@ struct ExternalFile {
   std::span<const std::byte> bytes;
 };
 
+/// Fills `target` from a file of external data, which need be neither on disk nor in memory. Throws
+/// an Error if it cannot.
+using ExternalReader =
+    std::function<void(const std::string& location, uint64_t offset, std::span<std::byte> target)>;
+
 enum class Precision : uint8_t {
   /// As the model says.
   exact,
@@ -69,6 +74,8 @@ struct LoadOptions {
   std::filesystem::path cache = {};
   /// Empty means the one that the environment variable ONNXRUN_PRECISION names, or else exact.
   std::optional<Precision> precision = {};
+  /// If set, all external data comes from here, a tensor at a time.
+  ExternalReader external_reader = {};
 };
 
 /// An input or an output of a model.

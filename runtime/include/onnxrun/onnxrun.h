@@ -73,6 +73,8 @@ onnxrun_error_code onnxrun_last_error_code(void);
 /* Options. Wherever a function takes them, NULL means the defaults. */
 
 onnxrun_status onnxrun_options_create(onnxrun_options** options);
+/* The copy shares the original's threads, if it has any. */
+onnxrun_status onnxrun_options_copy(const onnxrun_options* options, onnxrun_options** copy);
 void onnxrun_options_free(onnxrun_options* options);
 
 /* These bear on loading a model. */
@@ -90,6 +92,12 @@ onnxrun_status onnxrun_options_set_precision(onnxrun_options* options, const cha
 /* The contents of a file of external data. They must last as long as the options are in use. */
 onnxrun_status onnxrun_options_add_external_file(onnxrun_options* options, const char* location,
                                                  const void* bytes, size_t size);
+/* Fills `target` from a file of external data, and returns NULL, or else says what went wrong. */
+typedef const char* (*onnxrun_external_reader)(void* context, const char* location, uint64_t offset,
+                                               void* target, size_t size);
+/* Takes all external data from this function, a tensor at a time. */
+onnxrun_status onnxrun_options_set_external_reader(onnxrun_options* options,
+                                                   onnxrun_external_reader reader, void* context);
 /* Replaces an initializer by a copy of a tensor of the same type and shape. */
 onnxrun_status onnxrun_options_add_initializer(onnxrun_options* options, const char* name,
                                                const onnxrun_value* tensor);
@@ -107,6 +115,8 @@ void onnxrun_options_set_max_memory(onnxrun_options* options, size_t bytes);
 /* These bear on creating a session. */
 /* A run that takes longer fails. 0 means no limit. */
 void onnxrun_options_set_timeout(onnxrun_options* options, double seconds);
+/* Whether to time every node, for onnxrun_session_profile. */
+void onnxrun_options_set_profile(onnxrun_options* options, bool profile);
 /* 0, the default, means as many as the CPUs that this process may use. */
 void onnxrun_options_set_threads(onnxrun_options* options, int threads);
 /* The same, but all the sessions created with these options from now on share the threads. */
@@ -137,6 +147,8 @@ typedef struct {
   const int64_t* shape;
   /* True for an input that a run may leave out. */
   bool has_default;
+  /* For each axis, the name of its free size, or "". */
+  const char* const* axis_names;
 } onnxrun_info;
 
 size_t onnxrun_model_input_count(const onnxrun_model* model);
@@ -168,6 +180,20 @@ onnxrun_status onnxrun_session_run_with(onnxrun_session* session,
 void onnxrun_session_set_cancelled(onnxrun_session* session, bool cancelled);
 /* Forgets the state, so that the next run begins a new stream. */
 onnxrun_status onnxrun_session_reset_state(onnxrun_session* session);
+
+/* The time spent in one node of the optimised graph, without that of the nodes in its bodies. */
+typedef struct {
+  double seconds;
+  int64_t calls;
+  const char* name;
+  const char* op;
+  /* As in the last call, for example "float32[2,3] float32[3] -> float32[2,3]". */
+  const char* shapes;
+} onnxrun_node_profile;
+
+/* Lends the totals since the last call of this function, until the next. */
+onnxrun_status onnxrun_session_profile(onnxrun_session* session, const onnxrun_node_profile** nodes,
+                                       size_t* count);
 
 /* Options for a run. Several runs may use the same at once. */
 
