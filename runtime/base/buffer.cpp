@@ -13,7 +13,7 @@ void Buffer::Release::operator()(void* memory) const {
   if (budget) budget->give_back(bytes);
 }
 
-void Buffer::grow(size_t count, size_t element_size) {
+void Buffer::grow(uint64_t count, size_t element_size) {
   // The system may grant more than it has, and kill the process once the pages are touched.
   constexpr size_t kAlwaysAvailable = size_t{16} << 20;
   const double wanted = static_cast<double>(count) * static_cast<double>(element_size);

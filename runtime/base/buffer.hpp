@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace onnxrun {
@@ -24,11 +25,12 @@ class MemoryBudget;
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(size_t bytes) { grow(bytes); }
+  explicit Buffer(uint64_t bytes) { grow(bytes); }
 
-  /// Makes room for `count` elements. Growing discards the contents.
+  /// Makes room for `count` elements. Growing discards the contents. Counts have 64 bits
+  /// everywhere, so that one beyond a 32-bit address space is refused rather than cut short.
   template <class T = std::byte>
-  T* reserve(size_t count) {
+  T* reserve(uint64_t count) {
     if (count > capacity_ / sizeof(T)) grow(count, sizeof(T));
     if (count * sizeof(T) > high_water_) high_water_ = count * sizeof(T);
     return data<T>();
@@ -48,7 +50,7 @@ class Buffer {
     std::shared_ptr<MemoryBudget> budget;
     void operator()(void* memory) const;
   };
-  void grow(size_t count, size_t element_size = 1);
+  void grow(uint64_t count, size_t element_size = 1);
 
   std::unique_ptr<void, Release> data_{nullptr, Release{0}};
   size_t capacity_ = 0;
@@ -57,7 +59,7 @@ class Buffer {
 
 /// Applies the limits on memory to elements that will not live in a Buffer.
 template <class T>
-void require_room_for(size_t count) {
+void require_room_for(uint64_t count) {
   Buffer().reserve<T>(count);
 }
 

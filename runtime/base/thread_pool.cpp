@@ -148,7 +148,7 @@ struct ThreadPool::Crew {
   std::exception_ptr run(size_t tasks) {
     unfinished = tasks;
     const size_t threads = stretches.size();
-    for (size_t thread = 0; thread < threads; ++thread) {
+    for (uint64_t thread = 0; thread < threads; ++thread) {
       stretches[thread].reset(ceil_div(tasks * thread, threads),
                               ceil_div(tasks * (thread + 1), threads));
     }
@@ -217,7 +217,7 @@ void ThreadPool::for_ranges(size_t count, double cost,
   const auto per_thread = static_cast<size_t>(
       std::min(std::max(for_balance, share / kLongestTaskNanoseconds), kMostTasksPerThread));
   const size_t tasks = std::min(count, per_thread * threads_);
-  for_each(tasks, [&](size_t task, size_t thread) {
+  for_each(tasks, [&](uint64_t task, size_t thread) {
     body(count * task / tasks, count * (task + 1) / tasks, thread);
   });
 }

@@ -47,7 +47,7 @@ void Prepare::view(size_t output, size_t input, const Shape& shape, size_t first
   if (!has_output(output)) return;
   const Frame::Step& step = frame_->steps_->steps[step_];
   Frame::Slot& slot = step.output(output);
-  const size_t count = shape.elements();
+  const uint64_t count = shape.elements();
   if (count == 0) first_element = 0;
   require(first_element + count <= size(input), "cannot take shape {} from a tensor of shape {}",
           shape, this->shape(input));

@@ -142,7 +142,7 @@ class Run : public NodeContext {
   ThreadPool& pool() const { return workspace().pool; }
   /// Memory until the kernel returns. A second call invalidates the first.
   template <class T = std::byte>
-  T* scratch(size_t count) const {
+  T* scratch(uint64_t count) const {
     return workspace().scratch.reserve<T>(count);
   }
 };

@@ -7,6 +7,7 @@
 
 #include "runtime/executor/steps.hpp"
 #include "runtime/graph/check.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 
@@ -190,7 +191,7 @@ void Frame::Steps::publish_stable(Slot& slot) {
 void Frame::Steps::reshape(Slot& slot, Value::Kind kind, DType dtype, const Shape& shape) {
   Tensor& tensor = slot.tensor_;
   if (slot.kind_ == kind && tensor.dtype_ == dtype && tensor.shape_ == shape) return;
-  tensor.size_ = shape.elements();
+  tensor.size_ = element_count(dtype, shape);
   tensor.dtype_ = dtype;
   tensor.shape_ = shape;
   slot.kind_ = kind;

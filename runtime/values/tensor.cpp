@@ -5,6 +5,7 @@
 #include "runtime/base/buffer.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/values/convert.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -29,7 +30,7 @@ struct alignas(16) Small {
 }  // namespace
 
 Tensor::Tensor(DType dtype, const Shape& shape)
-    : size_(shape.elements()), dtype_(dtype), shape_(shape) {
+    : size_(element_count(dtype, shape)), dtype_(dtype), shape_(shape) {
   if (dtype == DType::string) {
     auto strings = std::make_shared<Strings>(size_);
     data_ = strings->elements.data();
@@ -61,7 +62,7 @@ Tensor Tensor::view(DType dtype, const Shape& shape, const void* data,
                     std::shared_ptr<const void> owner) {
   Tensor tensor;
   tensor.data_ = const_cast<void*>(data);
-  tensor.size_ = shape.elements();
+  tensor.size_ = element_count(dtype, shape);
   tensor.dtype_ = dtype;
   tensor.shape_ = shape;
   tensor.owner_ = std::move(owner);

@@ -8,6 +8,7 @@
 #include "runtime/base/fork.hpp"
 #include "runtime/base/memory_budget.hpp"
 #include "runtime/base/system.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -91,7 +92,7 @@ struct Pages {
 }  // namespace
 
 Tensor allocate_weights(DType dtype, const Shape& shape) {
-  const size_t bytes = shape.elements() * size_of(dtype);
+  const size_t bytes = element_count(dtype, shape) * size_of(dtype);
   if (bytes >= kLeastPages * page_size() && bytes <= available_memory()) {
     const auto pages = std::make_shared<Pages>(round_up(bytes, page_size()));
     pages->memory = region.take(pages->bytes);

@@ -8,7 +8,7 @@ namespace onnxrun {
 /// Supplying memory is most of what a load takes, so these lie side by side and share huge pages.
 Tensor allocate_weights(DType dtype, const Shape& shape);
 /// The same with one axis.
-inline Tensor allocate_weights(DType dtype, size_t count) {
+inline Tensor allocate_weights(DType dtype, uint64_t count) {
   return allocate_weights(dtype, Shape{static_cast<int64_t>(count)});
 }
 

@@ -364,7 +364,8 @@ class Blocks {
   static constexpr size_t kRowGroup = 24;
 
   static size_t bound(size_t part, size_t parts, size_t length, size_t unit) {
-    return std::min(length, ceil_div(ceil_div(length, unit) * part, parts) * unit);
+    return std::min<size_t>(length,
+                            ceil_div(uint64_t{ceil_div(length, unit)} * part, parts) * unit);
   }
 
   size_t rows_;
@@ -400,7 +401,7 @@ void multiply(const Product& product, ThreadPool& pool) {
   // In multiply-adds: about four microseconds. A row or two take as long as four, to read B.
   constexpr size_t kTask = 400'000;
   constexpr size_t kTasksPerThread = 4;
-  const size_t work = std::max<size_t>(product.rows, 4) * product.b.depth * product.b.columns;
+  const uint64_t work = std::max<uint64_t>(product.rows, 4) * product.b.depth * product.b.columns;
   if (pool.threads() == 1 || work < 2 * kTask || product.rows == 0) return multiply(product);
   const size_t each = std::clamp<size_t>(work / kTask / pool.threads(), 1, kTasksPerThread);
   const Blocks blocks(product, each * pool.threads());

@@ -252,7 +252,7 @@ void multiply_int16(const Product& product, ThreadPool& pool) {
   // In multiply-adds: about four microseconds. A row or two take as long as eight, to read B.
   constexpr size_t kTask = 800'000;
   const PackedMatrix& b = product.b;
-  const size_t work = std::max<size_t>(product.rows, 8) * b.depth * b.columns;
+  const uint64_t work = std::max<uint64_t>(product.rows, 8) * b.depth * b.columns;
   const size_t threads = work < 2 * kTask ? 1 : pool.threads();
   const size_t groups = ceil_div(product.rows, kRowGroup);
   const size_t panel = panel_width();
