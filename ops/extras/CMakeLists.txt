@@ -1,12 +1,15 @@
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(extras_libraries REQUIRED IMPORTED_TARGET lept re2 libutf8proc)
+pkg_check_modules(extras_libraries REQUIRED IMPORTED_TARGET
+  libjpeg spng libwebp libopenjp2 libtiff-4>=4.5 re2 libutf8proc)
 # Debian's re2.pc asks for C++11.
 set_property(TARGET PkgConfig::extras_libraries PROPERTY INTERFACE_COMPILE_OPTIONS "")
 
 # Opened on first use; libraries.hpp says why. It goes beside the binary that links
 # onnxrun_extras, or into the library folder.
-add_library(onnxrun_extras_module MODULE module.cpp images.cpp)
+file(GLOB image_sources CONFIGURE_DEPENDS images/*.cpp)
+add_library(onnxrun_extras_module MODULE module.cpp ${image_sources})
+target_include_directories(onnxrun_extras_module PRIVATE include)
 target_link_libraries(onnxrun_extras_module PRIVATE PkgConfig::extras_libraries)
 set_target_properties(onnxrun_extras_module PROPERTIES OUTPUT_NAME onnxrun_extras)
 

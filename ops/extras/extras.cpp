@@ -27,18 +27,18 @@ std::string choice(const AttributeLookup& attribute, const std::string& name,
 Compute image_decoder(const AttributeLookup& attribute) {
   const std::string format = choice(attribute, "pixel_format", {"RGB", "BGR", "Grayscale"});
   return [format](std::span<const Value> inputs) -> std::vector<Value> {
-    const RgbImage image = libraries().decode_image(inputs[0].data<uint8_t>());
+    const Image image = decode_image(inputs[0].data<uint8_t>(), {.apply_exif = false}).image;
     const bool gray = format == "Grayscale";
     Tensor result(DType::uint8, {image.height, image.width, gray ? 1 : 3});
     const std::span<uint8_t> y = result.data<uint8_t>();
     if (gray) {
       // ITU-R 601 luma, in 16-bit fixed point.
-      const uint8_t* rgb = image.pixels.data();
+      const uint8_t* rgb = image.samples.data();
       for (size_t i = 0; i < y.size(); ++i, rgb += 3) {
         y[i] = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
       }
     } else {
-      std::ranges::copy(image.pixels, y.begin());
+      std::ranges::copy(image.samples, y.begin());
     }
     if (format == "BGR") {
       for (size_t i = 0; i < y.size(); i += 3) std::swap(y[i], y[i + 2]);
@@ -101,6 +101,12 @@ Compute string_normalizer(const AttributeLookup& attribute) {
 }
 
 }  // namespace
+
+DecodedImage decode_image(std::span<const uint8_t> file, const DecodeOptions& options) {
+  return libraries().decode_image(file, options);
+}
+
+std::string encode_png(const Image& image) { return libraries().encode_png(image); }
 
 std::vector<CustomOperator> extra_operators() {
   return {

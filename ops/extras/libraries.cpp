@@ -36,7 +36,7 @@ std::filesystem::path find_module() {
 
 const Libraries* open_module() {
   void* module = dlopen(find_module().c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* table = module == nullptr ? nullptr : dlsym(module, "onnxrun_libraries_2");
+  const void* table = module == nullptr ? nullptr : dlsym(module, "onnxrun_libraries_3");
   if (table == nullptr) throw Error(std::string("cannot load the extra operators: ") + dlerror());
   return static_cast<const Libraries*>(table);
 }

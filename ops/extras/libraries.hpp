@@ -10,15 +10,10 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "onnxrun/image.hpp"
 
 namespace onnxrun {
-
-struct RgbImage {
-  int64_t height = 0;
-  int64_t width = 0;
-  std::vector<uint8_t> pixels;
-};
 
 using Matcher = std::function<bool(std::string_view text)>;
 
@@ -30,8 +25,8 @@ struct Match {
 using Search = std::function<std::optional<Match>(std::string_view text, size_t from)>;
 
 struct Libraries {
-  /// The image is empty if the bytes cannot be decoded.
-  RgbImage (*decode_image)(std::span<const uint8_t> bytes);
+  DecodedImage (*decode_image)(std::span<const uint8_t> file, const DecodeOptions& options);
+  std::string (*encode_png)(const Image& image);
   /// A test of whether a whole text matches. Throws for a malformed pattern.
   Matcher (*compile_regex)(const std::string& pattern);
   /// A search for the longest of the leftmost matches. Throws likewise.

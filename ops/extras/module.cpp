@@ -4,7 +4,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "images.hpp"
+#include "images/codecs.hpp"
 #include "libraries.hpp"
 
 namespace onnxrun {
@@ -54,7 +54,7 @@ std::string change_case(std::string_view text, bool upper) {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default")))
-const Libraries onnxrun_libraries_2{decode_image, compile_regex, compile_search, change_case};
+extern "C" __attribute__((visibility("default"))) const Libraries onnxrun_libraries_3{
+    images::decode, images::write_png, compile_regex, compile_search, change_case};
 
 }  // namespace onnxrun

@@ -41,7 +41,7 @@ void read_every_way(const Tensor& file, const ValueType& type) {
   allowing_errors([&] {
     if (cli::is_npy(file)) return read_npy(file);
     if (!cli::is_npz(file)) return;
-    for (const cli::NpzEntry& entry : cli::parse_npz(file)) read_npy(entry.file);
+    for (const cli::ZipEntry& entry : cli::parse_npz(file)) read_npy(entry.file);
   });
   allowing_errors([&] {
     const ValueInfo input{"x", type};

@@ -30,10 +30,10 @@ def saved(rng, kind, mode, **options):
 MODES = {
     "PNG": "1 L LA P RGB RGBA",
     "BMP": "1 L P RGB RGBA",
-    "TIFF": "1 L LA P RGB RGBA CMYK",
+    "TIFF": "1 L LA P PA RGB RGBA CMYK",
     "WEBP": "RGB RGBA",
     "JPEG": "L RGB CMYK",
-    "JPEG2000": "L RGB RGBA CMYK",
+    "JPEG2000": "L LA RGB RGBA CMYK",
     "PPM": "1 L RGB",
 }
 
@@ -88,6 +88,44 @@ def test_portable_maps_of_any_depth(rng, magic, greatest):
     file = b"P%d\n# 1 comment\n4 3\n%d\n" % (magic, greatest) + body
     want = np.broadcast_to(np.rint(samples * 255 / greatest), (3, 4, 3)).astype(np.uint8)
     check(decoding(file), want)
+
+
+@pytest.mark.parametrize("compression", ["tiff_lzw", "tiff_adobe_deflate", "packbits", "group4"])
+def test_compressed_tiff(rng, compression):
+    file = saved(rng, "TIFF", "1" if compression == "group4" else "RGB", compression=compression)
+    check(decoding(file), np.array(pillow(file)))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_turned_upright_and_exif_is_ignored(rng, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    for kind in ("TIFF", "JPEG", "PNG"):
+        file = saved(rng, kind, "RGB", exif=exif)
+        check(decoding(file), np.array(pillow(file)))
+
+
+@pytest.mark.parametrize(
+    ("bits", "masks"), [(4, ()), (16, ()), (16, (0xF800, 0x7E0, 0x1F)), (24, ()), (32, ())]
+)
+@pytest.mark.parametrize("height", [3, -3])
+def test_bitmaps_that_pillow_does_not_write(rng, bits, masks, height):
+    table = struct.pack(f"<{len(masks)}I", *masks) + (rng.bytes(64) if bits == 4 else b"")
+    rows = rng.bytes(3 * ((5 * bits + 31) // 32 * 4))
+    info = struct.pack("<IiiHHI20x", 40, 5, height, 1, bits, 3 if masks else 0)
+    file = b"BM" + struct.pack("<8xI", 54 + len(table)) + info + table + rows
+    check(decoding(file), np.array(pillow(file)))
+
+
+def test_portable_bitmap_as_text_and_arbitrary_map():
+    check(decoding(b"P1 3 1 01 0"), np.uint8([[[255] * 3, [0] * 3, [255] * 3]]))
+    header = b"P7\nWIDTH 2\nHEIGHT 1\nDEPTH 4\nMAXVAL 255\nTUPLTYPE RGB_ALPHA\nENDHDR\n"
+    check(decoding(header + bytes(range(8))), np.uint8([[[0, 1, 2], [4, 5, 6]]]))
+
+
+@pytest.mark.parametrize("kind", MODES)
+def test_a_file_that_is_cut_short_decodes_to_nothing(rng, kind):
+    check(decoding(saved(rng, kind, "RGB")[:-30]), np.zeros([0, 0, 3], np.uint8))
 
 
 def test_what_is_no_image_decodes_to_nothing():

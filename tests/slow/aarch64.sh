@@ -13,8 +13,8 @@ if [[ ! -d $sysroot ]]; then
     -o Dir::State::Status="$scratch/status" -o Dir::Cache="$scratch")
   "${apt[@]}" update
   "${apt[@]}" install --download-only --no-install-recommends libprotobuf-dev libspdlog-dev libxxhash-dev \
-    libfmt-dev libhwy-dev libcli11-dev nlohmann-json3-dev libzip-dev libre2-dev libutf8proc-dev \
-    libleptonica-dev
+    libfmt-dev libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libre2-dev libutf8proc-dev \
+    libjpeg-dev libspng-dev libwebp-dev libopenjp2-7-dev libtiff-dev
   # The cross compiler has its own copy of these, which another release's would not match.
   rm "$scratch"/archives/libc6-dev_*.deb
   for package in "$scratch"/archives/*.deb; do dpkg -x "$package" "$scratch/sysroot"; done

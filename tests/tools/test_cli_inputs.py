@@ -71,6 +71,12 @@ def test_npz_by_name(cli, add, neg, save):
     assert cli.data(neg, "-i", "unnamed.npz") == NEGATED
 
 
+def test_npz_with_the_fields_of_a_file_over_4_gb(cli, add, monkeypatch):
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", 8)
+    np.savez("in.npz", right=X[0], left=X[1])
+    assert cli.data(add, "-i", "in.npz") == [[3, 5, 7]]
+
+
 def test_npz_with_a_flipped_bit(cli, neg):
     np.savez("in.npz", x=X)
     Path("in.npz").write_bytes(Path("in.npz").read_bytes().replace(X.tobytes(), (-X).tobytes()))

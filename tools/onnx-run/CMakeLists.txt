@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET libzip re2 libutf8proc)
+pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET zlib re2 libutf8proc)
 # Debian's re2.pc asks for C++11.
 set_property(TARGET PkgConfig::cli_libraries PROPERTY INTERFACE_COMPILE_OPTIONS "")
 

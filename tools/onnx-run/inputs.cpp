@@ -58,13 +58,13 @@ std::vector<NamedValue> from_json(std::string_view text, const ValueInfo* input,
 
 std::vector<NamedValue> from_npz(const Tensor& file, const ValueInfo* input,
                                  std::span<const ValueInfo> inputs) {
-  const std::vector<NpzEntry> entries = parse_npz(file);
+  const std::vector<ZipEntry> entries = parse_npz(file);
   // np.savez(file, array) makes up the name.
   if (input == nullptr && entries.size() == 1 && entries[0].name == "arr_0") {
     input = sole_input(inputs);
   }
   std::vector<NamedValue> values;
-  for (const NpzEntry& entry : entries) {
+  for (const ZipEntry& entry : entries) {
     if (input != nullptr && entries.size() > 1 && entry.name != input->name) continue;
     const ValueInfo& target = input ? *input : inputs[index_of_input(inputs, entry.name)];
     values.push_back({target.name, concerning(entry.name, [&] {

@@ -32,7 +32,7 @@ std::vector<Expectation> read_expectations(const std::string& path, const GraphO
   }
   const Tensor archive = read_file(path);
   std::vector<Expectation> expectations;
-  for (const NpzEntry& entry : concerning(path, [&] { return parse_npz(archive); })) {
+  for (const ZipEntry& entry : concerning(path, [&] { return parse_npz(archive); })) {
     const auto found = steps.find(entry.name);
     expectations.push_back({entry.name, entry.file, found == steps.end() ? -1 : found->second});
   }

@@ -29,13 +29,13 @@ std::vector<std::pair<size_t, fs::path>> numbered_entries(const fs::path& folder
   std::vector<std::pair<size_t, fs::path>> entries;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (!name.starts_with(prefix)) continue;
     size_t number = 0;
     const auto parsed = std::from_chars(&name[prefix.size()], name.data() + name.size(), number);
     if (parsed.ec == std::errc() && parsed.ptr == suffix) entries.emplace_back(number, entry);
   }
-  if (error) refuse("cannot open {}: {}", folder.native(), error.message());
+  if (error) refuse("cannot open {}: {}", folder.string(), error.message());
   std::ranges::sort(entries);
   return entries;
 }
@@ -69,7 +69,7 @@ std::vector<NamedValue> read_data_set(const fs::path& folder, std::span<const Va
     const Tensor file = read_file(path);
     const ValueInfo* by_position = number < inputs.size() ? &inputs[number] : nullptr;
     values.push_back(
-        concerning(path.native(), [&] { return parse_pb_input(file, inputs, by_position); }));
+        concerning(path.string(), [&] { return parse_pb_input(file, inputs, by_position); }));
   }
   return values;
 }
