@@ -17,7 +17,11 @@ add_compile_options(
   $<$<CONFIG:Release>:-O2>)
 # Aligning loops is enough, and padding everything else costs 1% of the library.
 add_compile_options(-falign-functions=4 $<$<CXX_COMPILER_ID:GNU>:-falign-jumps=1>)
-add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+if(APPLE)
+  add_link_options(LINKER:-dead_strip)
+elseif(NOT EMSCRIPTEN)
+  add_link_options(LINKER:--gc-sections $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
+endif()
 
 # Compiles these files or folders for size, because their inner loops are elsewhere or absent.
 function(onnxrun_compile_for_size)
@@ -29,7 +33,7 @@ endfunction()
 
 # The instruction sets that kernels are compiled for: SSSE3, AVX2 and AVX-512, or NEON.
 add_library(onnxrun_simd INTERFACE)
-target_link_libraries(onnxrun_simd INTERFACE hwy::hwy)
+target_link_libraries(onnxrun_simd INTERFACE onnxrun_highway)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(onnxrun_simd INTERFACE -mssse3)
   target_compile_definitions(onnxrun_simd INTERFACE

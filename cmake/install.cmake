@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/onnxrun)
 install(TARGETS onnxrun EXPORT onnxrun-targets)
-install(TARGETS onnxrun_static EXPORT onnxrun-static-targets)
+install(TARGETS onnxrun_static ${linked_dependencies} EXPORT onnxrun-static-targets)
 install(DIRECTORY runtime/include/ TYPE INCLUDE)
 if(TARGET onnxrun_extras)
   set_target_properties(onnxrun_extras PROPERTIES EXPORT_NAME extras)
@@ -27,7 +27,20 @@ install(EXPORT onnxrun-targets NAMESPACE onnxrun:: DESTINATION ${package_folder}
 install(EXPORT onnxrun-static-targets NAMESPACE onnxrun:: DESTINATION ${package_folder})
 write_basic_package_version_file(package/onnxrun-config-version.cmake
   COMPATIBILITY SameMinorVersion)
-install(FILES cmake/onnxrun-config.cmake cmake/dependencies.cmake
+# What the static library needs besides: the system's packages, or archives installed with it.
+foreach(dependency IN LISTS linked_dependencies)
+  get_target_property(package ${dependency} ONNXRUN_PACKAGE)
+  get_target_property(type ${dependency} TYPE)
+  if(package)
+    list(APPEND system_packages ${package})
+    string(REPLACE Protobuf protobuf-lite package ${package})
+    string(APPEND private_libraries " -l${package}")
+  elseif(type STREQUAL STATIC_LIBRARY)
+    string(APPEND private_libraries " -l${dependency}")
+  endif()
+endforeach()
+configure_file(cmake/onnxrun-config.cmake.in package/onnxrun-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/onnxrun-config.cmake
   ${PROJECT_BINARY_DIR}/package/onnxrun-config-version.cmake DESTINATION ${package_folder})
 
 # Relative paths, so that the installed tree may be moved.

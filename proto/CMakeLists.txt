@@ -33,11 +33,11 @@ foreach(name onnx-ml onnx-data)
   list(APPEND definitions ${generated}/onnx/${name}.proto)
   list(APPEND classes ${generated}/onnx/${name}.pb.cc ${generated}/onnx/${name}.pb.h)
 endforeach()
-add_custom_command(OUTPUT ${classes} DEPENDS ${definitions}
+add_custom_command(OUTPUT ${classes} DEPENDS ${definitions} protobuf::protoc
   COMMAND protobuf::protoc -I${generated} --cpp_out=lite:${generated} ${definitions})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(onnxrun_proto OBJECT ${sources} ${classes})
 target_include_directories(onnxrun_proto SYSTEM PRIVATE ${generated})
-target_link_libraries(onnxrun_proto PUBLIC onnxrun_runtime PRIVATE protobuf::libprotobuf-lite)
+target_link_libraries(onnxrun_proto PUBLIC onnxrun_runtime PRIVATE onnxrun_protobuf)
 target_compile_options(onnxrun_proto PRIVATE $<$<CONFIG:Release>:-Os>)

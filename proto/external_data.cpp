@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/base/paths.hpp"
 
 namespace onnxrun {
 namespace {
@@ -43,16 +44,16 @@ struct Extent {
 fs::path ExternalData::locate(const std::string& location) const {
   require(!folder_.empty(), "its data is in the file \"{}\", but no folder was given for it",
           location);
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path relative = path_from_utf8(location).lexically_normal();
   require(!relative.empty(), "its external data has no location");
-  require(relative.is_relative() && *relative.begin() != "..",
+  require(!relative.has_root_path() && *relative.begin() != "..",
           "its external data \"{}\" is outside the model's folder", location);
   std::error_code error;
   fs::path file = fs::canonical(folder_ / relative, error);
   if (error) {
     fail(ErrorCode::no_such_file,
          "cannot open its external data {}: {}; it must be beside the model",
-         (folder_ / relative).native(), error.message());
+         to_utf8(folder_ / relative), error.message());
   }
   // In a download cache, the model and its data are both links into one folder of blobs.
   require(is_within(file, fs::canonical(folder_, error)) ||
@@ -63,7 +64,8 @@ fs::path ExternalData::locate(const std::string& location) const {
 
 ExternalData::Found ExternalData::open(const std::string& location) {
   for (const ExternalFile& given : in_memory_) {
-    if (fs::path(given.location).lexically_normal() == fs::path(location).lexically_normal()) {
+    if (path_from_utf8(given.location).lexically_normal() ==
+        path_from_utf8(location).lexically_normal()) {
       return {nullptr, given.bytes};
     }
   }

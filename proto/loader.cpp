@@ -6,6 +6,7 @@
 #include "proto/graph_reader.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/memory_budget.hpp"
+#include "runtime/base/paths.hpp"
 
 namespace onnxrun {
 namespace {
@@ -101,7 +102,7 @@ void with_parsed_model(const std::filesystem::path& path, const LoadOptions& opt
   const auto file = std::make_shared<const MappedFile>(path);
   const std::filesystem::path beside = path.has_parent_path() ? path.parent_path() : ".";
   const bool elsewhere = !options.external_data_folder.empty();
-  parse_and_use(path.native(), file->bytes(), file,
+  parse_and_use(to_utf8(path), file->bytes(), file,
                 {elsewhere ? options.external_data_folder : beside, path, options}, options, use,
                 unreadable);
 }

@@ -1,15 +1,24 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+
+# The files of base/system/ for each CMAKE_SYSTEM_NAME.
+set(port_Linux linux posix_files posix_memory)
+set(port_Darwin macos posix_files posix_memory)
+set(port_Windows windows)
+if(NOT port_${CMAKE_SYSTEM_NAME})
+  message(FATAL_ERROR "runtime/base/system has no port to ${CMAKE_SYSTEM_NAME}")
+endif()
+list(FILTER sources EXCLUDE REGEX "/runtime/base/system/")
+list(TRANSFORM port_${CMAKE_SYSTEM_NAME} REPLACE ".+" "base/system/\\0.cpp" OUTPUT_VARIABLE port)
+
 file(GLOB_RECURSE digested CONFIGURE_DEPENDS *.?pp ${PROJECT_SOURCE_DIR}/ops/*.?pp)
 set(digest_script ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake)
 add_custom_command(OUTPUT source_digest.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=source_digest.cpp -P ${digest_script}
   DEPENDS ${digested} ${digest_script} VERBATIM)
-add_library(onnxrun_runtime OBJECT ${sources} source_digest.cpp)
+add_library(onnxrun_runtime OBJECT ${sources} ${port} source_digest.cpp)
 target_include_directories(onnxrun_runtime PUBLIC ${PROJECT_SOURCE_DIR} include)
-target_link_libraries(onnxrun_runtime PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog)
-# xxHash is used as a header alone.
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-target_include_directories(onnxrun_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(onnxrun_runtime PUBLIC onnxrun_fmt Threads::Threads PRIVATE onnxrun_xxhash)
+target_compile_definitions(onnxrun_runtime PUBLIC $<$<PLATFORM_ID:Windows>:ONNXRUN_EXPORTING>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE weights/digest_avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2)
 endif()

@@ -5,6 +5,7 @@
 #include "runtime/api/constants.hpp"
 #include "runtime/api/signature.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/paths.hpp"
 #include "runtime/graph/check.hpp"
 #include "runtime/graph/order.hpp"
 
@@ -82,7 +83,7 @@ Precision precision_of(const LoadOptions& options) {
 }
 
 void log_cache_use(const DiskCache& cache, const LoadOptions& options) {
-  const std::string folder = cache_folder(options).string();
+  const std::string folder = to_utf8(cache_folder(options));
   log(options, LogLevel::info,
       fmt::format("the cache {} had {} tensors, and {} were added", folder, cache.hits.load(),
                   cache.writes.load()));

@@ -1,10 +1,11 @@
 #pragma once
 
-// Everything that the library asks of the operating system. A port rewrites system.cpp alone.
+// Everything that the library asks of the operating system. A port adds its files to system/.
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -19,6 +20,8 @@ size_t available_memory();
 size_t last_level_cache_bytes();
 /// The size of one core's second-level cache, or of its share in one that a cluster has in common.
 size_t level2_cache_bytes();
+/// No core has more than this to itself.
+inline constexpr size_t kLargestLevel2Cache = size_t{2} << 20;
 /// The size beyond which writing a file would get the process killed.
 size_t file_size_limit();
 /// A monotonic clock that is cheap to read, and ticks every few milliseconds.
@@ -41,6 +44,9 @@ std::span<std::byte> reserve_pages(size_t bytes);
 std::chrono::nanoseconds fill_pages(std::span<std::byte> pages, bool huge);
 /// Takes any whole small pages of a reservation.
 void release_pages(std::span<std::byte> pages);
+
+/// Opens a new file for writing bytes. Null if it exists, or if the system refuses.
+std::FILE* create_file(const std::filesystem::path& path);
 
 /// A file's bytes, read-only.
 class MappedFile {

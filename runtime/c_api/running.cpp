@@ -5,6 +5,7 @@
 
 #include "onnxrun/runner.hpp"
 #include "runtime/base/fork.hpp"
+#include "runtime/base/paths.hpp"
 #include "runtime/c_api/boundary.hpp"
 
 using namespace onnxrun;
@@ -101,12 +102,15 @@ onnxrun_status onnxrun_options_add_output(onnxrun_options* options, const char* 
 
 onnxrun_status onnxrun_options_set_external_data_folder(onnxrun_options* options,
                                                         const char* path) {
-  return guarded(
-      [&] { non_null(options, "options")->load.external_data_folder = non_null(path, "path"); });
+  return guarded([&] {
+    non_null(options, "options")->load.external_data_folder =
+        path_from_utf8(non_null(path, "path"));
+  });
 }
 
 onnxrun_status onnxrun_options_set_cache(onnxrun_options* options, const char* path) {
-  return guarded([&] { non_null(options, "options")->load.cache = non_null(path, "path"); });
+  return guarded(
+      [&] { non_null(options, "options")->load.cache = path_from_utf8(non_null(path, "path")); });
 }
 
 onnxrun_status onnxrun_options_set_precision(onnxrun_options* options, const char* name) {
@@ -196,8 +200,9 @@ onnxrun_status onnxrun_options_add_state(onnxrun_options* options, const char* o
 
 onnxrun_status onnxrun_model_load(const char* path, const onnxrun_options* options,
                                   onnxrun_model** model) {
-  return hand_out(model,
-                  [&] { return Model::load(non_null(path, "path"), or_defaults(options).load); });
+  return hand_out(model, [&] {
+    return Model::load(path_from_utf8(non_null(path, "path")), or_defaults(options).load);
+  });
 }
 
 onnxrun_status onnxrun_model_load_memory(const void* bytes, size_t size,

@@ -119,7 +119,7 @@ bool DiskCache::write(const Digest& name, const Tensor& tensor) const {
   fs::create_directories(folder_, error);
   fs::path draft = path_of(name);
   draft.replace_extension(fmt::format("{:08x}.draft", std::random_device()()));
-  std::FILE* file = std::fopen(draft.string().c_str(), "wbx");
+  std::FILE* file = create_file(draft);
   if (file == nullptr) return false;
   const Trailer trailer(name, tensor);
   bool whole = std::fwrite(tensor.bytes(), tensor.byte_size(), 1, file) == 1 &&

@@ -8,6 +8,6 @@ endforeach()
 target_sources(fuzz_node PRIVATE node_mutator.cpp)
 target_include_directories(fuzz_node PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(fuzz_node SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto/generated)
-target_link_libraries(fuzz_node PRIVATE protobuf::libprotobuf-lite)
+target_link_libraries(fuzz_node PRIVATE onnxrun_protobuf)
 # The mutator's own branches would only distract from the library's.
 set_property(SOURCE node_mutator.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)

@@ -11,8 +11,8 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(onnx_run_parts STATIC ${sources})
 target_include_directories(onnx_run_parts PUBLIC .)
 target_link_libraries(onnx_run_parts
-  PUBLIC onnxrun_extras onnxrun_static fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::cli_libraries)
+  PUBLIC onnxrun_extras onnxrun_static onnxrun_fmt
+  PRIVATE onnxrun_spdlog nlohmann_json::nlohmann_json PkgConfig::cli_libraries)
 
 add_executable(onnx-run main.cpp)
 target_link_libraries(onnx-run PRIVATE onnx_run_parts CLI11::CLI11)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/files.hpp"
+#include "log.hpp"
 #include "onnxrun/extras.hpp"
 #include "text.hpp"
 
@@ -14,7 +15,7 @@ ModelFile::ModelFile(std::string path, const RunOptions& options) : path_(std::m
   options_.max_memory = options.max_memory;
   options_.cache = options.cache;
   if (!options.precision.empty()) options_.precision = precision_named(options.precision);
-  options_.log = log_to_stderr(options.verbose ? LogLevel::debug : LogLevel::warning);
+  options_.log = logger(options.verbose);
   std::error_code unreadable;  // Loading tells why.
   if (path_ == "-" || std::filesystem::is_fifo(path_, unreadable)) piped_ = read_file(path_);
 }

@@ -45,6 +45,6 @@ target_compile_definitions(onnxrun_ort_abi PRIVATE
   ONNXRUN_NEWEST_ORT_API=${newest_api} ONNXRUN_ORT_RELEASE="1.${newest_api}.0")
 target_compile_options(onnxrun_ort_abi PRIVATE $<$<CONFIG:Release>:-Os>)
 target_link_libraries(onnxrun_ort_abi PRIVATE
-  onnxrun_ort_headers onnxrun_extras onnxrun_static fmt::fmt)
+  onnxrun_ort_headers onnxrun_extras onnxrun_static onnxrun_fmt)
 # A program may close the library while the threads of an unreleased session live on.
 target_link_options(onnxrun_ort_abi PRIVATE LINKER:--version-script=${version_script},-z,nodelete)

@@ -4,7 +4,13 @@
 #include <stdexcept>
 #include <string>
 
+#if !defined(_WIN32)
 #define ONNXRUN_API __attribute__((visibility("default")))
+#elif defined(ONNXRUN_EXPORTING)
+#define ONNXRUN_API __declspec(dllexport)
+#else
+#define ONNXRUN_API
+#endif
 
 namespace onnxrun {
 

@@ -4,7 +4,9 @@
  * matching _free function, which also takes NULL. Handles may be freed in any order. Any other
  * pointer that you get is borrowed from the handle that it came from.
  *
- * Errors: a function that can fail returns a status, and onnxrun_last_error() says why. */
+ * Errors: a function that can fail returns a status, and onnxrun_last_error() says why.
+ *
+ * Text is UTF-8, and so are paths on Windows. */
 #ifndef ONNXRUN_ONNXRUN_H
 #define ONNXRUN_ONNXRUN_H
 
@@ -15,7 +17,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifndef _WIN32
 #pragma GCC visibility push(default)
+#endif
 
 typedef struct onnxrun_options onnxrun_options;
 /* Immutable; any thread may use it. */
@@ -242,7 +246,9 @@ onnxrun_status onnxrun_sequence_item(const onnxrun_value* sequence, size_t index
 onnxrun_status onnxrun_map_keys(const onnxrun_value* map, onnxrun_value** keys);
 onnxrun_status onnxrun_map_values(const onnxrun_value* map, onnxrun_value** values);
 
+#ifndef _WIN32
 #pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,1 @@
+onnxrun_add_dependency(xxhash INCLUDE ${source})
