@@ -112,11 +112,12 @@ def test_integer_convolutions_are_exact(rng):
     check_on_each_simd_target(cases, wanted)
 
 
-def n_bits(rng, rows, bits, block, zeros, level=0):
+def n_bits(rng, rows, bits, block, zeros, scale_type="float32", level=0):
     k, n = 200, 75
     blocks = -(-k // block)
     b = draw(rng, "uint8", [n, blocks, block * bits // 8])
-    scales = draw(rng, "float32", [n, blocks]) / (1 << bits)
+    scales = f32(draw(rng, scale_type, [n, blocks])) / (1 << bits)
+    scales = f32(scales.astype(scale_type))
     zero = draw(rng, "uint8", [n, -(-blocks * bits // 8)]) if zeros else None
     inputs = draw(rng, "float32", [rows, k]), b, scales, zero, None, draw(rng, "float32", [n])
     how = {"K": k, "N": n, "bits": bits, "block_size": block, "accuracy_level": level}
@@ -127,12 +128,27 @@ def n_bits(rng, rows, bits, block, zeros, level=0):
 def test_compressed_weights(rng, monkeypatch, dot):
     monkeypatch.setenv("ONNXRUN_DOT", dot)
     forms = [(4, 32, False), (4, 16, True), (4, 256, True), (8, 32, True), (2, 64, False)]
+    forms += [(4, 32, False, "bfloat16"), (4, 64, True, "float16"), (8, 16, True, "bfloat16")]
     heights = 1, 2, 4, 9, 17
     cases = [n_bits(rng, rows, *form).with_initializers() for rows in heights for form in forms]
     assert all(operators_run(case) == ["onnxrun:CompressedMatMul"] for case in cases)
     unfused = [run(case, optimize=False) for case in cases]
     assert_same(unfused[:4], [ort(case) for case in cases[:4]], atol=1e-4)
     check_on_each_simd_target(cases, unfused, atol=1e-4)
+
+
+@pytest.mark.parametrize("dot", ["0", "1"])
+def test_activations_that_eight_bits_hold_exactly(rng, monkeypatch, dot):
+    monkeypatch.setenv("ONNXRUN_DOT", dot)
+    forms = [(4, 32, True, "float16"), (8, 32, False, "bfloat16"), (8, 16, True), (8, 128, True)]
+    heights = 1, 2, 3, 6, 19
+    cases = [n_bits(rng, rows, *form, level=4) for rows in heights for form in forms]
+    cases = [case.with_initializers() for case in cases]
+    for case in cases:
+        a = case.feeds["v0"]
+        a[:] = rng.integers(-127, 128, a.shape) / 64
+        a[:, ::16] = 127 / 64
+    check_on_each_simd_target(cases, [run(case, optimize=False) for case in cases], atol=1e-4)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 6, 19])

@@ -72,6 +72,7 @@ Attributes attributes_of(const CompressedFormat& format, bool coarse) {
           {"columns", static_cast<int64_t>(format.columns)},
           {"block", static_cast<int64_t>(format.block)},
           {"has_zeros", format.has_zeros ? 1 : 0},
+          {"scale_type", static_cast<int>(format.scale_type)},
           {"coarse", coarse ? 1 : 0}};
 }
 
@@ -212,7 +213,8 @@ Kernel compressed_mat_mul(Prepare& op) {
   };
   CompressedProduct product{
       .format = {static_cast<CompressedFormat::Element>(number("element")), number("depth"),
-                 number("columns"), number("block"), number("has_zeros") != 0},
+                 number("columns"), number("block"), number("has_zeros") != 0,
+                 op.attributes().element_type("scale_type")},
       .coarse = number("coarse") != 0};
   if (op.attributes().has("levels")) product.levels = op.attributes().reals("levels").data();
   product.rows = op.shape(0).elements(0, op.rank(0) - 1);

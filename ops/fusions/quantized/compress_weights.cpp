@@ -8,6 +8,7 @@
 #include "ops/fusions/operands.hpp"
 #include "ops/fusions/quantized/passes.hpp"
 #include "runtime/values/file_view.hpp"
+#include "runtime/values/identical.hpp"
 #include "runtime/values/weight_pages.hpp"
 #include "runtime/weights/weight_store.hpp"
 
@@ -25,12 +26,24 @@ struct Origin {
   size_t block = 0;
 };
 
+/// A scale is often a 16-bit weight over a power of two, and then needs no more bits than that.
+DType narrowest_type(const Tensor& scales) {
+  if (size_of(scales.dtype()) == 2) return scales.dtype();
+  const Tensor wide = cast_tensor(scales, DType::float32);
+  for (const DType type : {DType::bfloat16, DType::float16}) {
+    if (identical(cast_tensor(cast_tensor(wide, type), DType::float32), wide)) return type;
+  }
+  return DType::float32;
+}
+
 Tensor pack_weights(const Graph& graph, const CompressedFormat& format, WeightSource source,
                     const Origin& origin) {
   const std::string layout = fmt::format(
-      "compressed {}: {} by {}, blocks of {} from {}, zero points {}, {} bits, strides {} and {}",
+      "compressed {}: {} by {}, blocks of {} from {}, zero points {}, {} bits, strides {} and {}, "
+      "scales of {}",
       static_cast<int>(format.element), format.depth, format.columns, format.block, origin.block,
-      format.has_zeros, source.bits, source.depth_stride, source.column_stride);
+      format.has_zeros, source.bits, source.depth_stride, source.column_stride,
+      name_of(format.scale_type));
   const auto evict = [&](std::span<const std::byte> part) {
     evict_from_memory(*origin.weights, part);
   };
@@ -42,9 +55,10 @@ Tensor pack_weights(const Graph& graph, const CompressedFormat& format, WeightSo
   });
 }
 
-void replace_product(Editor& editor, const Node& node, const CompressedFormat& format,
+void replace_product(Editor& editor, const Node& node, CompressedFormat format,
                      const WeightSource& source, const Origin& origin, ValueId bias,
                      bool coarse = false) {
+  format.scale_type = narrowest_type(*origin.scales);
   Tensor packed = pack_weights(editor.graph(), format, source, origin);
   ValueId output = node.outputs[0];
   if (bias == kNoValue) bias = absorb_bias(editor, output, format.columns);

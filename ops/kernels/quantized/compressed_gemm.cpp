@@ -27,8 +27,8 @@ const std::byte* expand(const CompressedProduct& product, size_t panel, size_t f
                         float* target) {
   WeightBlock block(product, panel, first);
   const std::byte* octet = nullptr;
-  for (size_t done = 0; done < count; block.advance()) {
-    octet = block.rows();
+  for (size_t done = 0; done < count;) {
+    octet = block.open();
     const size_t end = std::min(count, done + product.format.block);
     for (; done < end; done += 8, octet += kOctetBytes<kElement>, target += 8 * kPanelWidth) {
       fetch_ahead<kOctetBytes<kElement>>(octet);
@@ -112,7 +112,8 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
   const size_t depth = product.format.padded_depth();
   clear<kRows>(totals);
   WeightBlock block(product, panel, 0);
-  for (size_t k = 0; k < depth; block.advance()) {
+  for (size_t k = 0; k < depth;) {
+    const std::byte* weights = block.open();
     FloatVector sums[kSums][kPanelVectors];
     IntVector zeros[kPanelVectors];
     ONNXRUN_UNROLLED
@@ -122,18 +123,19 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
       for (size_t r = 0; r < kSums; ++r) sums[r][v] = hn::Zero(d);
     }
     constexpr size_t kStep = kSums / kRows;
-    constexpr size_t kStepBytes = kPanelWidth * kStep;
-    const size_t end = std::min(depth, k + product.format.block);
-    for (const std::byte* weights = block.rows(); k < end; k += kStep, weights += kStepBytes) {
-      fetcher.fetch<kStepBytes>(weights);
-      ONNXRUN_UNROLLED
-      for (size_t i = 0; i < kStep * kPanelVectors; ++i) {
-        const size_t j = i / kPanelVectors;
-        const size_t v = i % kPanelVectors;
-        const FloatVector weight = decode<Element::byte>(weights, j, v, zeros[v]);
+    for (const size_t end = std::min(depth, k + product.format.block); k < end;
+         weights += 4 * kPanelWidth) {
+      fetcher.fetch<4 * kPanelWidth>(weights);
+      for (size_t row = 0; row < 4; row += kStep, k += kStep) {
         ONNXRUN_UNROLLED
-        for (size_t r = 0; r < kRows; ++r) {
-          sums[r + j][v] = hn::MulAdd(hn::Set(d, a[r * depth + k + j]), weight, sums[r + j][v]);
+        for (size_t i = 0; i < kStep * kPanelVectors; ++i) {
+          const size_t j = i / kPanelVectors;
+          const size_t v = i % kPanelVectors;
+          const FloatVector weight = decode<Element::byte>(weights, row + j, v, zeros[v]);
+          ONNXRUN_UNROLLED
+          for (size_t r = 0; r < kRows; ++r) {
+            sums[r + j][v] = hn::MulAdd(hn::Set(d, a[r * depth + k + j]), weight, sums[r + j][v]);
+          }
         }
       }
     }
@@ -148,10 +150,11 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
   }
 }
 
-/// A chunk of a row of A, as bytes to multiply nibbles by. At full precision it is three of these:
+/// A chunk of a row of A, as bytes to multiply weights by. At full precision it is three of these:
 /// the digits in base 256 of a 24-bit fraction of its largest element.
 struct Digits {
   int8_t quants[32];
+  /// Of the lowest digit alone.
   float scale;
   int32_t negated_sum;
 };
@@ -180,8 +183,8 @@ bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
   IntVector rest[kVectors];
   ONNXRUN_UNROLLED
   for (size_t v = 0; v < kVectors; ++v) rest[v] = hn::NearestInt(hn::Mul(x[v], factor));
-  float scale = bound / top;
-  for (size_t place = 0; place < places; ++place, scale *= 256) {
+  digits->scale = bound / top;
+  for (size_t place = 0; place < places; ++place) {
     IntVector sum = hn::Zero(ints);
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kVectors; ++v) {
@@ -191,65 +194,89 @@ bool to_digits(const float* a, size_t count, size_t places, Digits* digits) {
       hn::StoreU(hn::TruncateTo(QuantizedBytes(), hn::BitCast(Words(), digit)), QuantizedBytes(),
                  reinterpret_cast<uint8_t*>(digits[place].quants) + v * kFloatLanes);
     }
-    digits[place].scale = scale;
     digits[place].negated_sum = hn::GetLane(hn::SumOfLanes(ints, sum));
   }
   return true;
 }
 
-/// Multiplies a panel by the first kRows of each chunk's kTileDigits. A chunk's sums fit 16 bits.
+constexpr size_t kMostHeaderBytes = kPanelWidth * (sizeof(float) + 1);
+
+/// Multiplies a panel by the first kRows of each chunk's kTileDigits. Without kNative, a chunk's
+/// sums must fit 16 bits, as those of nibbles do.
 template <bool kNative, size_t kRows>
 void multiply_digits(const CompressedProduct& product, size_t panel, const Digits* digits,
                      Fetcher fetcher, float (*totals)[kPanelWidth]) {
   const Floats d;
-  const IntVector low_nibbles = hn::Set(Ints(), 0x0f0f0f0f);
-  const size_t depth = product.format.padded_depth();
-  const size_t chunk = product.format.chunk();
-  const size_t block_rows = product.format.block;
+  const CompressedFormat& format = product.format;
+  const size_t depth = format.padded_depth();
+  const size_t chunk = format.chunk();
+  const bool bytes = kNative && format.element == Element::byte;
+  // A signed dot product takes bytes less 128.
+  const int32_t shift = kDotIsSigned && bytes ? 128 : 0;
   clear<kRows>(totals);
   WeightBlock block(product, panel, 0);
   const auto offset = [&](size_t r, size_t v) HWY_ATTR {
-    return multiply_small(block.zero(v), hn::Set(Ints(), digits[r].negated_sum));
+    return multiply_small(hn::Sub(block.zero(v), hn::Set(Ints(), shift)),
+                          hn::Set(Ints(), digits[r].negated_sum));
   };
-  for (size_t first = 0; first < depth; block.advance()) {
-    const std::byte* octet = block.rows();
-    fetcher.fetch<kPanelWidth * 5>(octet - kPanelWidth * product.format.header_bytes());
-    for (const size_t end = std::min(depth, first + block_rows); first < end; first += chunk) {
-      IntVector sums[kRows][kPanelVectors];
+  const std::byte* weights = nullptr;
+  for (size_t first = 0; first < depth; first += chunk, digits += kTileDigits) {
+    if ((first & (format.block - 1)) == 0) {
+      weights = block.open();
+      fetcher.fetch<kMostHeaderBytes>(weights - kMostHeaderBytes);
+    }
+    IntVector sums[kRows][kPanelVectors];
+    ONNXRUN_UNROLLED
+    for (size_t i = 0; i < kRows * kPanelVectors; ++i) {
+      // The zero point's share, which would not fit 16 bits, starts a sum of 32.
+      sums[i / kPanelVectors][i % kPanelVectors] =
+          kNative ? offset(i / kPanelVectors, i % kPanelVectors) : hn::Zero(Ints());
+    }
+    const auto add = [&](size_t k, size_t v, IntVector quants) HWY_ATTR {
       ONNXRUN_UNROLLED
-      for (size_t i = 0; i < kRows * kPanelVectors; ++i) {
-        // The zero point's share, which would not fit 16 bits, starts a sum of 32.
-        sums[i / kPanelVectors][i % kPanelVectors] =
-            kNative ? offset(i / kPanelVectors, i % kPanelVectors) : hn::Zero(Ints());
+      for (size_t r = 0; r < kRows; ++r) {
+        sums[r][v] = narrow_dot<kNative>(sums[r][v], quants, broadcast_word(digits[r].quants + k));
       }
-      for (size_t k = 0; k < chunk; k += 8, octet += kOctetBytes<Element::nibble>) {
-        fetcher.fetch<kOctetBytes<Element::nibble>>(octet);
+    };
+    size_t k = 0;
+    do {
+      fetcher.fetch<4 * kPanelWidth>(weights);
+      const IntVector signs = hn::Set(Ints(), static_cast<int32_t>(shift * 0x01010101U));
+      const IntVector low_nibbles = hn::Set(Ints(), 0x0f0f0f0f);
+      if (bytes) {
+        ONNXRUN_UNROLLED
+        for (size_t v = 0; v < kPanelVectors; ++v) add(k, v, hn::Xor(words_of(weights, v), signs));
+      } else {
         ONNXRUN_UNROLLED
         for (size_t v = 0; v < kPanelVectors; ++v) {
-          const IntVector words =
-              hn::LoadU(Ints(), reinterpret_cast<const int32_t*>(octet) + v * kFloatLanes);
-          const IntVector low = hn::And(words, low_nibbles);
-          const IntVector high = hn::And(hn::ShiftRight<4>(words), low_nibbles);
-          ONNXRUN_UNROLLED
-          for (size_t r = 0; r < kRows; ++r) {
-            const int8_t* quants = digits[r].quants + k;
-            sums[r][v] = narrow_dot<kNative>(sums[r][v], low, broadcast_word(quants));
-            sums[r][v] = narrow_dot<kNative>(sums[r][v], high, broadcast_word(quants + 4));
-          }
+          const IntVector words = words_of(weights, v);
+          add(k, v, hn::And(words, low_nibbles));
+          add(k + 4, v, hn::And(hn::ShiftRight<4>(words), low_nibbles));
         }
       }
-      ONNXRUN_UNROLLED
-      for (size_t v = 0; v < kPanelVectors; ++v) {
+      weights += 4 * kPanelWidth;
+      k += bytes ? 4 : 8;
+    } while (k < chunk);
+    const auto sum = [&](size_t r, size_t v) HWY_ATTR {
+      return kNative ? sums[r][v] : hn::Add(widen_sum<kNative>(sums[r][v]), offset(r, v));
+    };
+    const auto accumulate = [&](size_t r, size_t v, FloatVector steps) HWY_ATTR {
+      const FloatVector scale = hn::Mul(block.scale(v), hn::Set(d, digits[r].scale));
+      float* total = totals[r] + v * kFloatLanes;
+      hn::Store(hn::MulAdd(steps, scale, hn::Load(d, total)), d, total);
+    };
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      if constexpr (kRows == kPlaces) {
+        // The sums of the two lower digits fit 32 bits together.
+        const IntVector low = hn::Add(hn::ShiftLeft<8>(sum(1, v)), sum(0, v));
+        accumulate(
+            0, v,
+            hn::MulAdd(hn::ConvertTo(d, sum(2, v)), hn::Set(d, 1 << 16), hn::ConvertTo(d, low)));
+      } else {
         ONNXRUN_UNROLLED
-        for (size_t r = 0; r < kRows; ++r) {
-          const IntVector sum =
-              kNative ? sums[r][v] : hn::Add(widen_sum<kNative>(sums[r][v]), offset(r, v));
-          const FloatVector scale = hn::Mul(block.scale(v), hn::Set(d, digits[r].scale));
-          float* total = totals[r] + v * kFloatLanes;
-          hn::Store(hn::MulAdd(hn::ConvertTo(d, sum), scale, hn::Load(d, total)), d, total);
-        }
+        for (size_t r = 0; r < kRows; ++r) accumulate(r, v, hn::ConvertTo(d, sum(r, v)));
       }
-      digits += kTileDigits;
     }
   }
 }
@@ -278,7 +305,9 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
   const size_t chunk = format.chunk();
   const size_t chunks = ceil_div(format.depth, chunk);
   const size_t places = product.coarse ? 1 : kPlaces;
-  const size_t tile_rows = kTileDigits / places;
+  // Without the instruction, half a tile costs more than two lone rows.
+  const bool singly = !product.coarse || rows <= (has_native_dot() ? 1 : 2);
+  const size_t tile_rows = singly ? 1 : kTileDigits;
   const size_t tile_size = chunks * kTileDigits;
   auto* digits = workspace.scratch.reserve<Digits>(ceil_div(rows, tile_rows) * tile_size);
   std::atomic<bool> formed = true;
@@ -293,23 +322,20 @@ bool multiply_by_digits(const CompressedProduct& product, size_t first_row, size
   });
   if (!formed) return false;
 
-  const auto single = digits_kernel<1>();
-  const auto triple = digits_kernel<kPlaces>();
-  const auto whole = digits_kernel<kTileDigits>();
-  // Two last rows go as three, and an unset scale might be denormal, which is slow.
-  for (size_t i = 0; rows % tile_rows == 2 && i < chunks; ++i) {
-    digits[rows / tile_rows * tile_size + i * kTileDigits + 2] = {};
+  // An unset scale might be subnormal, which is slow.
+  for (size_t row = rows; row % tile_rows != 0; ++row) {
+    Digits* unused = digits + row / tile_rows * tile_size + row % tile_rows;
+    for (size_t i = 0; i < chunks; ++i) unused[i * kTileDigits] = {};
   }
+  const auto single = product.coarse ? digits_kernel<1>() : digits_kernel<kPlaces>();
+  const auto whole = digits_kernel<kTileDigits>();
   const size_t tiles = ceil_div(rows, tile_rows);
   for_panels(format, rows, workspace.pool, [&](size_t panel, size_t) HWY_ATTR {
     for (size_t tile = 0; tile < tiles; ++tile) {
       const size_t count = std::min(tile_rows, rows - tile * tile_rows);
-      const auto kernel = count * places == 1 ? single : count < kTileDigits ? triple : whole;
+      const auto kernel = count == 1 ? single : whole;
       HWY_ALIGN float totals[kTileDigits][kPanelWidth];
       kernel(product, panel, digits + tile * tile_size, {product, panel, tile, tiles}, totals);
-      for (size_t i = 0; places > 1 && i < kPanelWidth; ++i) {
-        totals[0][i] = totals[0][i] + totals[1][i] + totals[2][i];
-      }
       for (size_t r = 0; r < count; ++r) {
         store_row(product, panel, first_row + tile * tile_rows + r, totals[r]);
       }
@@ -349,11 +375,12 @@ void multiply_compressed(const CompressedProduct& product, Workspace& workspace)
   // The rows of A that go by one expansion.
   constexpr size_t kBand = 384;
   const bool few = product.rows <= few_rows;
-  if (few && !nibbles) {
+  const bool by_digits = product.levels == nullptr &&
+                         (nibbles ? few || product.coarse : product.coarse && has_native_dot());
+  if (few && !nibbles && !by_digits) {
     const ValueRange span = span_with_zero(product.a, product.rows * format.depth);
     if (span.high - span.low < kLargestUnscaled) return multiply_by_rows(product, workspace);
   }
-  const bool by_digits = nibbles && product.levels == nullptr && (few || product.coarse);
   const size_t bands = ceil_div(product.rows, kBand);
   for (size_t band = 0; band < bands; ++band) {
     const size_t row = product.rows * band / bands;

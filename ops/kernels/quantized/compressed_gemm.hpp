@@ -7,15 +7,16 @@
 #include <cstdint>
 #include <span>
 
+#include "onnxrun/dtype.hpp"
 #include "runtime/base/function_ref.hpp"
 #include "runtime/base/thread_pool.hpp"
 
 namespace onnxrun {
 
 /// The layout of a [depth, columns] matrix: panels of panel_width() columns, each a series of
-/// blocks. A block holds a scale for each column, their zero points unless all
-/// are midway, and then its rows. Eight rows of nibbles share a 32-bit word for each column, with
-/// rows j and j + 4 in byte j. The depth is padded to a multiple of chunk().
+/// blocks. A block holds a scale for each column, their zero points unless all are midway, and then
+/// its rows. Each column has a 32-bit word for four rows of bytes, or for eight rows of nibbles,
+/// with rows j and j + 4 in byte j. The depth is padded to a multiple of chunk().
 struct CompressedFormat {
   enum class Element : uint8_t { nibble, byte };
   static constexpr size_t kLeastBlock = 16;
@@ -27,6 +28,8 @@ struct CompressedFormat {
   /// The rows in a block: a power of two in [kLeastBlock, kMostBlock]. The last may have fewer.
   size_t block = kMostBlock;
   bool has_zeros = false;
+  /// float32, or a 16-bit float that holds every scale exactly.
+  DType scale_type = DType::float32;
 
   /// The largest block that never straddles two of a model's; 0 if there is none.
   static size_t block_within(size_t block, size_t depth);
@@ -34,8 +37,9 @@ struct CompressedFormat {
   size_t bits() const { return element == Element::nibble ? 4 : 8; }
   size_t chunk() const { return block < 32 ? block : 32; }
   size_t padded_depth() const { return round_up(depth, chunk()); }
+  size_t scale_bytes() const { return scale_type == DType::float32 ? 4 : 2; }
   /// For each column: the bytes before a block's rows, and those of all its blocks.
-  size_t header_bytes() const { return sizeof(float) + (has_zeros ? 1 : 0); }
+  size_t header_bytes() const { return scale_bytes() + (has_zeros ? 1 : 0); }
   size_t column_bytes() const {
     return ceil_div(depth, block) * header_bytes() + padded_depth() * bits() / 8;
   }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/program/conversion.hpp"
 #include "ops/kernels/quantized/compressed_gemm.hpp"
 
 namespace onnxrun {
@@ -28,13 +29,10 @@ struct Part {
 void copy_bytes(const WeightSource& source, const Part& part, std::byte* target) {
   const size_t stride = source.column_stride;
   const std::byte flip{source.flip};
-  for (size_t row = part.first; row < part.last; ++row, target += part.width) {
+  for (size_t row = part.first; row < part.last; ++row) {
     const std::byte* from = source.data + row * source.depth_stride + part.column * stride;
-    if (stride == 1 && source.flip == 0) {
-      std::memcpy(target, from, part.count);
-      continue;
-    }
-    for (size_t i = 0; i < part.count; ++i) target[i] = from[i * stride] ^ flip;
+    std::byte* words = target + (row - part.first) / 4 * 4 * part.width + row % 4;
+    for (size_t i = 0, count = part.count; i < count; ++i) words[4 * i] = from[i * stride] ^ flip;
   }
 }
 
@@ -67,11 +65,13 @@ void pack_block(const CompressedFormat& format, const WeightSource& source, size
   const size_t count = std::min(width, format.columns - column);
   target += column * format.column_bytes() +
             width * (row / format.block * format.header_bytes() + row * format.bits() / 8);
+  float scales[kMaxPanelWidth];
   for (size_t i = 0; i < count; ++i) {
     const BlockScale block = source.scale(row, column + i);
-    reinterpret_cast<float*>(target)[i] = block.scale;
-    if (format.has_zeros) target[width * sizeof(float) + i] = std::byte{block.zero};
+    scales[i] = block.scale;
+    if (format.has_zeros) target[width * format.scale_bytes() + i] = std::byte{block.zero};
   }
+  cast_elements(DType::float32, scales, format.scale_type, target, count);
   target += width * format.header_bytes();
   const Part part{row, std::min(format.depth, row + format.block), column, count, width};
   if (format.bits() == 4) copy_nibbles(source, part, reinterpret_cast<uint32_t*>(target));

@@ -48,39 +48,72 @@ class Fetcher {
   const std::byte* share_;
 };
 
-/// A block of a panel.
+/// Reads the blocks of a panel, from the one that starts at row `first`.
 class WeightBlock {
  public:
-  WeightBlock(const CompressedProduct& product, size_t panel, size_t first)
+  HWY_NOINLINE WeightBlock(const CompressedProduct& product, size_t panel, size_t first)
       : format_(product.format),
-        header_(product.b + kPanelWidth * (panel * format_.column_bytes() +
-                                           first / format_.block * format_.header_bytes() +
-                                           first * format_.bits() / 8)) {}
+        bytes_(kPanelWidth * (format_.header_bytes() + format_.block * format_.bits() / 8)),
+        next_(product.b + kPanelWidth * panel * format_.column_bytes() +
+              first / format_.block * bytes_) {
+    const IntVector midway = hn::Set(Ints(), 1 << (format_.bits() - 1));
+    for (size_t i = 0; i < kPanelWidth; i += kFloatLanes) hn::Store(midway, Ints(), zeros_ + i);
+  }
 
-  void advance() { header_ = rows() + kPanelWidth * format_.block * format_.bits() / 8; }
+  /// Reads the next block's scales and zero points, and returns its rows.
+  HWY_NOINLINE const std::byte* open() {
+    const std::byte* header = next_;
+    next_ += bytes_;
+    if (format_.scale_type == DType::bfloat16) return read_header<hwy::bfloat16_t>(header);
+    if (format_.scale_type == DType::float16) return read_header<hwy::float16_t>(header);
+    return read_header<float>(header);
+  }
 
-  const std::byte* rows() const { return header_ + kPanelWidth * format_.header_bytes(); }
   HWY_INLINE FloatVector scale(size_t vector) const {
-    return hn::LoadU(Floats(), reinterpret_cast<const float*>(header_) + vector * kFloatLanes);
+    return hn::Load(Floats(), scales_ + vector * kFloatLanes);
   }
   HWY_INLINE IntVector zero(size_t vector) const {
-    if (!format_.has_zeros) return hn::Set(Ints(), format_.element == Element::nibble ? 8 : 128);
-    const auto* zeros = reinterpret_cast<const uint8_t*>(header_) + kPanelWidth * sizeof(float);
-    return hn::PromoteTo(Ints(), hn::LoadU(QuantizedBytes(), zeros + vector * kFloatLanes));
+    return hn::Load(Ints(), zeros_ + vector * kFloatLanes);
   }
 
  private:
-  const CompressedFormat format_;
-  const std::byte* header_;
+  template <class Scale>
+  HWY_INLINE const std::byte* read_header(const std::byte* header) {
+    const auto* given = reinterpret_cast<const Scale*>(header);
+    for (size_t i = 0; i < kPanelWidth; i += kFloatLanes) {
+      const auto scales = hn::LoadU(hn::Rebind<Scale, Floats>(), given + i);
+      if constexpr (std::is_same_v<Scale, float>) {
+        hn::Store(scales, Floats(), scales_ + i);
+      } else {
+        hn::Store(hn::PromoteTo(Floats(), scales), Floats(), scales_ + i);
+      }
+    }
+    header += kPanelWidth * sizeof(Scale);
+    if (!format_.has_zeros) return header;
+    for (size_t i = 0; i < kPanelWidth; i += kFloatLanes) {
+      const auto zeros = load_bytes(QuantizedBytes(), header + i);
+      hn::Store(hn::PromoteTo(Ints(), zeros), Ints(), zeros_ + i);
+    }
+    return header + kPanelWidth;
+  }
+
+  HWY_ALIGN float scales_[kPanelWidth];
+  HWY_ALIGN int32_t zeros_[kPanelWidth];
+  const CompressedFormat& format_;
+  const size_t bytes_;
+  const std::byte* next_;
 };
 
 template <Element kElement>
 constexpr size_t kOctetBytes = kPanelWidth*(kElement == Element::nibble ? 4 : 8);
 
+HWY_INLINE IntVector words_of(const std::byte* weights, size_t vector) {
+  return hn::LoadU(Ints(), reinterpret_cast<const int32_t*>(weights) + vector * kFloatLanes);
+}
+
 HWY_INLINE IntVector nibbles_of(const std::byte* octet, size_t row, size_t vector) {
-  const IntVector words =
-      hn::LoadU(Ints(), reinterpret_cast<const int32_t*>(octet) + vector * kFloatLanes);
-  return hn::And(hn::ShiftRightSame(words, row % 4 * 8 + row / 4 * 4), hn::Set(Ints(), 15));
+  const IntVector shifted = hn::ShiftRightSame(words_of(octet, vector), row % 4 * 8 + row / 4 * 4);
+  return hn::And(shifted, hn::Set(Ints(), 15));
 }
 
 HWY_INLINE FloatVector look_up(const float* levels, IntVector nibbles) {
@@ -99,14 +132,11 @@ HWY_INLINE FloatVector look_up(const float* levels, IntVector nibbles) {
 /// A vector of row `row` of the eight at `octet`, before scaling.
 template <Element kElement>
 HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector, IntVector zero) {
-  const Floats d;
-  if constexpr (kElement == Element::nibble) {
-    return hn::ConvertTo(d, hn::Sub(nibbles_of(octet, row, vector), zero));
-  } else {
-    const size_t at = row * kPanelWidth + vector * kFloatLanes;
-    const auto quants = hn::LoadU(QuantizedBytes(), reinterpret_cast<const uint8_t*>(octet) + at);
-    return hn::ConvertTo(d, hn::Sub(hn::PromoteTo(Ints(), quants), zero));
-  }
+  const IntVector quants =
+      kElement == Element::nibble
+          ? nibbles_of(octet, row, vector)
+          : byte_of(words_of(octet + row / 4 * 4 * kPanelWidth, vector), row % 4);
+  return hn::ConvertTo(Floats(), hn::Sub(quants, zero));
 }
 
 }  // namespace onnxrun::HWY_NAMESPACE

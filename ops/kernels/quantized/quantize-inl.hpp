@@ -18,6 +18,15 @@ using Words = hn::RebindToUnsigned<Floats>;
 /// As many quantised values as there are floats in a vector.
 using QuantizedBytes = hn::Rebind<uint8_t, Floats>;
 
+/// That byte of each word, by one shuffle, which clears the other three.
+HWY_INLINE IntVector byte_of(IntVector words, size_t byte) {
+  constexpr auto kClear = static_cast<int32_t>(0x80808000);
+  alignas(16) static constexpr int32_t kFirstBytes[] = {kClear, kClear + 4, kClear + 8,
+                                                        kClear + 12};
+  return hn::TableLookupBytesOr0(
+      words, hn::Add(hn::LoadDup128(Ints(), kFirstBytes), hn::Set(Ints(), byte)));
+}
+
 /// Reads quantised values as their distances from the zero point.
 class QuantizedReader {
  public:
@@ -37,9 +46,10 @@ class QuantizedReader {
   IntVector zero_;
 };
 
+inline constexpr float kRounder = 0x1.8p23f;
 /// Rounds to even and leaves the integer in the low bits, for magnitudes under 2^22.
 HWY_INLINE IntVector round_to_low_bits(FloatVector value) {
-  return hn::BitCast(Ints(), hn::Add(value, hn::Set(Floats(), 0x1.8p23f)));
+  return hn::BitCast(Ints(), hn::Add(value, hn::Set(Floats(), kRounder)));
 }
 
 /// Writes distances from the zero point as quantised values.
@@ -48,12 +58,26 @@ class QuantizedWriter {
   explicit QuantizedWriter(Quantization to)
       : low_(hn::Set(Floats(), static_cast<float>(to.lowest() - to.zero))),
         high_(hn::Set(Floats(), static_cast<float>(to.highest() - to.zero))),
-        zero_(hn::Set(Ints(), to.zero)) {}
+        zero_(hn::Set(Ints(), (to.zero & 0xff) * 0x10001)) {}
 
   HWY_INLINE void operator()(FloatVector steps, uint8_t* quants, size_t count) const {
-    const IntVector quant = hn::Add(round_to_low_bits(hn::Min(hn::Max(steps, low_), high_)), zero_);
+    const IntVector quant = hn::Add(rounded(steps), zero_);
     store_up_to(hn::TruncateTo(QuantizedBytes(), hn::BitCast(Words(), quant)), QuantizedBytes(),
                 quants, count);
+  }
+  /// Two vectors at once take fewer shuffles.
+  HWY_INLINE void operator()(FloatVector first, FloatVector second, uint8_t* quants,
+                             size_t count) const {
+    const hn::Repartition<uint16_t, Floats> shorts;
+    const hn::Rebind<uint8_t, decltype(shorts)> bytes;
+    const auto both = hn::ConcatEven(shorts, hn::BitCast(shorts, rounded(second)),
+                                     hn::BitCast(shorts, rounded(first)));
+    store_up_to(hn::TruncateTo(bytes, hn::Add(both, hn::BitCast(shorts, zero_))), bytes, quants,
+                count);
+  }
+  /// The distance, within the type's range, in the low bits.
+  HWY_INLINE IntVector rounded(FloatVector steps) const {
+    return round_to_low_bits(hn::Min(hn::Max(steps, low_), high_));
   }
 
  private:
