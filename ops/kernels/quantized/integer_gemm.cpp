@@ -24,9 +24,10 @@ namespace {
 using Result = Requantization::Result;
 using Bytes = hn::ScalableTag<uint8_t>;
 constexpr size_t kByteLanes = hn::MaxLanes(Bytes());
-/// Sums wait in the first-level cache until this many rows are done.
-constexpr size_t kStripRows = 24;
-using Strip = int32_t[kStripRows][kPanelWidth];
+/// Sums go from the registers through so many rows of memory. Turning a tile's into results then
+/// overlaps with the start of the next tile, which uses other units of the CPU.
+constexpr size_t kTileRows = 6;
+using TileSums = int32_t[kTileRows][kPanelWidth];
 
 template <class D>
 HWY_INLINE hn::Vec<D> load_columns(D d, PerColumn<hn::TFromD<D>> from, size_t column,
@@ -36,33 +37,67 @@ HWY_INLINE hn::Vec<D> load_columns(D d, PerColumn<hn::TFromD<D>> from, size_t co
 }
 
 /// Turns the sums of columns [column, column + width) into results.
-HWY_NOINLINE void finish_strip(const Requantization& how, const Strip& sums, size_t rows,
-                               size_t column, size_t width, std::byte* c, size_t stride) {
-  const Floats d;
-  const QuantizedWriter write(how.c);
-  for_vectors(width, [&](size_t first, size_t n) HWY_ATTR {
-    const size_t at = column + first;
-    const auto sum = [&](size_t row) HWY_ATTR { return hn::Load(Ints(), sums[row] + first); };
-    FloatVector scale = hn::Mul(hn::Set(d, how.a.scale), load_columns(d, how.b_scale, at, n));
-    FloatVector bias = load_columns(d, how.real_bias, at, n);
-    if (how.result == Result::quantized) {
-      bias = hn::Div(bias, hn::Set(d, how.c.scale));
-      scale = hn::Div(scale, hn::Set(d, how.c.scale));
-      uint8_t* y = reinterpret_cast<uint8_t*>(c) + at;
-      for (size_t row = 0; row < rows; ++row, y += stride) {
-        write(hn::MulAdd(hn::ConvertTo(d, sum(row)), scale, bias), y, n);
-      }
-    } else if (how.result == Result::float32) {
-      float* y = reinterpret_cast<float*>(c) + at;
-      for (size_t row = 0; row < rows; ++row, y += stride) {
-        store_up_to(hn::Add(hn::Mul(hn::ConvertTo(d, sum(row)), scale), bias), d, y, n);
-      }
-    } else {
-      int32_t* y = reinterpret_cast<int32_t*>(c) + at;
-      for (size_t row = 0; row < rows; ++row, y += stride) store_up_to(sum(row), Ints(), y, n);
+class Finisher {
+ public:
+  HWY_NOINLINE Finisher(const Requantization& how, size_t column, size_t width, std::byte* c,
+                        size_t stride)
+      : how_(how),
+        width_(width),
+        c_(c + column * how.result_size()),
+        stride_(stride * how.result_size()) {
+    const Floats d;
+    const FloatVector step = hn::Set(d, how.result == Result::quantized ? how.c.scale : 1);
+    for (size_t i = 0; i < kPanelWidth; i += kFloatLanes) {
+      const size_t n = width - std::min(width, i);
+      const size_t at = column + std::min(width, i);
+      const FloatVector scale =
+          hn::Mul(hn::Set(d, how.a.scale), load_columns(d, how.b_scale, at, n));
+      hn::Store(hn::Div(scale, step), d, scales_ + i);
+      hn::Store(hn::Div(load_columns(d, how.real_bias, at, n), step), d, biases_ + i);
     }
-  });
-}
+  }
+
+  HWY_NOINLINE void operator()(const int32_t (*sums)[kPanelWidth], size_t first,
+                               size_t rows) const {
+    const Floats d;
+    const size_t width = width_;
+    const size_t stride = stride_;
+    std::byte* c = c_ + first * stride;
+    const auto real = [&](size_t i)
+                          HWY_ATTR { return hn::ConvertTo(d, hn::Load(Ints(), *sums + i)); };
+    if (how_.result == Result::quantized) {
+      const QuantizedWriter write(how_.c);
+      const auto steps = [&](size_t i) HWY_ATTR {
+        return hn::MulAdd(real(i), hn::Load(d, scales_ + i), hn::Load(d, biases_ + i));
+      };
+      for (; rows > 0; --rows, ++sums, c += stride) {
+        ONNXRUN_UNROLLED
+        for (size_t i = 0; i < kPanelWidth; i += 2 * kFloatLanes) {
+          if (i < width)
+            write(steps(i), steps(i + kFloatLanes), reinterpret_cast<uint8_t*>(c) + i, width - i);
+        }
+      }
+      return;
+    }
+    const bool scales = how_.result == Result::float32;
+    for (; rows > 0; --rows, ++sums, c += stride) {
+      for_each_vector(width, [&](size_t i, auto lanes) HWY_ATTR {
+        lanes.store(
+            scales ? hn::Add(hn::Mul(real(i), hn::Load(d, scales_ + i)), hn::Load(d, biases_ + i))
+                   : hn::BitCast(d, hn::Load(Ints(), *sums + i)),
+            reinterpret_cast<float*>(c) + i);
+      });
+    }
+  }
+
+ private:
+  HWY_ALIGN float scales_[kPanelWidth];
+  HWY_ALIGN float biases_[kPanelWidth];
+  const Requantization& how_;
+  size_t width_;
+  std::byte* c_;
+  size_t stride_;
+};
 
 /// A panel of B, and rows of A to multiply it by.
 struct Sweep {
@@ -77,7 +112,7 @@ struct Sweep {
 };
 
 template <bool kNative, size_t kRows, size_t kVectors>
-HWY_NOINLINE void multiply_tile(Sweep& sweep, int32_t (*results)[kPanelWidth]) {
+HWY_NOINLINE size_t multiply_tile(Sweep& sweep, TileSums& results) {
   const Ints d;
   IntVector sums[kRows][kVectors];
   const uint8_t* a[kRows];
@@ -119,30 +154,30 @@ HWY_NOINLINE void multiply_tile(Sweep& sweep, int32_t (*results)[kPanelWidth]) {
   }
   sweep.a += kRows * sweep.a_stride;
   sweep.upcoming = sweep.upcoming.subspan(lines * kAlignment);
+  return kRows;
 }
 
+/// Multiplies the first few of the `rows` that are left, and returns how many.
 template <bool kNative, size_t kVectors>
-void multiply_strip(Sweep& sweep, size_t rows, Strip& sums) {
-  size_t row = 0;
+size_t multiply_some(Sweep& sweep, size_t rows, TileSums& sums) {
   // The emulated dot product needs two more registers.
   if constexpr (kNative || kHas32Registers) {
-    for (; row + 6 <= rows && rows - row != 8; row += 6) {
-      multiply_tile<kNative, 6, kVectors>(sweep, sums + row);
-    }
+    if (rows >= kTileRows && rows != 8)
+      return multiply_tile<kNative, kTileRows, kVectors>(sweep, sums);
   }
-  for (; row + 4 <= rows; row += 4) multiply_tile<kNative, 4, kVectors>(sweep, sums + row);
-  for (; row + 2 <= rows; row += 2) multiply_tile<kNative, 2, kVectors>(sweep, sums + row);
-  if (row < rows) multiply_tile<kNative, 1, kVectors>(sweep, sums + row);
+  if (rows >= 4) return multiply_tile<kNative, 4, kVectors>(sweep, sums);
+  if (rows >= 2) return multiply_tile<kNative, 2, kVectors>(sweep, sums);
+  return multiply_tile<kNative, 1, kVectors>(sweep, sums);
 }
 
-auto* strip_multiplier(size_t width) {
+auto* multiplier_for(size_t width) {
   constexpr size_t kHalf = kPanelVectors / 2;
   const bool half = width <= kHalf * kFloatLanes;
   if (has_native_dot()) {
-    return half ? multiply_strip<kMayHaveNativeDot, kHalf>
-                : multiply_strip<kMayHaveNativeDot, kPanelVectors>;
+    return half ? multiply_some<kMayHaveNativeDot, kHalf>
+                : multiply_some<kMayHaveNativeDot, kPanelVectors>;
   }
-  return half ? multiply_strip<false, kHalf> : multiply_strip<false, kPanelVectors>;
+  return half ? multiply_some<false, kHalf> : multiply_some<false, kPanelVectors>;
 }
 
 /// Rows of A as dot() takes them: in whole steps, and of its signedness.
@@ -255,11 +290,11 @@ void multiply_quantized_block(const IntegerProduct& product, const Block& block,
                 .spills = {spills + header.first_spill, spills + header.last_spill},
                 .start = start,
                 .upcoming = std::as_bytes(std::span(first + next, next))};
-    const auto multiply = strip_multiplier(width);
-    for (size_t row = 0; row < block.rows; row += kStripRows) {
-      const size_t rows = std::min(kStripRows, block.rows - row);
-      HWY_ALIGN Strip sums;
-      multiply(sweep, rows, sums);
+    const auto multiply = multiplier_for(width);
+    const Finisher finish(how, column, width, product.c, product.c_stride);
+    for (size_t row = 0, rows = 0; row < block.rows; row += rows) {
+      HWY_ALIGN TileSums sums;
+      rows = multiply(sweep, block.rows - row, sums);
       for (size_t r = 0; !symmetric && r < rows; ++r) {
         const IntVector row_sum = hn::Set(d, a.sums()[row + r]);
         for (size_t i = 0; i < width; i += kFloatLanes) {
@@ -267,8 +302,7 @@ void multiply_quantized_block(const IntegerProduct& product, const Block& block,
           hn::Store(hn::Sub(hn::Load(d, sums[r] + i), excess), d, sums[r] + i);
         }
       }
-      std::byte* c = product.c + (block.row + row) * product.c_stride * how.result_size();
-      finish_strip(how, sums, rows, column, width, c, product.c_stride);
+      finish(sums, block.row + row, rows);
     }
   }
 }
@@ -279,14 +313,16 @@ void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sou
   const Requantization& how = filter.how;
   const size_t channels = filter.channels;
   const size_t taps = filter.taps;
+  constexpr size_t kPixelsAtOnce = 24;
   // Values are made unsigned, so that their products with weights need only 16-bit factors.
   const IntVector flip = hn::Set(d, -how.a.lowest());
   const IntVector zero = hn::Set(d, how.a.zero - how.a.lowest());
   for (size_t column = 0; column < channels; column += kPanelWidth) {
     const size_t width = std::min(kPanelWidth, channels - column);
-    for (size_t pixel = 0; pixel < pixels; pixel += kStripRows) {
-      const size_t rows = std::min(kStripRows, pixels - pixel);
-      HWY_ALIGN Strip sums;
+    const Finisher finish(how, column, width, results, channels);
+    for (size_t pixel = 0; pixel < pixels; pixel += kPixelsAtOnce) {
+      const size_t rows = std::min(kPixelsAtOnce, pixels - pixel);
+      HWY_ALIGN int32_t sums[kPixelsAtOnce][kPanelWidth];
       for_vectors(width, [&](size_t first, size_t n) HWY_ATTR {
         const size_t channel = column + first;
         const auto weight = [&](size_t tap) HWY_ATTR {
@@ -312,8 +348,7 @@ void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sou
           hn::Store(odd_sum, d, sums[row + 1] + first);
         }
       });
-      std::byte* c = results + pixel * channels * how.result_size();
-      finish_strip(how, sums, rows, column, width, c, channels);
+      finish(sums, pixel, rows);
     }
   }
 }

@@ -4,6 +4,27 @@
 
 namespace onnxrun {
 
+namespace {
+
+template <size_t kBytes>
+void copy_both_ends(uint8_t* to, const uint8_t* from, size_t count) {
+  std::memcpy(to, from, kBytes);
+  std::memcpy(to + count - kBytes, from + count - kBytes, kBytes);
+}
+
+/// A line of a first layer's window is so short that calling memcpy would take longer than copying.
+void copy_run(uint8_t* to, const uint8_t* from, size_t count) {
+  if (count < 8 || count > 32) {
+    std::memcpy(to, from, count);
+  } else if (count < 16) {
+    copy_both_ends<8>(to, from, count);
+  } else {
+    copy_both_ends<16>(to, from, count);
+  }
+}
+
+}  // namespace
+
 /// A position of the window. It divides only when it starts a line of results.
 class Patches::Cursor {
  public:
@@ -101,9 +122,15 @@ void Patches::copy(const uint8_t* images, uint8_t padding, size_t length, size_t
   const size_t run =
       length == channels_ && window_.dilations.back() == 1 ? window_.kernel.back() : 1;
   for (Cursor at(*this, first); count > 0; --count, at.advance(), rows += stride) {
-    const bool all_inside = at.all_inside();
+    if (at.all_inside()) {
+      const uint8_t* origin = images + at.offset();
+      for (size_t tap = 0; tap < taps; tap += run) {
+        copy_run(rows + tap * length, origin + offsets[tap], run * length);
+      }
+      continue;
+    }
     for (size_t tap = 0; tap < taps; tap += run) {
-      if (all_inside || (at.inside(tap) && at.inside(tap + run - 1))) {
+      if (at.inside(tap) && at.inside(tap + run - 1)) {
         std::memcpy(rows + tap * length, images + (at.offset() + offsets[tap]), run * length);
         continue;
       }

@@ -1,6 +1,7 @@
 #include "ops/kernels/quantized/quantize.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "runtime/base/buffer.hpp"
@@ -20,8 +21,13 @@ void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
   const QuantizedWriter write(to);
   // A product with the reciprocal would move ties.
   const FloatVector scale = hn::Set(d, to.scale);
-  for_vectors(count, [&](size_t i, size_t n)
-                         HWY_ATTR { write(hn::Div(load_up_to(d, x + i, n), scale), y + i, n); });
+  const auto steps = [&](size_t i, size_t n)
+                         HWY_ATTR { return hn::Div(load_up_to(d, x + i, n), scale); };
+  size_t i = 0;
+  for (; i + 2 * kFloatLanes <= count; i += 2 * kFloatLanes) {
+    write(steps(i, kFloatLanes), steps(i + kFloatLanes, kFloatLanes), y + i, 2 * kFloatLanes);
+  }
+  for (; i < count; i += kFloatLanes) write(steps(i, count - i), y + i, count - i);
 }
 
 void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
@@ -58,32 +64,57 @@ ValueRange span_with_zero(const float* x, size_t count) {
   FloatVector low = hn::Zero(d);
   FloatVector high = low;
   // With a NaN first, Min and Max give their second argument on every target.
-  for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
-    const FloatVector value = load_up_to(d, x + i, n);
-    low = hn::Min(value, low);
-    high = hn::Max(value, high);
-  });
+  const auto add = [&](FloatVector value, FloatVector& least, FloatVector& most) HWY_ATTR {
+    least = hn::Min(value, least);
+    most = hn::Max(value, most);
+  };
+  // A second pair hides the latency.
+  FloatVector other_low = low;
+  FloatVector other_high = low;
+  size_t i = 0;
+  for (; i + 2 * kFloatLanes <= count; i += 2 * kFloatLanes) {
+    add(hn::LoadU(d, x + i), low, high);
+    add(hn::LoadU(d, x + i + kFloatLanes), other_low, other_high);
+  }
+  for (; i < count; i += kFloatLanes) add(load_up_to(d, x + i, count - i), low, high);
+  low = hn::Min(low, other_low);
+  high = hn::Max(high, other_high);
   return {hn::GetLane(hn::MinOfLanes(d, low)), hn::GetLane(hn::MaxOfLanes(d, high))};
 }
 
+// Each byte stays in its word, so nothing crosses lanes.
 void combine(const QuantizedBinary& how, const uint8_t* a, const uint8_t* b, uint8_t* y,
              size_t count) {
   const Floats d;
-  const QuantizedReader read_a(how.a);
-  const QuantizedReader read_b(how.b);
-  const QuantizedWriter write(how.y);
-  if (how.multiply) {
-    const FloatVector scale = hn::Set(d, how.a.scale * how.b.scale / how.y.scale);
-    for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
-      write(hn::Mul(hn::Mul(read_a(a + i, n), read_b(b + i, n)), scale), y + i, n);
-    });
-    return;
+  const hn::ScalableTag<uint8_t> bytes;
+  const auto flip = [&](hn::Vec<decltype(bytes)> quants, Quantization by)
+                        HWY_ATTR { return hn::Xor(quants, hn::Set(bytes, -by.lowest())); };
+  const Quantization a_by = how.a;
+  const Quantization b_by = how.b;
+  const Quantization y_by = how.y;
+  const IntVector a_zero = hn::Set(Ints(), a_by.zero - a_by.lowest());
+  const IntVector b_zero = hn::Set(Ints(), b_by.zero - b_by.lowest());
+  const bool multiply = how.multiply;
+  const FloatVector a_scale = hn::Set(d, a_by.scale * (multiply ? b_by.scale : 1) / y_by.scale);
+  const FloatVector b_scale = hn::Set(d, b_by.scale / y_by.scale);
+  const QuantizedWriter write(y_by);
+  // Added to each rounded value, this leaves its unsigned byte and nothing above it.
+  const uint32_t to_byte = y_by.zero - y_by.lowest() - std::bit_cast<uint32_t>(kRounder);
+  const IntVector to_bytes = hn::Set(Ints(), static_cast<int32_t>(to_byte * 0x01010101));
+  for (size_t i = 0; i < count; i += hn::Lanes(bytes)) {
+    const IntVector a_words = hn::BitCast(Ints(), flip(load_up_to(bytes, a + i, count - i), a_by));
+    const IntVector b_words = hn::BitCast(Ints(), flip(load_up_to(bytes, b + i, count - i), b_by));
+    IntVector words = to_bytes;
+#pragma GCC unroll 4
+    for (size_t byte = 0; byte < 4; ++byte) {
+      const FloatVector left = hn::ConvertTo(d, hn::Sub(byte_of(a_words, byte), a_zero));
+      const FloatVector right = hn::ConvertTo(d, hn::Sub(byte_of(b_words, byte), b_zero));
+      const FloatVector steps = multiply ? hn::Mul(hn::Mul(left, right), a_scale)
+                                         : hn::MulAdd(left, a_scale, hn::Mul(right, b_scale));
+      words = hn::Add(words, hn::ShiftLeftSame(write.rounded(steps), 8 * byte));
+    }
+    store_up_to(flip(hn::BitCast(bytes, words), y_by), bytes, y + i, count - i);
   }
-  const FloatVector a_scale = hn::Set(d, how.a.scale / how.y.scale);
-  const FloatVector b_scale = hn::Set(d, how.b.scale / how.y.scale);
-  for_vectors(count, [&](size_t i, size_t n) HWY_ATTR {
-    write(hn::MulAdd(read_a(a + i, n), a_scale, hn::Mul(read_b(b + i, n), b_scale)), y + i, n);
-  });
 }
 
 void max_of_quantized(const uint8_t* const* rows, size_t row_count, uint8_t* y, size_t count,
