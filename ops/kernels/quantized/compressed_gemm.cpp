@@ -212,12 +212,13 @@ void multiply_digits(const CompressedProduct& product, size_t panel, const Digit
   const size_t chunk = format.chunk();
   const bool bytes = kNative && format.element == Element::byte;
   // A signed dot product takes bytes less 128.
-  const int32_t shift = kDotIsSigned && bytes ? 128 : 0;
+  const int32_t shift = dot_is_signed() && bytes ? 128 : 0;
   clear<kRows>(totals);
   WeightBlock block(product, panel, 0);
   const auto offset = [&](size_t r, size_t v) HWY_ATTR {
-    return multiply_small(hn::Sub(block.zero(v), hn::Set(Ints(), shift)),
-                          hn::Set(Ints(), digits[r].negated_sum));
+    const IntVector zero = hn::Sub(block.zero(v), hn::Set(Ints(), shift));
+    const IntVector negated_sum = hn::Set(Ints(), digits[r].negated_sum);
+    return dot_is_signed() ? hn::Mul(zero, negated_sum) : multiply_small(zero, negated_sum);
   };
   const std::byte* weights = nullptr;
   for (size_t first = 0; first < depth; first += chunk, digits += kTileDigits) {
