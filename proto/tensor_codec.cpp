@@ -86,7 +86,7 @@ Tensor from_low_bits(DType dtype, const Shape& shape, std::span<const Wide> fiel
           : width == 2            ? DType::uint16
                                   : DType::uint32,
           narrow.bytes(), count);
-  return packed ? from_bytes(dtype, shape, {narrow.bytes(), count}) : narrow;
+  return packed ? from_bytes(dtype, shape, {narrow.bytes(), narrow.size()}) : narrow;
 }
 
 Tensor from_typed_fields(DType dtype, const Shape& shape, const pb::TensorProto& stored) {

@@ -71,7 +71,7 @@ void Prepare::allow_in_place(size_t output, size_t input) {
                     slot.bytes == step.input(input).bytes;
   // An input that is passed twice may be read in another order through its other position.
   const bool only_once = std::count(inputs_, inputs_ + input_count(), inputs_[input]) == 1;
-  auto* const vacant = std::ranges::find(slot.request.sources, nullptr);
+  const auto vacant = std::ranges::find(slot.request.sources, nullptr);
   if (fits && only_once && vacant != slot.request.sources.end()) *vacant = &step.input(input);
 }
 

@@ -1,8 +1,9 @@
 #include "runtime/graph/schema.hpp"
 
-#include <charconv>
 #include <cstdlib>
 #include <string>
+
+#include "runtime/base/parse_number.hpp"
 
 namespace onnxrun {
 namespace {
@@ -16,9 +17,7 @@ std::string_view take(std::string_view& text, char separator) {
 
 template <class T, class... Base>
 T number(std::string_view text, Base... base) {
-  T value{};
-  std::from_chars(text.data(), text.data() + text.size(), value, base...);
-  return value;
+  return parse_number<T>(text, base...).value_or(0);
 }
 
 // Returns how many of the parameters a node must list.

@@ -14,7 +14,7 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()};
 }
 
-size_t mix(size_t hash, size_t more) { return (hash ^ more) * 0x9E3779B97F4A7C15 + (hash >> 32); }
+size_t mix(uint64_t hash, size_t more) { return (hash ^ more) * 0x9E3779B97F4A7C15 + (hash >> 32); }
 
 size_t hash_of(const Tensor& tensor) {
   const size_t kind = mix(static_cast<size_t>(tensor.dtype()), tensor.rank());

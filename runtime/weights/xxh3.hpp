@@ -4,6 +4,10 @@
 
 #define XXH_INLINE_ALL
 #define XXH_NO_INLINE_HINTS 1
+#ifdef __wasm_simd128__
+// It would emulate NEON, through a header that it cannot include from C++.
+#undef __wasm_simd128__
+#endif
 #include <xxhash.h>
 
 #include <cstdint>

@@ -1,10 +1,9 @@
 #include "ops/families/elementwise/cast_text.hpp"
 
-#include <array>
-#include <charconv>
 #include <cmath>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/base/parse_number.hpp"
 
 namespace onnxrun {
 namespace {
@@ -15,8 +14,7 @@ std::string format_number(T value) {
     if (std::isnan(value)) return "NaN";
     if (std::isinf(value)) return value < 0 ? "-INF" : "INF";
   }
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
+  return fmt::format("{}", value);
 }
 
 template <class T>
@@ -28,11 +26,9 @@ void format_as(const Tensor& numbers, Tensor& strings) {
 // Stores the number and returns true if all of `text` is a T.
 template <class T>
 bool parse_as(std::string_view text, DType dtype, std::byte* target, Rounding rounding) {
-  T value{};
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size()) return false;
-  convert(kDTypeOf<T>, &value, dtype, target, 1, rounding);
-  return true;
+  const std::optional<T> value = parse_number<T>(text);
+  if (value) convert(kDTypeOf<T>, &*value, dtype, target, 1, rounding);
+  return value.has_value();
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -111,7 +111,7 @@ void Locator::map_as(const Index* indices, int64_t first, std::span<Result> resu
       rows_left = rows - 1 - first / columns % rows;
       row_start = first == 0 ? 0 : offset_of(first - column, grid_, grid_strides_);
     }
-    const int64_t count = std::min(columns - column, end - result);
+    const int64_t count = std::min<int64_t>(columns - column, end - result);
     int64_t base = row_start + column * step;
     if (tuple == 1) {
       const int64_t limit = limits_[0];

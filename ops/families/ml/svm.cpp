@@ -46,7 +46,7 @@ class SupportVectors {
           float* weighed = similar + kBlock * stride;
           float* room = weighed + kBlock * sums;
           for (size_t row = first * kBlock; row < last * kBlock; row += kBlock) {
-            const size_t rows = std::min(kBlock, x.rows - row);
+            const size_t rows = std::min<size_t>(kBlock, x.rows - row);
             similarities(similarity_, input_as(run, 0, row * x.features, rows * x.features, room),
                          rows, vectors_.matrix, similar);
             for (size_t group = 0, start = 0; group < coefficients_.size(); ++group) {

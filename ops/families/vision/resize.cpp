@@ -154,7 +154,7 @@ class PlaneResizer {
     pool.for_ranges(rows_, cost, [&](size_t first, size_t last, size_t thread) {
       while (first < last) {
         const size_t row = first % down_.to;
-        const size_t count = std::min(last - first, down_.to - row);
+        const size_t count = std::min<size_t>(last - first, down_.to - row);
         resize_rows(x + first / down_.to * down_.from * across_.from(), row, count,
                     y + first * across_.to(), scratch + thread * scratch_size());
         first += count;
