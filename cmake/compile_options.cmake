@@ -23,11 +23,18 @@ elseif(NOT EMSCRIPTEN)
   add_link_options(LINKER:--gc-sections $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
 endif()
 
+set(onnxrun_size_options -Os)
+if(ONNXRUN_TRIM)
+  include(${CMAKE_CURRENT_LIST_DIR}/trim.cmake)
+endif()
+set(onnxrun_size_options "$<$<CONFIG:Release>:${onnxrun_size_options}>")
+string(REPLACE ";" "$<SEMICOLON>" onnxrun_size_options "${onnxrun_size_options}")
+
 # Compiles these files or folders for size, because their inner loops are elsewhere or absent.
 function(onnxrun_compile_for_size)
   foreach(path IN LISTS ARGN)
     file(GLOB_RECURSE sources ${path}/*.cpp ${path}.cpp)
-    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS ${onnxrun_size_options})
   endforeach()
 endfunction()
 

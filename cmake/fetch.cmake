@@ -1,5 +1,6 @@
 # Fetches a source that pinned.cmake names: through the system's package client if it has the
-# version, and otherwise from its makers. Each way leaves one folder in `scratch`, or none.
+# version, and otherwise from its makers. Each way leaves `scratch`/source, or fails quietly.
+option(ONNXRUN_FETCH_FROM_MAKERS "Download the pinned sources that apt and conda do not supply" ON)
 
 # Debian signs its sources and adds security fixes. apt keeps these lists apart from the system's.
 function(onnxrun_fetch_from_debian package version scratch)
@@ -9,7 +10,7 @@ function(onnxrun_fetch_from_debian package version scratch)
   endif()
   set(state ${ONNXRUN_SOURCES_DIR}/apt)
   set(apt ${ONNXRUN_APT} -qq -o Dir::Etc::SourceList=${state}/sources.list -o Dir::Etc::SourceParts=-
-    -o Dir::State::Lists=${state} -o Dir::Cache=${state})
+    -o Dir::State::Lists=${state}/lists -o Dir::Cache=${state})
   get_property(updated GLOBAL PROPERTY ONNXRUN_APT_UPDATED)
   if(NOT updated)
     execute_process(OUTPUT_VARIABLE mirrors
@@ -17,7 +18,7 @@ function(onnxrun_fetch_from_debian package version scratch)
     if(NOT mirrors MATCHES "^[^\n]+")
       return()
     endif()
-    file(MAKE_DIRECTORY ${state}/partial)
+    file(MAKE_DIRECTORY ${state}/lists/partial)
     file(WRITE ${state}/sources.list
       "deb-src ${CMAKE_MATCH_0} bookworm main\ndeb-src ${CMAKE_MATCH_0} trixie main\n")
     execute_process(COMMAND ${apt} update OUTPUT_QUIET ERROR_QUIET)
@@ -59,9 +60,6 @@ endfunction()
 
 # Sets `result` to the folder of the source.
 function(onnxrun_fetch_source name result)
-  if(DEFINED onnxrun_pin_${onnxrun_pin_${name}})
-    set(name ${onnxrun_pin_${name}})
-  endif()
   list(POP_FRONT onnxrun_pin_${name} version url sha256 registry package)
   set(folder ${ONNXRUN_SOURCES_DIR}/${name}-${version})
   set(${result} ${folder} PARENT_SCOPE)
@@ -75,7 +73,7 @@ function(onnxrun_fetch_source name result)
   file(MAKE_DIRECTORY ${scratch})
   string(TOLOWER ${registry} registry)
   cmake_language(CALL onnxrun_fetch_from_${registry} ${package} ${version} ${scratch})
-  if(NOT EXISTS ${scratch}/source)
+  if(NOT EXISTS ${scratch}/source AND ONNXRUN_FETCH_FROM_MAKERS)
     onnxrun_fetch_from_makers(${url} ${sha256} ${scratch})
   endif()
   file(RENAME ${scratch}/source ${folder} RESULT failure)

@@ -26,20 +26,37 @@ if(NOT TARGET onnxrun)
   return()
 endif()
 
-set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
+if(WIN32)
+  # The C header marks no function for export, so that any compiler reads it as it is.
+  set(header ${PROJECT_SOURCE_DIR}/runtime/include/onnxrun/onnxrun.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(READ ${header} text)
+  string(REGEX MATCHALL "onnxrun_[a-z0-9_]+\\(" functions "${text}")
+  list(REMOVE_DUPLICATES functions)
+  string(REGEX REPLACE "\\(;?" "\n" functions "${functions}")
+  file(CONFIGURE OUTPUT onnxrun.def CONTENT "EXPORTS\n${functions}")
+  target_sources(onnxrun PRIVATE ${PROJECT_BINARY_DIR}/onnxrun.def)
+  set_target_properties(onnxrun PROPERTIES PREFIX "")
+elseif(NOT APPLE)
+  set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
+  set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
+endif()
+
+# A wheel cannot hold the links that versions need, and a release is one file.
+if(SKBUILD OR ONNXRUN_TRIM)
+  return()
+endif()
+# Before 1.0, each minor version may break the ABI.
+set_target_properties(onnxrun PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
 include(CheckLinkerFlag)
 check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" ONNXRUN_CAN_PACK_RELOCATIONS)
-# Only glibc 2.36 and later can load them, which is too much to ask of a wheel's users.
+# Only glibc 2.36 and later can load them.
 include(CheckCXXSourceCompiles)
 check_cxx_source_compiles("#include <features.h>
   static_assert(__GLIBC_PREREQ(2, 36)); int main() {}" ONNXRUN_CAN_LOAD_PACKED_RELOCATIONS)
-if(ONNXRUN_CAN_PACK_RELOCATIONS AND ONNXRUN_CAN_LOAD_PACKED_RELOCATIONS AND NOT SKBUILD)
+if(ONNXRUN_CAN_PACK_RELOCATIONS AND ONNXRUN_CAN_LOAD_PACKED_RELOCATIONS)
   target_link_options(onnxrun PRIVATE LINKER:-z,pack-relative-relocs)
-endif()
-set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
-# A wheel cannot hold the links that versions need. Before 1.0, each minor version may break the ABI.
-if(NOT SKBUILD)
-  set_target_properties(onnxrun PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()

@@ -29,7 +29,6 @@ onnxrun_pin(utf8proc 2.9.0 ${github}/JuliaStrings/utf8proc/archive/refs/tags/v%.
   18c1626e9fc5a2e192311e36b3010bfc698078f692888940f1fa150547abb0c1 DEBIAN utf8proc/trixie)
 onnxrun_pin(zlib 1.3.1 ${github}/madler/zlib/releases/download/v%/zlib-%.tar.gz
   9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23 DEBIAN zlib/trixie)
-set(onnxrun_pin_minizip zlib)
 onnxrun_pin(jpeg 2.1.5 ${github}/libjpeg-turbo/libjpeg-turbo/archive/refs/tags/%.tar.gz
   254f3642b04e309fee775123133c6464181addc150499561020312ec61c1bf7c DEBIAN libjpeg-turbo/trixie)
 onnxrun_pin(spng 0.7.4 ${github}/randy408/libspng/archive/refs/tags/v%.tar.gz
@@ -58,7 +57,7 @@ function(onnxrun_add_dependency name)
     endforeach()
     add_library(${target} STATIC EXCLUDE_FROM_ALL ${sources})
     set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
-    target_compile_options(${target} PRIVATE -w $<$<CONFIG:Release>:-Os> ${its_OPTIONS})
+    target_compile_options(${target} PRIVATE -w ${onnxrun_size_options} ${its_OPTIONS})
   else()
     add_library(${target} INTERFACE)
   endif()

@@ -1,7 +1,7 @@
 # libFuzzer targets. `tools/dev fuzz` sets the compiler and its flags.
 foreach(name loader node files)
   add_executable(fuzz_${name} ${name}_fuzzer.cpp)
-  target_link_libraries(fuzz_${name} PRIVATE onnx_run_parts)
+  target_link_libraries(fuzz_${name} PRIVATE onnx_run_parts onnxrun_extras onnxrun_static)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 

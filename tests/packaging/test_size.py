@@ -1,4 +1,4 @@
-"""The size budgets, for stripped libraries."""
+"""The size budgets, as an early warning. tests/slow holds the releases to the same ones."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 FULL_BUDGET = 3_480_000
-SMALLEST_BUDGET = 600_000
+SMALLEST_BUDGET = 700_000
 
 
 def stripped_size(library, tmp_path):

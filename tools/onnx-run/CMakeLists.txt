@@ -1,20 +1,32 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET zlib re2 libutf8proc)
-# Debian's re2.pc asks for C++11.
-set_property(TARGET PkgConfig::cli_libraries PROPERTY INTERFACE_COMPILE_OPTIONS "")
-
 # Everything but main(), so that the fuzzers can link the file readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/tools/onnx-run/(main\\.cpp|system/)")
+if(WIN32)
+  list(APPEND sources system/windows.cpp)
+else()
+  list(APPEND sources system/posix.cpp)
+endif()
 add_library(onnx_run_parts STATIC ${sources})
-target_include_directories(onnx_run_parts PUBLIC .)
+target_include_directories(onnx_run_parts PUBLIC . ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(onnx_run_parts
-  PUBLIC onnxrun_extras onnxrun_static onnxrun_fmt
-  PRIVATE onnxrun_spdlog nlohmann_json::nlohmann_json PkgConfig::cli_libraries)
+  PUBLIC onnxrun_extras onnxrun_fmt
+  PRIVATE onnxrun_json onnxrun_re2 onnxrun_spdlog onnxrun_utf8proc onnxrun_zlib)
 
-add_executable(onnx-run main.cpp)
-target_link_libraries(onnx-run PRIVATE onnx_run_parts CLI11::CLI11)
-set_property(SOURCE main.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-onnxrun_compile_for_size(commands)
+add_library(onnx_run_main OBJECT main.cpp)
+target_link_libraries(onnx_run_main PUBLIC onnx_run_parts PRIVATE onnxrun_cli11)
+if(WIN32)
+  enable_language(RC)
+  target_sources(onnx_run_main PRIVATE system/windows.rc)
+endif()
+onnxrun_compile_for_size(commands log main)
+if(ONNXRUN_TRIM)
+  target_compile_options(onnx_run_parts PRIVATE ${onnxrun_size_options})
+endif()
+
+add_executable(onnx-run)
+target_link_libraries(onnx-run PRIVATE onnx_run_main onnx_run_parts onnxrun_extras onnxrun_static)
+
+# For the wheel, which has the shared library already.
+add_executable(onnx-run-shared EXCLUDE_FROM_ALL)
+target_link_libraries(onnx-run-shared PRIVATE onnx_run_main onnx_run_parts onnxrun_extras onnxrun)
+set_property(TARGET onnx-run-shared PROPERTY INSTALL_RPATH $ORIGIN)

@@ -1,11 +1,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
-#include <csignal>
 #include <cstring>
 #include <filesystem>
 
 #include "commands/commands.hpp"
 #include "onnxrun/model.hpp"
+#include "system.hpp"
 #include "text.hpp"
 
 namespace onnxrun::cli {
@@ -272,7 +272,6 @@ int run(std::span<char*> arguments) {
 }  // namespace onnxrun::cli
 
 int main(int argc, char** argv) {
-  // A file that outgrows its limit is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  onnxrun::cli::prepare_process();
   return onnxrun::cli::run(std::span(argv, argc).subspan(1));
 }

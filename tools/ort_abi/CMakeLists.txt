@@ -21,6 +21,28 @@ list(TRANSFORM slots REPLACE ".*\\((.+)" "SLOT(\\1)")
 list(JOIN slots "\n" slots)
 file(CONFIGURE OUTPUT slots.inc CONTENT "${slots}\n")
 
+add_library(onnxrun_ort_headers INTERFACE)
+target_include_directories(onnxrun_ort_headers SYSTEM INTERFACE
+  ${ort_headers} ${CMAKE_CURRENT_BINARY_DIR})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(onnxrun_ort_abi SHARED ${sources})
+set_target_properties(onnxrun_ort_abi PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)
+target_include_directories(onnxrun_ort_abi PRIVATE . ../common)
+target_compile_definitions(onnxrun_ort_abi PRIVATE
+  ONNXRUN_NEWEST_ORT_API=${newest_api} ONNXRUN_ORT_RELEASE="1.${newest_api}.0")
+target_compile_options(onnxrun_ort_abi PRIVATE ${onnxrun_size_options})
+target_link_libraries(onnxrun_ort_abi PRIVATE
+  onnxrun_ort_headers onnxrun_extras onnxrun_static onnxrun_fmt)
+
+if(WIN32)
+  target_compile_definitions(onnxrun_ort_abi PRIVATE ONNXRUN_EXPORTING)
+  set_target_properties(onnxrun_ort_abi PROPERTIES PREFIX "")
+endif()
+if(WIN32 OR APPLE)
+  return()
+endif()
+
 # A program asks for the symbol version of the release that it was linked with. The loader is
 # content if that version exists and the symbol has none, so each release gets an empty one.
 set(versions "VERS_1.0.0 { local: _Z*; onnxrun_*; };\n")
@@ -31,20 +53,6 @@ foreach(minor RANGE 1 ${newest_api})
 endforeach()
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "${versions}")
-
-add_library(onnxrun_ort_headers INTERFACE)
-target_include_directories(onnxrun_ort_headers SYSTEM INTERFACE
-  ${ort_headers} ${CMAKE_CURRENT_BINARY_DIR})
-
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(onnxrun_ort_abi SHARED ${sources})
-set_target_properties(onnxrun_ort_abi PROPERTIES
-  OUTPUT_NAME onnxruntime SOVERSION 1 LINK_DEPENDS ${version_script})
-target_include_directories(onnxrun_ort_abi PRIVATE . ../common)
-target_compile_definitions(onnxrun_ort_abi PRIVATE
-  ONNXRUN_NEWEST_ORT_API=${newest_api} ONNXRUN_ORT_RELEASE="1.${newest_api}.0")
-target_compile_options(onnxrun_ort_abi PRIVATE $<$<CONFIG:Release>:-Os>)
-target_link_libraries(onnxrun_ort_abi PRIVATE
-  onnxrun_ort_headers onnxrun_extras onnxrun_static onnxrun_fmt)
+set_property(TARGET onnxrun_ort_abi PROPERTY LINK_DEPENDS ${version_script})
 # A program may close the library while the threads of an unreleased session live on.
 target_link_options(onnxrun_ort_abi PRIVATE LINKER:--version-script=${version_script},-z,nodelete)

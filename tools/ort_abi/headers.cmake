@@ -20,7 +20,7 @@ set(ort_header_checksums
 function(onnxrun_fetch_ort_headers folder)
   set(partial ${folder}-partial)
   file(REMOVE_RECURSE ${partial})
-  find_program(ONNXRUN_CONDA NAMES micromamba mamba conda)
+  find_program(ONNXRUN_CONDA NAMES micromamba mamba conda NO_CMAKE_FIND_ROOT_PATH)
   if(ONNXRUN_CONDA)
     execute_process(OUTPUT_QUIET ERROR_QUIET TIMEOUT 300
       COMMAND ${ONNXRUN_CONDA} create --yes --no-deps --override-channels --channel conda-forge
@@ -48,7 +48,7 @@ endfunction()
 
 set(ort_headers ${ONNXRUN_ORT_INCLUDE_DIR})
 if(NOT ort_headers)
-  set(ort_headers ${CMAKE_CURRENT_BINARY_DIR}/onnxruntime-${ort_release})
+  set(ort_headers ${ONNXRUN_SOURCES_DIR}/onnxruntime-${ort_release})
   if(NOT EXISTS ${ort_headers})
     onnxrun_fetch_ort_headers(${ort_headers})
   endif()

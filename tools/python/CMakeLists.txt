@@ -1,9 +1,15 @@
+set(module_sources module.cpp runner.cpp values.cpp)
+if(ONNXRUN_WHEEL_ABIS)
+  include(wheel_modules.cmake)
+  return()
+endif()
+
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(onnxrun_python NB_SUPPRESS_WARNINGS module.cpp runner.cpp values.cpp)
+nanobind_add_module(onnxrun_python NB_SUPPRESS_WARNINGS ${module_sources})
 target_link_libraries(onnxrun_python PRIVATE onnxrun::extras onnxrun::onnxrun Python::NumPy)
 target_include_directories(onnxrun_python PRIVATE ../common)
 
@@ -22,8 +28,15 @@ endforeach()
 
 # The wheel holds all the binaries in the package's folder.
 if(SKBUILD)
-  set(binaries onnxrun_python onnxrun onnxrun_extras_module onnx-run)
-  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS ${binaries} DESTINATION onnxrun)
-  install(PROGRAMS onnx-run.in DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME onnx-run)
+  set(binaries onnxrun_python onnxrun onnx-run)
+  if(TARGET onnxrun_extras_module)
+    list(APPEND binaries onnxrun_extras_module)
+  endif()
+  if(APPLE)
+    set_target_properties(${binaries} PROPERTIES INSTALL_RPATH @loader_path)
+  else()
+    set_target_properties(${binaries} PROPERTIES INSTALL_RPATH $ORIGIN)
+  endif()
+  install(TARGETS ${binaries} LIBRARY DESTINATION onnxrun RUNTIME DESTINATION onnxrun)
+  install(FILES _onnx_run.py DESTINATION .)
 endif()

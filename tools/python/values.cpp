@@ -182,16 +182,17 @@ nb::object to_python(std::string_view text) {
 }
 
 std::string text_from_python(nb::handle object) {
-  if (PyUnicode_CheckExact(object.ptr()) && PyUnicode_IS_ASCII(object.ptr())) {
-    return {static_cast<const char*>(PyUnicode_DATA(object.ptr())),
-            static_cast<size_t>(PyUnicode_GET_LENGTH(object.ptr()))};
+  if (PyUnicode_CheckExact(object.ptr())) {
+    Py_ssize_t size = 0;
+    if (const char* text = PyUnicode_AsUTF8AndSize(object.ptr(), &size)) return {text, text + size};
+    PyErr_Clear();  // It has surrogates, which stand for bytes.
   }
   nb::object bytes = nb::borrow(object);
   if (!nb::isinstance<nb::bytes>(object)) {
     // Like ONNX Runtime, this takes any other object, such as pandas's missing value, as its str().
     bytes = checked(PyUnicode_AsEncodedString(nb::str(object).ptr(), "utf-8", "surrogateescape"));
   }
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  return {PyBytes_AsString(bytes.ptr()), static_cast<size_t>(PyBytes_Size(bytes.ptr()))};
 }
 
 Value from_python(nb::handle object, const ValueType& type, std::vector<nb::object>& keep_alive) {

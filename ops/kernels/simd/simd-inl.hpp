@@ -87,4 +87,11 @@ HWY_INLINE void for_vectors(size_t count, const Step& step) {
 }  // namespace onnxrun::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+// A release has the kernels for SSSE3 compiled for size, as few processors since 2013 run them.
+#if defined(ONNXRUN_SMALL_BASELINE) && HWY_TARGET == HWY_SSSE3
+#undef HWY_BEFORE_NAMESPACE
+#define HWY_BEFORE_NAMESPACE() \
+  HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR) HWY_PRAGMA(GCC optimize("Os")) static_assert(true)
+#endif
+
 #endif

@@ -1,5 +1,4 @@
 #include <re2/re2.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <set>
@@ -11,6 +10,7 @@
 #include "formats/junit.hpp"
 #include "model_file.hpp"
 #include "stopwatch.hpp"
+#include "system.hpp"
 #include "text.hpp"
 #include "values/compare.hpp"
 
@@ -37,7 +37,7 @@ void drop_cases(std::vector<fs::path>& cases, const std::string& pattern, bool t
   const RE2 regex(pattern, RE2::Quiet);
   if (!regex.ok()) throw UsageError("bad regular expression: " + regex.error());
   std::erase_if(cases, [&](const fs::path& folder) {
-    return RE2::PartialMatch(folder.filename().native(), regex) == that_match;
+    return RE2::PartialMatch(folder.filename().string(), regex) == that_match;
   });
 }
 
@@ -92,7 +92,7 @@ std::string failure_of(const fs::path& folder, const Options& options) try {
   const auto data_sets = numbered_entries(folder, "test_data_set_", "");
   for (const auto& data_set : data_sets) {
     const auto check = [&] { check_data_set(model, session, data_set.second, tolerance); };
-    data_sets.size() == 1 ? check() : concerning(data_set.second.filename().native(), check);
+    data_sets.size() == 1 ? check() : concerning(data_set.second.filename().string(), check);
   }
   return data_sets.empty() ? "the case has no test_data_set_N folder" : "";
 } catch (const std::exception& error) {
@@ -115,7 +115,7 @@ class ProgressBar {
   }
 
  private:
-  bool shown_ = isatty(STDERR_FILENO) == 1;
+  bool shown_ = errors_go_to_terminal();
 };
 
 }  // namespace
@@ -125,10 +125,10 @@ bool test_command(const Options& options) {
   std::vector<TestResult> results;
   size_t failed = 0;
   for (const fs::path& folder : cases) {
-    TestResult result{folder.parent_path().filename(), folder.filename()};
+    TestResult result{folder.parent_path().filename().string(), folder.filename().string()};
     std::optional<ProgressBar> progress;
     if (options.run.verbose) {
-      tell("running", folder.native());
+      tell("running", folder.string());
     } else {
       progress.emplace(results.size(), cases.size(), result.name);
     }

@@ -1,0 +1,1 @@
+onnxrun_add_dependency(cli11 INCLUDE ${source}/include)

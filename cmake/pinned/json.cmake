@@ -1,0 +1,1 @@
+onnxrun_add_dependency(json INCLUDE ${source}/single_include)
