@@ -57,9 +57,16 @@ class Trial:
     def evaluate_shaken(self, evaluate, feeds, amount):
         # Where a result underflows, its last bit decides between zero and the least number.
         least = float(ml_dtypes.finfo(self.graph.dtype).smallest_subnormal) * self.rng.integers(2)
+        # Noise turns near ties around, and rounding to a coarser grid makes them exact.
+        is_coarse = self.graph.chance(0.2)
 
         def shake(array):
-            shaken = array.astype(float) * (1 + amount * self.rng.standard_normal(array.shape))
+            if is_coarse:
+                fraction, exponent = np.frexp(array.astype(float))
+                step = amount * self.rng.uniform(1, 2)
+                shaken = np.ldexp(np.round(fraction / step) * step, exponent)
+            else:
+                shaken = array.astype(float) * (1 + amount * self.rng.standard_normal(array.shape))
             return np.asarray(np.sign(shaken) * np.maximum(abs(shaken), least)).astype(array.dtype)
 
         model = onnx.ModelProto()
@@ -80,7 +87,7 @@ class Trial:
         when inputs, weights and results change in their last bits.
         """
         allowed = 8 * self.epsilon * (1 + np.nan_to_num(np.abs(want), posinf=0))
-        # The smallest is a last bit of float32, which alone can make a near tie exact.
+        # The smallest is a last bit of float32, for near ties in any type.
         for amount in [1, 2, 0.5, 3, 0.005] * 100:
             if (error <= allowed).all():
                 break
