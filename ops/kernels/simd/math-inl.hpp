@@ -203,17 +203,53 @@ HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
   }
 }
 
+/// The normal distribution function of -a, for float32 a >= 0.
+template <class D>
+HWY_INLINE hn::Vec<D> normal_tail(D d, hn::Vec<D> a) {
+  if constexpr (hn::MaxLanes(D()) >= 8) {
+    // For each k up to 7, a least-squares fit in t, where a = 0.8 (k + t) and |t| <= 1/2. A row has
+    // one power's coefficients, the highest first. Looking them up is three times as fast as exp.
+    HWY_ALIGN static constexpr float kFits[8 * 8 + 8] = {
+        2.4038569e-04F,  -9.6282005e-05F, -7.946345e-05F,  5.5879027e-05F,   4.2218376e-06F,
+        -5.0239983e-06F, -7.766638e-07F,  -3.8202774e-08F, 2.436571e-09F,    7.3862635e-04F,
+        -2.46499e-04F,   -1.8485934e-04F, 4.6259152e-05F,  2.1894943e-05F,   2.2884963e-06F,
+        9.337604e-08F,   -3.2665124e-03F, 3.420836e-04F,   1.7559032e-03F,   -9.84149e-05F,
+        -3.0159537e-04F, -5.968891e-05F,  -4.324458e-06F,  -1.3817385e-07F,  -9.15487e-10F,
+        -9.3311155e-03F, -1.3349049e-03F, 2.5317494e-03F,  9.429604e-04F,    1.1874127e-04F,
+        6.49295e-06F,    1.6702725e-07F,  3.4042962e-02F,  8.899072e-03F,    -1.4765444e-02F,
+        -9.096403e-03F,  -1.8798806e-03F, -1.712895e-04F,  -7.4450604e-06F,  -1.5980135e-07F,
+        8.610773e-11F,   7.416088e-02F,   5.6791566e-02F,  1.7198997e-02F,   2.441296e-03F,
+        1.7130333e-04F,  6.08467e-06F,    1.1078633e-07F,  -3.1915382e-01F,  -2.3175323e-01F,
+        -8.8736676e-02F, -1.7915623e-02F, -1.9072684e-03F, -1.07064516e-04F, -3.1691654e-06F,
+        -4.9469186e-08F, 5.e-01F,         2.118554e-01F,   5.4799292e-02F,   8.197536e-03F,
+        6.8713794e-04F,  3.1671247e-05F,  7.9333097e-07F,  1.0717909e-08F};
+    const hn::RebindToSigned<D> ints;
+    const auto rounder = hn::Set(d, 0x1.8p23F);
+    const auto shifted = hn::MulAdd(a, splat(d, 1.25), rounder);
+    const auto t = hn::MulAdd(a, splat(d, 1.25), hn::Sub(rounder, shifted));
+    const auto k = hn::IndicesFromVec(d, hn::And(hn::BitCast(ints, shifted), hn::Set(ints, 7)));
+    hn::Vec<D> sum = hn::TableLookupLanes(hn::LoadU(d, kFits), k);
+#pragma GCC unroll 8
+    for (size_t row = 1; row < 8; ++row)
+      sum = hn::MulAdd(sum, t, hn::TableLookupLanes(hn::LoadU(d, kFits + 8 * row), k));
+    // By the definition, 1 + erf is 0 in float32 well before that.
+    return hn::IfThenElseZero(hn::Lt(a, splat(d, 5.9)), sum);
+  } else {
+    hn::Vec<D> half_power;
+    const auto logarithm = log_erfc(d, hn::Mul(a, splat(d, 0.70710678118654752)));
+    const auto excess = exp_excess(d, at_least(logarithm, splat(d, -87.3)), -1, half_power);
+    return hn::MulAdd(excess, half_power, half_power);
+  }
+}
+
 /// x times the normal distribution function of x.
 template <class D>
 HWY_INLINE hn::Vec<D> gelu(D d, hn::Vec<D> x) {
-  const auto scaled = hn::Mul(x, splat(d, -0.70710678118654752));
   if constexpr (kIsFloat32<D>) {
-    hn::Vec<D> half_power;
-    const auto excess =
-        exp_excess(d, at_least(log_erfc(d, hn::Abs(scaled)), splat(d, -87.3)), -1, half_power);
-    const auto tail = hn::MulAdd(excess, half_power, half_power);
+    const auto tail = normal_tail(d, hn::Abs(x));
     return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(splat(d, 1), tail)));
   } else {
+    const auto scaled = hn::Mul(x, splat(d, -0.70710678118654752));
     return hn::Mul(hn::Mul(x, splat(d, 0.5)), per_lane(d, scaled, std::erfc));
   }
 }
