@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/kernels/gemm/paired.hpp"
+#include "runtime/base/fail.hpp"
+#include "runtime/values/weight_pages.hpp"
+
 namespace onnxrun {
 
 PackedMatrix packed_matrix(const Prepare& op, size_t input) {
@@ -10,6 +14,18 @@ PackedMatrix packed_matrix(const Prepare& op, size_t input) {
           .columns = static_cast<size_t>(op.attributes().integer("columns")),
           .format = static_cast<PanelFormat>(std::ranges::find(kPanelTypes, op.dtype(input)) -
                                              kPanelTypes.begin())};
+}
+
+PackedMatrix with_balance(Prepare& op, const Tensor& panels, PackedMatrix matrix) {
+  matrix.data = reinterpret_cast<const float*>(panels.bytes());
+  const Tensor balance =
+      op.packed({&panels}, fmt::format("balance of depth {}", matrix.depth), [&] {
+        Tensor made = allocate_weights(DType::float32, balance_size(matrix));
+        write_balance(matrix, made.data<float>().data());
+        return made;
+      });
+  matrix.balance = if_usable(balance.data<float>().data());
+  return matrix;
 }
 
 std::optional<Epilogue> Epilogue::plan(Prepare& op, const Shape& output) {

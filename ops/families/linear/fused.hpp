@@ -14,9 +14,10 @@
 namespace onnxrun {
 
 /// A float32 Conv or ConvTranspose on channels-last images. It has the attributes of the former,
-/// and: "transposed"; "winograd", if that method is allowed; "sizes_vary", unless the image's size
-/// is fixed; "filter_shape", if the weights are packed; "slope", for a LeakyRelu on its input; and
-/// "offset" and "channels", if it writes only some channels of its output.
+/// and: "transposed"; "winograd", if that method is allowed; "may_round", if int16 is;
+/// "sizes_vary", unless the image's size is fixed; "filter_shape", if the weights are packed;
+/// "slope", for a LeakyRelu on its input; and "offset" and "channels", if it writes only some
+/// channels of its output.
 inline constexpr std::string_view kFusedConv = "onnxrun:Conv";
 /// A float32 product with a packed matrix of "depth" by "columns". Its input has "rank" axes, if
 /// that is given.
@@ -27,6 +28,8 @@ inline constexpr std::array kPanelTypes{DType::float32, DType::float16, DType::b
                                         DType::int16};
 /// The matrix in a node's input, from its attributes "depth" and "columns", but for its address.
 PackedMatrix packed_matrix(const Prepare& op, size_t input);
+/// The matrix in these constant panels, with its balance if it may be paired.
+PackedMatrix with_balance(Prepare& op, const Tensor& panels, PackedMatrix matrix);
 
 /// The inputs of both.
 enum FusedInput : uint8_t {

@@ -10,6 +10,7 @@
 #include "ops/families/linear/batched_product.hpp"
 #include "ops/families/linear/fused.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "ops/kernels/gemm/bands.hpp"
 
 namespace onnxrun {
 namespace {
@@ -165,11 +166,16 @@ Kernel fused_matmul(Prepare& op) {
   op.output(0, DType::float32, shape);
   op.allow_in_place(0, kAddend);
   op.count_flops(2.0 * rows * depth * columns);
-  const Product sizes{.rows = rows,
-                      .a_stride = static_cast<size_t>(depth),
-                      .b = packed_matrix(op, kWeights),
-                      .c_stride = static_cast<size_t>(columns),
-                      .addend_stride = static_cast<size_t>(columns)};
+  Product sizes{.rows = rows,
+                .a_stride = static_cast<size_t>(depth),
+                .b = packed_matrix(op, kWeights),
+                .c_stride = static_cast<size_t>(columns),
+                .addend_stride = static_cast<size_t>(columns)};
+  const Tensor* panels = op.constant(kWeights);
+  if (panels != nullptr && !sizes.b.is_banded() &&
+      banded_time(sizes.b.format, rows, depth, columns, false) < 1) {
+    sizes.b = with_balance(op, *panels, sizes.b);
+  }
   const size_t scratch = scratch_floats(sizes.b, sizes.rows) * op.threads();
   return [sizes, scratch, epilogue = std::move(*planned)](Run& run) mutable {
     Product product = sizes;

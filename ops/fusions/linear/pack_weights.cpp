@@ -14,6 +14,7 @@
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/operands.hpp"
 #include "ops/kernels/gemm/panels.hpp"
+#include "ops/kernels/simd/adders.hpp"
 #include "runtime/graph/check.hpp"
 #include "runtime/graph/sizes.hpp"
 #include "runtime/values/convert.hpp"
@@ -175,6 +176,7 @@ void pack_convolution(Editor& editor, const Node& node) {
   const Shape* image = editor.shape(node.inputs[0]);
   if (image == nullptr || image->size() != rank || !is_known(image->slice(2)))
     attributes.set({"sizes_vary", 1});
+  if (graph.weights->may_round()) attributes.set({"may_round", 1});
   attributes.set({"filter_shape", std::span<const int64_t>(shape)});
   const ValueId input =
       transposed ? node.inputs[0] : absorb_pad(editor, node.inputs[0], rank, attributes);
@@ -197,9 +199,9 @@ ValueId pack_matrix(Editor& editor, ValueId value, bool transposed, std::span<co
                             .column_scales = scales.empty() ? nullptr : scales.data()};
   const Graph& graph = editor.graph();
   const Tensor scale_tensor = view_of(scales);
-  const std::string layout =
-      fmt::format("GEMM panels, transposed {}, rounded {}, int16 {}", transposed,
-                  graph.weights->may_round(), gains_by_int16(graph, depth, columns));
+  const std::string layout = fmt::format(
+      "GEMM panels, transposed {}, rounded {}, int16 {}, paired {}", transposed,
+      graph.weights->may_round(), gains_by_int16(graph, depth, columns), has_spare_adders());
   return editor.constant(graph.weights->packed({&matrix, &scale_tensor}, layout,
                                                [&] { return panels_of(graph, matrix, source); }));
 }

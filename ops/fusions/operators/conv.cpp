@@ -13,6 +13,9 @@
 #include "ops/kernels/conv/convolution.hpp"
 #include "ops/kernels/conv/leaks.hpp"
 #include "ops/kernels/conv/transposed.hpp"
+#include "ops/kernels/gemm/bands.hpp"
+#include "ops/kernels/gemm/panels.hpp"
+#include "ops/kernels/simd/adders.hpp"
 #include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
@@ -53,7 +56,7 @@ class FusedConv {
     op.count_flops(2.0 * computed.elements() * filters.inputs * filters.taps);
     if (traits_.constant) {
       keep_weights(op, *op.constant(kWeights));
-      note_non_finite(kept_);
+      if (!banded_.is_banded()) note_non_finite(kept_);
     } else {
       temporary_bytes_ = aligned_bytes(weights.temporary_size());
       packed_bytes_ = aligned_bytes(packed_size(filters));
@@ -76,6 +79,10 @@ class FusedConv {
     operands.clamp = epilogue_.clamp;
     operands.slope = slope_;
     operands.finish = epilogue_.begin(run);
+    if (banded_.is_banded()) {
+      return convolution_.run_in_bands(banded_, operands, reinterpret_cast<float*>(scratch),
+                                       run.pool());
+    }
     if (strided_) return strided_->run(convolution_, operands, scratch, run.pool());
     convolution_.run(operands, scratch, run.pool());
   }
@@ -86,6 +93,11 @@ class FusedConv {
     const auto pack = [&] { return weights_.packed(constant, nullptr); };
     const Tensor filters = is_packed_ ? constant : op.packed({&constant}, layout, pack);
     kept_.weights = kept_.filters = filters.data<float>().data();
+    if (is_packed_ && !strided_ && slope_ == 1) choose_bands(op, filters);
+    if (banded_.is_banded()) {
+      kernel_bytes_ = aligned_bytes(scratch_floats(banded_, convolution_.pixels())) * op.threads();
+      return;
+    }
     const std::string format = convolution_.weights_format();
     if (format.empty()) return;
     const auto derive = [&] {
@@ -96,6 +108,32 @@ class FusedConv {
     const Tensor derived =
         op.packed({&filters}, fmt::format("{}, form {}", layout, format), derive);
     kept_.weights = derived.data<float>().data();
+  }
+
+  // Takes a banded product of the windows if that beats the convolution's own method.
+  void choose_bands(Prepare& op, const Tensor& panels) {
+    const Filters& filters = weights_.filters;
+    const PackedMatrix matrix{kept_.filters, filters.taps * filters.inputs, filters.outputs};
+    const auto is_faster = [&, other = convolution_.share_of_direct_time()](PanelFormat format) {
+      return banded_time(format, convolution_.pixels(), matrix.depth, matrix.columns,
+                         filters.taps > 1) < other;
+    };
+    if (op.attributes().has("may_round") && is_faster(PanelFormat::int16)) {
+      const Tensor rounded = op.packed(
+          {&panels}, fmt::format("{}, int16, paired {}", weights_.layout(), has_spare_adders()),
+          [&] {
+            const size_t size = narrow_size(PanelFormat::int16, matrix.depth, matrix.columns);
+            const Tensor made = allocate_weights(DType::float32, size);
+            return round_panels(matrix, Tensor(made).data<float>().data())
+                       ? made
+                       : Tensor(DType::float32, {0});
+          });
+      if (rounded.size() > 0)
+        banded_ = {rounded.data<float>().data(), matrix.depth, matrix.columns, 0,
+                   PanelFormat::int16};
+    } else if (is_faster(PanelFormat::float32) && (filters.taps == 1 || traits_.allow_winograd)) {
+      banded_ = with_balance(op, panels, matrix);
+    }
   }
 
   // For weights that may differ on every run.
@@ -131,6 +169,7 @@ class FusedConv {
   Convolution convolution_;
   // Holds the weights, if they are constant.
   ConvOperands kept_;
+  PackedMatrix banded_;
   // The scratch memory, in this order. Derived weights come last.
   size_t kernel_bytes_;
   size_t temporary_bytes_ = 0;

@@ -3,21 +3,12 @@
 #include <algorithm>
 
 #include "ops/kernels/conv/direct.hpp"
+#include "ops/kernels/conv/im2col.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace onnxrun {
 namespace {
-
-// Whether each output pixel reads just the input pixel in its own place.
-bool is_pointwise(const Window& window) {
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    if (window.kernel[axis] != 1 || window.strides[axis] != 1 || window.pads_begin[axis] != 0) {
-      return false;
-    }
-  }
-  return window.input == window.output;
-}
 
 // Leaves out the taps that never reach the image, as under a dilation beyond its size, if that
 // saves enough to be worth a copy of the others.
@@ -49,6 +40,7 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
       given_window_(window),
       pixels_(batch * window.output.elements()),
       window_(traits.constant && !filters.is_depthwise() ? trimmed(window, first_tap_) : window),
+      traits_(traits),
       plan_(with_taps(filters, window_), batch, squeezed(window_), {}) {
   kept_taps_ = window_.kernel;
   window_ = squeezed(window_);
@@ -63,6 +55,21 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
     pipeline_.emplace(plan_, window_, threads);
     scratch_bytes_ = pipeline_->scratch_bytes();
   }
+}
+
+double Convolution::share_of_direct_time() const {
+  if (!fits_bands(given_filters_, window_) || is_trimmed()) return 0;
+  if (plan_.method.is_direct()) return 1;
+  const size_t batch = pixels_ / window_.output.elements();
+  // That cost also charges for deriving weights, and banded products have some of their own.
+  constexpr double kRunningShare = 0.7;
+  return kRunningShare * plan_.cost(traits_) /
+         ConvPlan(plan_.filters, batch, window_, {}).cost(traits_);
+}
+
+void Convolution::run_in_bands(const PackedMatrix& filters, const ConvOperands& operands,
+                               float* scratch, ThreadPool& pool) const {
+  convolve_in_bands(filters, window_, pixels_, operands, scratch, pool);
 }
 
 std::string Convolution::weights_format() const {

@@ -26,6 +26,13 @@ class Convolution {
   size_t scratch_bytes() const { return scratch_bytes_; }
   void run(ConvOperands operands, std::byte* scratch, ThreadPool& pool) const;
 
+  /// The estimated time of run() over that of a plain product of the windows, which a banded
+  /// product must beat to be used instead; 0 if none can be. See convolve_in_bands().
+  double share_of_direct_time() const;
+  void run_in_bands(const PackedMatrix& filters, const ConvOperands& operands, float* scratch,
+                    ThreadPool& pool) const;
+  size_t pixels() const { return pixels_; }
+
   /// Whether run() must be told of non-finite filters, which alone can tell how padding is treated.
   bool needs_finite_filters(Padding padding) const;
 
@@ -45,6 +52,7 @@ class Convolution {
   Shape first_tap_;
   Shape kept_taps_;
   Window window_;
+  WeightTraits traits_;
   ConvPlan plan_;
   size_t scratch_bytes_ = 0;
   std::optional<Stencil> depthwise_;

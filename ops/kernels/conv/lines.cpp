@@ -16,6 +16,15 @@ Window squeezed(Window window) {
   return window;
 }
 
+bool is_pointwise(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.kernel[axis] != 1 || window.strides[axis] != 1 || window.pads_begin[axis] != 0) {
+      return false;
+    }
+  }
+  return window.input == window.output;
+}
+
 size_t max_source_lines(const Window& window) {
   size_t lines = 1;
   for (size_t axis = 0; axis + 1 < window.rank(); ++axis) {

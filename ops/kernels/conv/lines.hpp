@@ -14,6 +14,9 @@ namespace onnxrun {
 /// The same window without the axes along which nothing happens. At least one axis stays.
 Window squeezed(Window window);
 
+/// Whether each output pixel reads just the input pixel in its own place.
+bool is_pointwise(const Window& window);
+
 /// An input line, and the tap that reads it, numbered row-major over the kernel's outer axes.
 struct SourceLine {
   int64_t tap;

@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "ops/kernels/gemm/narrow.hpp"
+#include "ops/kernels/gemm/bands.hpp"
 #include "runtime/base/interruption.hpp"
 #include "runtime/base/system.hpp"
 
@@ -93,7 +93,7 @@ HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
   }
   const size_t fetched = sweep.pieces.size() * sweep.piece_length / kSteps * ahead_step;
   sweep.upcoming = sweep.upcoming.subspan(std::min(fetched, sweep.upcoming.size()));
-  sweep.output.store(row, tile.sums);
+  sweep.output.store([row](size_t r) { return row + r; }, tile.sums);
 }
 
 template <size_t kRows, size_t kVectors, PanelFormat kFormat = PanelFormat::float32>
@@ -378,7 +378,7 @@ class Blocks {
 }  // namespace
 
 size_t scratch_floats(const PackedMatrix& b, size_t rows) {
-  if (b.format == PanelFormat::int16) return int16_scratch_floats(b, rows);
+  if (b.is_banded()) return band_scratch_floats(b, rows);
   return b.format == PanelFormat::float32 ? 0 : stretch_of(b.depth) * kMaxPanelWidth;
 }
 
@@ -397,7 +397,7 @@ void multiply(const Product& product) {
 }
 
 void multiply(const Product& product, ThreadPool& pool) {
-  if (product.b.format == PanelFormat::int16) return multiply_int16(product, pool);
+  if (product.b.is_banded()) return multiply_in_bands(product, pool);
   // In multiply-adds: about four microseconds. A row or two take as long as four, to read B.
   constexpr size_t kTask = 400'000;
   constexpr size_t kTasksPerThread = 4;

@@ -41,12 +41,20 @@ struct PackedMatrix {
   size_t stride = 0;
   /// The others need panels, an even depth, dense rows of A and Product::scratch.
   PanelFormat format = PanelFormat::float32;
+  /// If set, products are paired (paired.hpp), which needs all that too but for the even depth.
+  const float* balance = nullptr;
 
+  /// Whether A is copied on the way in (bands.hpp).
+  bool is_banded() const { return format == PanelFormat::int16 || balance != nullptr; }
   /// The room that a column takes, in floats.
   size_t column_words() const { return format == PanelFormat::float32 ? depth : depth / 2; }
-  /// For int16, what the columns of a stretch are to be multiplied by. These follow the panels.
+  /// For int16, what the columns of a stretch are to be multiplied by, and what their paired sums
+  /// start from. These follow the panels.
   const float* scales(size_t stretch) const {
-    return data + (column_words() + stretch) * round_up(columns, float_lanes());
+    return data + (column_words() + 2 * stretch) * round_up(columns, float_lanes());
+  }
+  const float* corrections(size_t stretch) const {
+    return scales(stretch) + round_up(columns, float_lanes());
   }
   /// Columns [first, first + count). `first` is a multiple of panel_width(), and so is `count`
   /// unless it reaches the last column.
@@ -113,17 +121,20 @@ struct Product {
   const size_t* row_offsets = nullptr;
   /// If set, a row of A is not contiguous but made of equally long pieces at these offsets.
   std::span<const size_t> pieces = {};
+  /// If set, a banded product has no `a` but calls this to write a block of it, in rows so far
+  /// apart.
+  FunctionRef<void(const Block& block, float* target, size_t stride)> gather = {};
   /// What the caller will read next from memory, to be fetched during the arithmetic.
   std::span<const float> upcoming = {};
   /// scratch_floats() for each thread, aligned.
   float* scratch = nullptr;
 };
 
-/// 0 for float32.
+/// 0 for float32 that is not banded.
 size_t scratch_floats(const PackedMatrix& b, size_t rows);
 
 /// On the calling thread, without allocating, so it may be called from a pool's task. Not for
-/// int16.
+/// a banded B.
 void multiply(const Product& product);
 /// Shared between threads if that is worth it.
 void multiply(const Product& product, ThreadPool& pool);

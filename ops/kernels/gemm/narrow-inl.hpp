@@ -13,6 +13,7 @@
 #include <limits>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/simd/adders.hpp"
 #include "ops/kernels/simd/dot-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -49,13 +50,22 @@ HWY_INLINE void fetch_share(const float* words, size_t count) {
 /// Magnitudes below this count as this, so that every factor is finite.
 inline constexpr float kLeastMagnitude = 1e-33F;
 
+inline constexpr float kLargestInt16 = 32'767;
+/// Paired, a weight and an element of A must add up within int16. By their norm alone, 128 or more
+/// normally distributed weights seldom pass this.
+inline constexpr float kLargestPairedWeight = 13'000;
+/// Without VNNI the adders are busy anyway, and the CPUs with both have AVX-512.
+inline constexpr bool kMayPairInt16 = HWY_TARGET <= HWY_AVX3;
+inline bool pairs_int16() { return kMayPairInt16 && has_spare_adders(); }
+
 /// What to multiply a stretch of a row of A or a column of B by, before rounding it to int16. With
 /// a Euclidean norm of at most 46,000 on both sides, and 12 more for rounding, no dot product
 /// reaches 2^31 = 46,341^2, by Cauchy-Schwarz. So outliers need no calibration. `squares` is the
 /// sum of the squares of the numbers over `largest`.
-HWY_INLINE FloatVector int16_factor(FloatVector largest, FloatVector squares) {
+HWY_INLINE FloatVector int16_factor(FloatVector largest, FloatVector squares,
+                                    float bound = kLargestInt16) {
   const Floats d;
-  return hn::Div(hn::Min(hn::Div(hn::Set(d, 46'000), hn::Sqrt(squares)), hn::Set(d, 32'767)),
+  return hn::Div(hn::Min(hn::Div(hn::Set(d, 46'000), hn::Sqrt(squares)), hn::Set(d, bound)),
                  largest);
 }
 

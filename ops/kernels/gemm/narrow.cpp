@@ -46,8 +46,8 @@ bool narrow_to_floats(bool exact, const float* panel, size_t rows, size_t width,
   return hn::AllTrue(d, fits);
 }
 
-bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* words,
-                        float* scales) {
+bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* words, float* scales,
+                        float* corrections) {
   const Floats d;
   for (size_t column = 0; column < width; column += kFloatLanes) {
     const auto at = [&](size_t row) HWY_ATTR { return hn::LoadU(d, panel + row * width + column); };
@@ -60,20 +60,28 @@ bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* wo
       squares = hn::MulAdd(share, share, squares);
     }
     if (!hn::AllTrue(d, hn::IsFinite(squares))) return false;
-    const FloatVector factor = int16_factor(largest, squares);
+    const FloatVector factor =
+        int16_factor(largest, squares, pairs_int16() ? kLargestPairedWeight : kLargestInt16);
     hn::StoreU(hn::Div(hn::Set(d, 1), factor), d, scales + column);
     for (size_t row = 0; row < rows; row += 2) {
       store_pair(hn::NearestInt(hn::Mul(at(row), factor)),
                  hn::NearestInt(hn::Mul(at(row + 1), factor)), words + row / 2 * width + column);
     }
+    const auto word = [&](size_t row) HWY_ATTR {
+      return hn::BitCast(Ints(), hn::LoadU(d, words + row * width + column));
+    };
+    IntVector sum = hn::Zero(Ints());
+    for (size_t row = 0; row + 3 <= rows / 2 && pairs_int16(); row += 3)
+      sum = pair_dot<false>(sum, word(row), word(row + 1));
+    hn::StoreU(hn::BitCast(d, hn::Neg(sum)), d, corrections + column);
   }
   return true;
 }
 
 bool narrow(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
-            float* words, float* scales) {
+            float* words, float* scales, float* corrections) {
   using enum PanelFormat;
-  if (format == int16) return narrow_to_integers(panel, rows, width, words, scales);
+  if (format == int16) return narrow_to_integers(panel, rows, width, words, scales, corrections);
   if (format == bfloat16) return narrow_to_floats<bfloat16>(true, panel, rows, width, words);
   return kConvertsFloat16 && narrow_to_floats<float16>(exact, panel, rows, width, words);
 }
@@ -89,8 +97,8 @@ HWY_AFTER_NAMESPACE();
 namespace onnxrun {
 
 bool narrow_panel(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
-                  float* words, float* scales) {
-  return ONNXRUN_DISPATCH(narrow)(format, exact, panel, rows, width, words, scales);
+                  float* words, float* scales, float* corrections) {
+  return ONNXRUN_DISPATCH(narrow)(format, exact, panel, rows, width, words, scales, corrections);
 }
 
 bool is_int16_faster() { return ONNXRUN_DISPATCH(gains_by_int16)(); }

@@ -40,18 +40,23 @@ struct PanelOutput {
                       vector + 1 < kVectors ? kFloatLanes : last_lanes);
   }
 
-  template <size_t kRows, size_t kVectors>
-  HWY_INLINE void store(size_t row, FloatVector (&sums)[kRows][kVectors]) const {
+  HWY_INLINE void prefetch(size_t row, size_t column) const {
+    __builtin_prefetch((addend ? addend + row * addend_stride : c + row * c_stride) + column);
+  }
+
+  /// row_of(r) is the row of C for sums[r].
+  template <class RowOf, size_t kRows, size_t kVectors>
+  HWY_INLINE void store(const RowOf& row_of, FloatVector (&sums)[kRows][kVectors]) const {
     const Floats d;
     // Copies, since for all the compiler knows a store to C might change the members.
-    const size_t lanes = last_lanes;
+    const size_t lanes = std::min(last_lanes, kFloatLanes);
     const size_t stride = c_stride;
     if (addend) {
       ONNXRUN_UNROLLED
       for (size_t r = 0; r < kRows; ++r) {
         ONNXRUN_UNROLLED
         for (size_t v = 0; v < kVectors; ++v) {
-          const float* at = addend + (row + r) * addend_stride + v * kFloatLanes;
+          const float* at = addend + row_of(r) * addend_stride + v * kFloatLanes;
           sums[r][v] =
               hn::Add(sums[r][v], v + 1 < kVectors ? hn::LoadU(d, at) : load_up_to(at, lanes));
         }
@@ -66,9 +71,10 @@ struct PanelOutput {
         for (size_t v = 0; v < kVectors; ++v) sums[r][v] = clamped(sums[r][v], low, high);
       }
     }
-    float* to = c + row * stride;
+    float* const first = c;
     ONNXRUN_UNROLLED
-    for (size_t r = 0; r < kRows; ++r, to += stride) {
+    for (size_t r = 0; r < kRows; ++r) {
+      float* to = first + row_of(r) * stride;
       ONNXRUN_UNROLLED
       for (size_t v = 0; v + 1 < kVectors; ++v) hn::StoreU(sums[r][v], d, to + v * kFloatLanes);
       store_up_to(sums[r][kVectors - 1], to + (kVectors - 1) * kFloatLanes, lanes);

@@ -56,6 +56,17 @@ MatrixSource widened(MatrixSource part, DType dtype, float* room) {
   return part;
 }
 
+// Writes the stretch from `row` on of the panel from `column` on. `target` is the matrix's data.
+bool narrow_block(const float* floats, const PackedMatrix& matrix, bool exact, size_t row,
+                  size_t column, float* target) {
+  const size_t stretch = stretch_of(matrix.depth);
+  const size_t width = width_of_panel(matrix.columns, column);
+  return narrow_panel(matrix.format, exact, floats, std::min(stretch, matrix.depth - row), width,
+                      target + column * matrix.column_words() + row / 2 * width,
+                      target + (matrix.scales(row / stretch) - matrix.data) + column,
+                      target + (matrix.corrections(row / stretch) - matrix.data) + column);
+}
+
 }  // namespace
 
 void pack_in_pieces(const MatrixSource& source, float* target, DoneWith done_with) {
@@ -82,7 +93,7 @@ void pack_in_pieces(const MatrixSource& source, float* target, DoneWith done_wit
 
 size_t narrow_size(PanelFormat format, size_t depth, size_t columns) {
   const size_t scales = format == PanelFormat::int16 ? ceil_div(depth, stretch_of(depth)) : 0;
-  return packed_size(depth / 2 + scales, columns);
+  return packed_size(depth / 2 + 2 * scales, columns);
 }
 
 bool pack_narrow(const MatrixSource& source, DType dtype, PanelFormat format, bool exact,
@@ -97,10 +108,7 @@ bool pack_narrow(const MatrixSource& source, DType dtype, PanelFormat format, bo
     MatrixSource part = part_of(source, block, size_of(dtype));
     if (dtype != DType::float32) part = widened(part, dtype, room.data<float>() + stretch * panel);
     pack(part, room.data<float>());
-    const size_t width = width_of_panel(source.columns, column);
-    return narrow_panel(format, exact, room.data<float>(), block.rows, width,
-                        target + column * matrix.column_words() + row / 2 * width,
-                        target + (matrix.scales(row / stretch) - matrix.data) + column);
+    return narrow_block(room.data<float>(), matrix, exact, row, column, target);
   };
 
   // The source is read from start to end, a band of rows or of columns at a time.
@@ -117,6 +125,20 @@ bool pack_narrow(const MatrixSource& source, DType dtype, PanelFormat format, bo
     if (done - reported < kPieceFloats) continue;
     done_with({bytes + reported * size_of(dtype), (done - reported) * size_of(dtype)});
     reported = done;
+  }
+  return true;
+}
+
+bool round_panels(const PackedMatrix& floats, float* target) {
+  const PackedMatrix rounded{target, floats.depth, floats.columns, 0, PanelFormat::int16};
+  const size_t stretch = stretch_of(floats.depth);
+  for (size_t column = 0; column < floats.columns; column += panel_width()) {
+    const size_t width = width_of_panel(floats.columns, column);
+    for (size_t row = 0; row < floats.depth; row += stretch) {
+      if (!narrow_block(floats.slice(column, width).data + row * width, rounded, false, row, column,
+                        target))
+        return false;
+    }
   }
   return true;
 }

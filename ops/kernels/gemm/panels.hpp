@@ -22,6 +22,9 @@ size_t narrow_size(PanelFormat format, size_t depth, size_t columns);
 bool pack_narrow(const MatrixSource& source, DType dtype, PanelFormat format, bool exact,
                  float* target, DoneWith done_with);
 
+/// Likewise into int16, from panels of float32.
+bool round_panels(const PackedMatrix& floats, float* target);
+
 /// Writes matrix.depth floats.
 void unpack_column(const PackedMatrix& matrix, size_t column, float* target);
 

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace onnxrun {
+
+/// Whether the CPU can add two vectors in a cycle beside its two multiply-adds, as AMD's can from
+/// Zen 3 on. The environment variable ONNXRUN_PAIRING, 0 or 1, overrides that on AVX2 and AVX-512.
+bool has_spare_adders();
+
+}  // namespace onnxrun
