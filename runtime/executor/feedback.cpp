@@ -63,6 +63,17 @@ bool Prepare::feeds_back(size_t output, size_t input) {
          frame_->steps_->claim_cache(step.input(input), step.output(output));
 }
 
+Kernel Frame::built_once(Prepare& op, std::vector<int64_t> key, FunctionRef<Kernel()> build) {
+  for (size_t input = 0; input < op.input_count(); ++input) {
+    key.push_back(static_cast<int64_t>(op.dtype(input)));
+  }
+  auto& built = op.frame_->steps_->steps[op.step_].built;
+  if (!built || built->first != key) {
+    built = std::make_unique<std::pair<std::vector<int64_t>, Kernel>>(std::move(key), build());
+  }
+  return built->second;
+}
+
 std::shared_ptr<void>& Prepare::state_holder() {
   Frame::Steps* frame = frame_->steps_.get();
   Frame::Step* step = &frame->steps[step_];
@@ -70,7 +81,7 @@ std::shared_ptr<void>& Prepare::state_holder() {
   for (size_t output = 0; output < output_count(); ++output) {
     has_cache |= step->output(output).is_cache;
   }
-  // A graph that an operator has built lasts for one length, and a cache for all.
+  // A graph that an operator has built may last for one length only, and a cache lasts for all.
   for (; has_cache && frame->built; frame = frame->parent) step = frame->caller;
   return step->kept;
 }

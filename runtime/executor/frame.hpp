@@ -41,6 +41,11 @@ class Frame {
   /// nodes use it too, so its contents last only until the node returns.
   Buffer& spare();
 
+  /// The kernel that `build` made when this node was last prepared, if its inputs' types and `key`
+  /// are as they were, or else a new one. It must run a Composite that suits all shapes of that
+  /// key, which then need not be built again for each token. `build` must not call Prepare::read.
+  static Kernel built_once(Prepare& op, std::vector<int64_t> key, FunctionRef<Kernel()> build);
+
  private:
   friend class Prepare;
   friend class Run;

@@ -105,6 +105,8 @@ struct Frame::Step {
   std::vector<Tensor> weights;
   /// See Prepare::state.
   std::shared_ptr<void> kept;
+  /// The key and the kernel of Frame::built_once.
+  std::unique_ptr<std::pair<std::vector<int64_t>, Kernel>> built;
   double flops = 0;
 };
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import onnxrun
 from contrib_cases import contrib, float_source, like_ort
-from harness import check, check_error, draw, ort
+from harness import assert_same, check, check_error, draw, ort, session
 
 
 @pytest.fixture
@@ -130,3 +131,22 @@ def test_bad_input(floats):
     check_error(contrib("MultiHeadAttention", x, x, num_heads=2), "packed")
     inputs = [x, x, x, None, None, None, past, past, np.int32(2)]
     check_error(contrib("MultiHeadAttention", *inputs, num_heads=2), "past_sequence_length")
+
+
+@pytest.mark.parametrize("mask_rank", [1, 2, 3])
+def test_one_session_on_a_growing_past(rng, floats, mask_rank):
+    def step(tokens, past, columns=None):
+        shape = [2, tokens][: mask_rank - 1] + [columns or past + tokens]
+        mask = draw(rng, "int32", shape, 0, 1) | (np.arange(shape[-1]) == 0)
+        mask = np.int32([past + tokens, 1]) if mask_rank == 1 else mask
+        inputs = [floats(24), mask, floats(1, 2, tokens, past + tokens), *floats(2, 2, 2, past, 4)]
+        how = {"outputs": 3, "num_heads": 2, "unidirectional": 1}
+        return contrib("MultiHeadAttention", *floats(3, 2, tokens, 8), *inputs, **how)
+
+    cases = [step(*sizes) for sizes in [(1, 0), (1, 1), (1, 2), (3, 3), (3, 6), (1, 9), (1, 10)]]
+    ours = session(cases[0])
+    for case in cases:
+        assert_same(ours.run(None, case.feeds), ort(case), atol=1e-5)
+    if mask_rank > 1:
+        with pytest.raises(onnxrun.Error, match="the mask must be"):
+            ours.run(None, step(1, 11, columns=11).feeds)

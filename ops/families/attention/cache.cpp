@@ -4,6 +4,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/elementwise/cast.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "runtime/executor/frame.hpp"
 
 namespace onnxrun {
 namespace {
@@ -41,17 +42,19 @@ Kernel run_widened_around_caches(Prepare& op, size_t past) {
   const auto is_kept = [&](size_t cache) {
     return cache < 2 && op.dtype(past + cache) == narrow && op.feeds_back(1 + cache, past + cache);
   };
-  Composite graph(op);
-  Node wide = graph.copy(op.node(), graph.inputs());
-  // No schema lets a cache differ in type from the queries.
-  wide.schema = nullptr;
   const auto operand = [&](size_t input) {
     return is_float(op.dtype(input)) && !is_kept(input - past) ? DType::float32 : DType::undefined;
   };
   const auto result = [&](size_t output) {
     return is_kept(output - 1) ? DType::undefined : narrow;
   };
-  return graph.finish(insert_between_casts(graph, std::move(wide), operand, result));
+  return Frame::built_once(op, {is_kept(0), is_kept(1)}, [&] {
+    Composite graph(op);
+    Node wide = graph.copy(op.node(), graph.inputs());
+    // No schema lets a cache differ in type from the queries.
+    wide.schema = nullptr;
+    return graph.finish(insert_between_casts(graph, std::move(wide), operand, result));
+  });
 }
 
 Cache::Cache(Prepare& op, size_t past_input, size_t present_output, const Shape& present,

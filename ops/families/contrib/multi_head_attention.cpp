@@ -8,6 +8,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/families/contrib/by_token.hpp"
 #include "ops/families/families.hpp"
+#include "runtime/executor/frame.hpp"
 
 namespace onnxrun {
 namespace {
@@ -140,7 +141,8 @@ class AttentionGraph : public Composite {
       require(
           (shape.size() == 2 || shape.size() == 3) && shape[0] == batch_ && shape.back() == keys,
           "the mask must be [{0},{1}] or [{0},queries,{1}], not {2}", batch_, keys, shape);
-      return reshape(positive(mask), {batch_, 1, shape.size() == 3 ? shape[1] : 1, keys});
+      return add("Unsqueeze",
+                 {positive(mask), shape.size() == 3 ? integers({1}) : integers({1, 2})});
     }
     // Where each sequence ends. Then perhaps where each starts, or offsets that only a GPU needs.
     require(shape[0] == batch_ || shape[0] == 2 * batch_ || shape[0] == 3 * batch_ + 2,
@@ -187,13 +189,9 @@ Operand unpack(Composite& graph, const Prepare& op, size_t which) {
   return {graph.reshape(graph.slice(all, 3, part, part + 1), flat), flat};
 }
 
-Kernel multi_head(Prepare& op, size_t bias, size_t past, Positions at) {
-  require(op.rank(kQ) >= 3, "the query must be [batch,sequence,hidden], not {}", op.shape(kQ));
-  const bool has_past = op.has_input(past);
-  require(!has_past || op.rank(past) == 4, "past_key must have rank 4");
-  // At every length the caches then go straight to Attention, which may keep them.
-  for (size_t i = 0; i < 2 && !op.has_input(at.past_length); ++i) op.feeds_back(1 + i, past + i);
-  AttentionGraph graph(op, at, op.shape(kQ)[0], op.shape(kQ)[1], has_past ? op.shape(past)[2] : 0);
+Kernel build_multi_head(Prepare& op, size_t bias, size_t past, Positions at) {
+  const int64_t buffer = op.has_input(past) ? op.shape(past)[2] : 0;
+  AttentionGraph graph(op, at, op.shape(kQ)[0], op.shape(kQ)[1], buffer);
   std::array in{unpack(graph, op, kQ), unpack(graph, op, kK), unpack(graph, op, kV)};
   auto& [q, k, v] = in;
   // Cross-attention's keys and values may come already split into heads, their bias added.
@@ -221,6 +219,34 @@ Kernel multi_head(Prepare& op, size_t bias, size_t past, Positions at) {
   }
   outputs.resize(op.output_count(), kNoValue);
   return graph.finish(outputs);
+}
+
+/// All the sizes that build_multi_head() looks at. With the usual masks, these stay the same while
+/// the past grows.
+std::vector<int64_t> sizes_built_for(const Prepare& op, size_t past, Positions at) {
+  const int64_t positions = op.has_input(past) ? op.shape(past)[2] : 0;
+  const auto shape_of = [&](size_t input) {
+    return op.has_input(input) ? op.shape(input) : Shape();
+  };
+  Shape mask = shape_of(at.mask);
+  const bool grows = (mask.size() == 2 || mask.size() == 3) && mask.back() != 1;
+  if (grows) mask.back() -= positions;
+  std::vector<int64_t> sizes{grows || !op.has_input(at.mask) ? -1 : positions};
+  for (const Shape& shape : {shape_of(kQ), shape_of(kK), shape_of(kV), mask}) {
+    sizes.push_back(static_cast<int64_t>(shape.size()));
+    sizes.insert(sizes.end(), shape.begin(), shape.end());
+  }
+  return sizes;
+}
+
+Kernel multi_head(Prepare& op, size_t bias, size_t past, Positions at) {
+  require(op.rank(kQ) >= 3, "the query must be [batch,sequence,hidden], not {}", op.shape(kQ));
+  require(!op.has_input(past) || op.rank(past) == 4, "past_key must have rank 4");
+  const auto build = [&] { return build_multi_head(op, bias, past, at); };
+  if (op.has_input(at.past_length)) return build();
+  // At every length the caches go straight to Attention, which may keep them.
+  for (size_t i = 0; i < 2; ++i) op.feeds_back(1 + i, past + i);
+  return Frame::built_once(op, sizes_built_for(op, past, at), build);
 }
 
 Kernel multi_head_attention(Prepare& op) {
