@@ -1,6 +1,6 @@
 """Generates text greedily from a decoder whose key-value cache stays in the session.
 
-    pip install tokenizers huggingface_hub onnxruntime-genai onnx-ir torch transformers
+    pip install "tokenizers<1" huggingface_hub onnxruntime-genai onnx-ir torch transformers
     python examples/generate_text.py "Why is the sky blue?"
     python examples/generate_text.py --model path/to/folder --plain "Once upon a time"
 

@@ -1,6 +1,6 @@
 """Transcribes a 16-bit WAV file with Whisper, whose caches stay in the session.
 
-    pip install tokenizers huggingface_hub
+    pip install "tokenizers<1" huggingface_hub
     python examples/transcribe.py speech.wav
 
 See docs/text-generation.md.

@@ -27,6 +27,7 @@ bool Frame::Steps::is_read(const Slot& slot, int by_steps, int by_user) const {
 }
 
 bool Frame::Steps::claim_cache(const Slot& past, Slot& present) {
+  if (present.is_cache) return true;
   if (parent != nullptr && environment.feedback.empty()) return false;
   const size_t input = std::ranges::find(inputs, &past) - inputs.begin();
   const size_t output = std::ranges::find(outputs, &present) - outputs.begin();
