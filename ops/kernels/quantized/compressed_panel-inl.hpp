@@ -16,6 +16,9 @@ using Element = CompressedFormat::Element;
 
 /// How far ahead of the weights in use to fetch, in bytes.
 inline constexpr size_t kFetchDistance = 4 << 10;
+/// Translating the address of a small page takes several trips to memory, the more in a virtual
+/// machine. So one line of each block is fetched earlier still.
+inline constexpr size_t kTranslationDistance = 32 << 10;
 
 template <size_t kBytes>
 HWY_INLINE void fetch_ahead(const std::byte* weights) {
@@ -64,6 +67,7 @@ class WeightBlock {
   HWY_NOINLINE const std::byte* open() {
     const std::byte* header = next_;
     next_ += bytes_;
+    __builtin_prefetch(next_ + kTranslationDistance, 0, 2);
     if (format_.scale_type == DType::bfloat16) return read_header<hwy::bfloat16_t>(header);
     if (format_.scale_type == DType::float16) return read_header<hwy::float16_t>(header);
     return read_header<float>(header);
