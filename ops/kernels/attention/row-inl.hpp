@@ -136,6 +136,9 @@ class QueryRow {
     for (int64_t first = data_.scores ? 0 : first_; first < last; first += kLanes) {
       const int64_t count = std::min(kLanes, last - first);
       const T* k = data_.k + plan_.k.at(b_, key_head_, first);
+      // Translating the addresses of a cache's pages takes longer than prefetch() allows for.
+      __builtin_prefetch(data_.k + plan_.k.at(b_, key_head_, first + 4 * kAhead), 0, 2);
+      __builtin_prefetch(data_.v + plan_.v.at(b_, key_head_, first), 0, 2);
       for (int64_t i = 0; i < kLanes; ++i, k += i < count ? plan_.k.position : 0) {
         prefetch(first + i);
         RegisterTile<T, kRows, 1> tile;
