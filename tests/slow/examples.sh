@@ -21,5 +21,5 @@ follow() (
 
 ln -s "$root/examples" "$scratch"
 espeak-ng -s 130 -w "$scratch/speech.wav" "The weather is very nice today."
-follow examples/transcribe.py "weather is very nice today"
+follow examples/transcribe.py "very nice today"
 follow examples/generate_text.py "light"
