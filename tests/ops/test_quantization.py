@@ -112,6 +112,42 @@ def test_integer_convolutions_are_exact(rng):
     check_on_each_simd_target(cases, wanted)
 
 
+@pytest.mark.parametrize("dot", ["0", "1"])
+def test_winograd_in_integers_is_exact(rng, monkeypatch, dot):
+    monkeypatch.setenv("ONNXRUN_DOT", dot)
+    cases, wanted = [], []
+
+    def add(x, w, x_zero, w_zero, pads):
+        cases.append(node("ConvInteger", x, w, x_zero, w_zero, pads=pads).with_initializers())
+        steps = np.pad(np.float64(x) - x_zero, [(0, 0), (0, 0), pads[0::2], pads[1::2]])
+        windows = np.lib.stride_tricks.sliding_window_view(steps, (3, 3), (2, 3))
+        filters = np.float64(w) - w_zero.reshape(-1, 1, 1, 1)
+        wanted.append(np.int32(np.einsum("nchwyx,fcyx->nfhw", windows, filters, optimize=True)))
+
+    for channels, filters in [(64, 64), (57, 125), (63, 60), (95, 128)]:
+        x = extreme(rng, rng.choice(BYTES), [2, channels, *rng.integers(29, 36, 2)])
+        w = extreme(rng, rng.choice(BYTES), [filters, channels, 3, 3])
+        pads = rng.integers(0, 3, 4).tolist()
+        add(x, w, extreme(rng, x.dtype, []), extreme(rng, w.dtype, [filters]), pads)
+    # The largest sums that the method can recover, and some that it cannot.
+    for channels in (57, 58):
+        x = np.full([1, channels, 32, 36], 255, u8)
+        x[..., 16:, :] *= draw(rng, "uint8", [16, 36], 0, 1)
+        for x_zero in (0, 255):
+            add(x ^ x_zero, np.full([64, channels, 3, 3], 127, i8), u8(x_zero), i8(-128), [1] * 4)
+    check_on_each_simd_target(cases, wanted)
+
+
+def test_a_large_qlinear_convolution(rng):
+    x, w = draw(rng, "uint8", [1, 64, 30, 31]), draw(rng, "int8", [120, 64, 3, 3], -60, 60)
+    scales, bias = draw(rng, "float32", [120], 0.001, 0.002), draw(rng, "int32", [120], -9999, 9999)
+    inputs = x, f32(0.02), u8(120), w, scales, i8([0] * 120), f32(0.05), u8(99), bias
+    case = node("QLinearConv", *inputs, pads=[1] * 4)
+    # Weights that are not constant are summed directly.
+    assert_same(run(case.with_initializers(), threads=2), run(case), exact=True)
+    assert np.abs(np.int32(run(case)[0]) - ort(case)[0]).max() <= 1
+
+
 def n_bits(rng, rows, bits, block, zeros, scale_type="float32", level=0):
     k, n = 200, 75
     blocks = -(-k // block)

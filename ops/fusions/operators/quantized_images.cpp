@@ -1,6 +1,7 @@
 // Convolution and pooling of quantised values.
 
 #include <cstring>
+#include <optional>
 
 #include "ops/common/channels_last.hpp"
 #include "ops/common/operator.hpp"
@@ -9,6 +10,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/quantized.hpp"
+#include "ops/kernels/quantized/integer_winograd.hpp"
 #include "ops/kernels/quantized/patches.hpp"
 
 namespace onnxrun {
@@ -115,7 +117,9 @@ class IntegerConv {
 
     const Tensor* quants = op.constant(kQuantizedWeights);
     const Tensor* zeros = op.has_input(kWeightZero) ? op.constant(kWeightZero) : nullptr;
-    if (is_depthwise(shape, groups_) && quants && (zeros || !op.has_input(kWeightZero))) {
+    if (quants == nullptr || (zeros == nullptr && op.has_input(kWeightZero))) return;
+    if (weights.packed && groups_ == 1) try_winograd(op, window, *quants, zeros);
+    if (is_depthwise(shape, groups_)) {
       const auto centre_once = [&] {
         Tensor centred(DType::int32, {static_cast<int64_t>(centred_bytes() / sizeof(int32_t))});
         centre(quants->bytes(), zeros ? zeros->bytes() : nullptr, centred.data<int32_t>().data());
@@ -131,6 +135,8 @@ class IntegerConv {
     constexpr size_t kNoOffsets[kIntegerInputs] = {};
     const Requantization how = requantization(run, weights_.is_signed, kNoOffsets, varies_);
     if (is_depthwise(weights_.shape, groups_)) return by_channel(run, how);
+    if (winograd_)
+      return (*winograd_)(run.in<uint8_t>(kQuantizedData), how, run.out(0), run.workspace());
     const size_t depth = weights_.shape.elements(1);
     const size_t columns = weights_.shape[0] / groups_;
     const size_t work = run.pool().threads() * integer_product_scratch(depth);
@@ -163,6 +169,20 @@ class IntegerConv {
   }
 
  private:
+  void try_winograd(Prepare& op, const Window& window, const Tensor& panels, const Tensor* zeros) {
+    const IntegerWinograd::Layer layer{static_cast<size_t>(op.shape(0)[0]), channels_,
+                                       static_cast<size_t>(weights_.shape[0])};
+    if (!IntegerWinograd::pays(window, layer, op.threads())) return;
+    const std::string layout = fmt::format("integer F(4,3) of {} filters of {} channels, signed {}",
+                                           layer.filters, channels_, weights_.is_signed);
+    const Tensor transformed = op.packed({&panels, zeros}, layout, [&] {
+      const auto* values = zeros ? reinterpret_cast<const uint8_t*>(zeros->bytes()) : nullptr;
+      return IntegerWinograd::transform(layer, panels.bytes(), weights_.is_signed,
+                                        {values, varies_[kWeightZero]});
+    });
+    if (transformed.size() > 0) winograd_.emplace(window, layer, transformed.bytes());
+  }
+
   size_t centred_bytes() const { return weights_.shape.elements() * sizeof(int32_t) + kAlignment; }
 
   /// Writes the weights as IntegerDepthwise wants them.
@@ -199,6 +219,7 @@ class IntegerConv {
   bool pointwise_;
   bool varies_[kIntegerInputs] = {};
   const int32_t* centred_ = nullptr;
+  std::optional<IntegerWinograd> winograd_;
 };
 
 Kernel integer_conv(Prepare& op) {

@@ -1,5 +1,4 @@
-// The register tile of a product of quantised values, what turns its sums into results, and their
-// loops.
+// The loops of a product of quantised values, and of a depthwise convolution.
 
 #include "ops/kernels/quantized/integer_gemm.hpp"
 
@@ -15,159 +14,26 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "ops/kernels/quantized/integer_panel-inl.hpp"
+#include "ops/kernels/quantized/integer_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
-using Result = Requantization::Result;
 using Bytes = hn::ScalableTag<uint8_t>;
 constexpr size_t kByteLanes = hn::MaxLanes(Bytes());
-/// Sums go from the registers through so many rows of memory. Turning a tile's into results then
-/// overlaps with the start of the next tile, which uses other units of the CPU.
-constexpr size_t kTileRows = 6;
-using TileSums = int32_t[kTileRows][kPanelWidth];
-
-template <class D>
-HWY_INLINE hn::Vec<D> load_columns(D d, PerColumn<hn::TFromD<D>> from, size_t column,
-                                   size_t count) {
-  if (from.values == nullptr) return hn::Zero(d);
-  return from.varies ? load_up_to(d, from.values + column, count) : hn::Set(d, *from.values);
-}
-
-/// Turns the sums of columns [column, column + width) into results.
-class Finisher {
- public:
-  HWY_NOINLINE Finisher(const Requantization& how, size_t column, size_t width, std::byte* c,
-                        size_t stride)
-      : how_(how),
-        width_(width),
-        c_(c + column * how.result_size()),
-        stride_(stride * how.result_size()) {
-    const Floats d;
-    const FloatVector step = hn::Set(d, how.result == Result::quantized ? how.c.scale : 1);
-    for (size_t i = 0; i < kPanelWidth; i += kFloatLanes) {
-      const size_t n = width - std::min(width, i);
-      const size_t at = column + std::min(width, i);
-      const FloatVector scale =
-          hn::Mul(hn::Set(d, how.a.scale), load_columns(d, how.b_scale, at, n));
-      hn::Store(hn::Div(scale, step), d, scales_ + i);
-      hn::Store(hn::Div(load_columns(d, how.real_bias, at, n), step), d, biases_ + i);
-    }
-  }
-
-  HWY_NOINLINE void operator()(const int32_t (*sums)[kPanelWidth], size_t first,
-                               size_t rows) const {
-    const Floats d;
-    const size_t width = width_;
-    const size_t stride = stride_;
-    std::byte* c = c_ + first * stride;
-    const auto real = [&](size_t i)
-                          HWY_ATTR { return hn::ConvertTo(d, hn::Load(Ints(), *sums + i)); };
-    if (how_.result == Result::quantized) {
-      const QuantizedWriter write(how_.c);
-      const auto steps = [&](size_t i) HWY_ATTR {
-        return hn::MulAdd(real(i), hn::Load(d, scales_ + i), hn::Load(d, biases_ + i));
-      };
-      for (; rows > 0; --rows, ++sums, c += stride) {
-        ONNXRUN_UNROLLED
-        for (size_t i = 0; i < kPanelWidth; i += 2 * kFloatLanes) {
-          if (i < width)
-            write(steps(i), steps(i + kFloatLanes), reinterpret_cast<uint8_t*>(c) + i, width - i);
-        }
-      }
-      return;
-    }
-    const bool scales = how_.result == Result::float32;
-    for (; rows > 0; --rows, ++sums, c += stride) {
-      for_each_vector(width, [&](size_t i, auto lanes) HWY_ATTR {
-        lanes.store(
-            scales ? hn::Add(hn::Mul(real(i), hn::Load(d, scales_ + i)), hn::Load(d, biases_ + i))
-                   : hn::BitCast(d, hn::Load(Ints(), *sums + i)),
-            reinterpret_cast<float*>(c) + i);
-      });
-    }
-  }
-
- private:
-  HWY_ALIGN float scales_[kPanelWidth];
-  HWY_ALIGN float biases_[kPanelWidth];
-  const Requantization& how_;
-  size_t width_;
-  std::byte* c_;
-  size_t stride_;
-};
-
-/// A panel of B, and rows of A to multiply it by.
-struct Sweep {
-  const uint8_t* a;
-  size_t a_stride;
-  std::span<const Step> steps;
-  std::span<const Spill> spills;
-  /// What each column's sum starts from.
-  const int32_t* start;
-  /// The part of the next panel that is still to be fetched.
-  std::span<const std::byte> upcoming;
-};
-
-template <bool kNative, size_t kRows, size_t kVectors>
-HWY_NOINLINE size_t multiply_tile(Sweep& sweep, TileSums& results) {
-  const Ints d;
-  IntVector sums[kRows][kVectors];
-  const uint8_t* a[kRows];
-  ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
-    a[r] = sweep.a + r * sweep.a_stride;
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::Load(d, sweep.start + v * kFloatLanes);
-  }
-  const auto add = [&](const Step& step, size_t depth) HWY_ATTR __attribute__((always_inline)) {
-    IntVector weights[kVectors];
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(d, step.words + v * kFloatLanes);
-    ONNXRUN_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) {
-      const IntVector x = broadcast_word(a[r] + depth);
-      ONNXRUN_UNROLLED
-      for (size_t v = 0; v < kVectors; ++v) sums[r][v] = dot<kNative>(sums[r][v], x, weights[v]);
-    }
-  };
-  // Each step also fetches a line of the next panel, so that memory works during the arithmetic.
-  const size_t lines = std::min(sweep.steps.size(), sweep.upcoming.size() / kAlignment);
-  const std::byte* ahead = sweep.upcoming.data();
-  const size_t ahead_step = lines > 0 ? kAlignment : 0;
-  size_t depth = 0;
-  for (const Step& step : sweep.steps) {
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += ahead_step;
-    add(step, depth);
-    depth += kStepDepth;
-  }
-  if constexpr (kDotMaySaturate && !kNative) {
-    for (const Spill& spill : sweep.spills) add(spill.step, spill.depth);
-  }
-  ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) hn::Store(sums[r][v], d, results[r] + v * kFloatLanes);
-  }
-  sweep.a += kRows * sweep.a_stride;
-  sweep.upcoming = sweep.upcoming.subspan(lines * kAlignment);
-  return kRows;
-}
 
 /// Multiplies the first few of the `rows` that are left, and returns how many.
 template <bool kNative, size_t kVectors>
-size_t multiply_some(Sweep& sweep, size_t rows, TileSums& sums) {
+size_t multiply_some(IntegerSweep& sweep, size_t rows, TileSums& sums) {
   // The emulated dot product needs two more registers.
   if constexpr (kNative || kHas32Registers) {
-    if (rows >= kTileRows && rows != 8)
-      return multiply_tile<kNative, kTileRows, kVectors>(sweep, sums);
+    if (rows >= kIntegerTileRows && rows != 8)
+      return multiply_integer_tile<kNative, kIntegerTileRows, kVectors>(sweep, sums);
   }
-  if (rows >= 4) return multiply_tile<kNative, 4, kVectors>(sweep, sums);
-  if (rows >= 2) return multiply_tile<kNative, 2, kVectors>(sweep, sums);
-  return multiply_tile<kNative, 1, kVectors>(sweep, sums);
+  if (rows >= 4) return multiply_integer_tile<kNative, 4, kVectors>(sweep, sums);
+  if (rows >= 2) return multiply_integer_tile<kNative, 2, kVectors>(sweep, sums);
+  return multiply_integer_tile<kNative, 1, kVectors>(sweep, sums);
 }
 
 auto* multiplier_for(size_t width) {
@@ -284,14 +150,14 @@ void multiply_quantized_block(const IntegerProduct& product, const Block& block,
 
     const Step* first = steps + panel * layout.steps;
     const size_t next = panel + 1 < layout.panels ? layout.steps : 0;
-    Sweep sweep{.a = a.data,
-                .a_stride = a.stride,
-                .steps = {first, layout.steps},
-                .spills = {spills + header.first_spill, spills + header.last_spill},
-                .start = start,
-                .upcoming = std::as_bytes(std::span(first + next, next))};
+    IntegerSweep sweep{.a = a.data,
+                       .a_stride = a.stride,
+                       .steps = {first, layout.steps},
+                       .spills = {spills + header.first_spill, spills + header.last_spill},
+                       .start = start,
+                       .upcoming = std::as_bytes(std::span(first + next, next))};
     const auto multiply = multiplier_for(width);
-    const Finisher finish(how, column, width, product.c, product.c_stride);
+    const SumWriter finish(how, column, width, product.c, product.c_stride);
     for (size_t row = 0, rows = 0; row < block.rows; row += rows) {
       HWY_ALIGN TileSums sums;
       rows = multiply(sweep, block.rows - row, sums);
@@ -319,7 +185,7 @@ void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sou
   const IntVector zero = hn::Set(d, how.a.zero - how.a.lowest());
   for (size_t column = 0; column < channels; column += kPanelWidth) {
     const size_t width = std::min(kPanelWidth, channels - column);
-    const Finisher finish(how, column, width, results, channels);
+    const SumWriter finish(how, column, width, results, channels);
     for (size_t pixel = 0; pixel < pixels; pixel += kPixelsAtOnce) {
       const size_t rows = std::min(kPixelsAtOnce, pixels - pixel);
       HWY_ALIGN int32_t sums[kPixelsAtOnce][kPanelWidth];

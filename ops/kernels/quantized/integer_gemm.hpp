@@ -28,6 +28,8 @@ struct QuantizedMatrix {
 size_t packed_quantized_bound(size_t depth, size_t columns);
 /// Lays a matrix out for this CPU and returns the bytes used, a multiple of kAlignment.
 size_t pack(const QuantizedMatrix& matrix, std::byte* target);
+/// Writes a packed matrix densely, with its depth as reordered and its values shifted to be signed.
+void unpack(const std::byte* packed, size_t depth, size_t columns, int8_t* target);
 /// The bytes that pack() returned.
 size_t packed_quantized_size(const std::byte* packed, size_t depth, size_t columns);
 
@@ -88,6 +90,9 @@ struct IntegerProduct {
   size_t c_stride = 0;
   Requantization how;
 };
+
+/// The rows of the tallest register tile.
+inline constexpr size_t kIntegerTileRows = 6;
 
 /// The bytes of scratch that a product needs for each thread, a multiple of kAlignment.
 size_t integer_product_scratch(size_t depth);

@@ -96,6 +96,26 @@ size_t pack_integer_weights(const QuantizedMatrix& matrix, std::byte* target) {
   return layout.size_with(spilled);
 }
 
+void unpack_integer_weights(const std::byte* packed, size_t depth, size_t columns, int8_t* target) {
+  const PanelLayout layout(depth, columns);
+  const auto* header = reinterpret_cast<const PanelHeader*>(packed);
+  const auto* step = reinterpret_cast<const Step*>(packed + layout.steps_offset);
+  const auto* spills = reinterpret_cast<const Spill*>(packed + layout.spills_offset);
+  for (size_t column = 0; column < columns; column += kPanelWidth, ++header) {
+    for (size_t first = 0, spill = header->first_spill; first < depth;
+         first += kStepDepth, ++step) {
+      const bool is_split = spill < header->last_spill && spills[spill].depth == first;
+      const Step& rest = is_split ? spills[spill++].step : *step;
+      for (size_t i = 0; i < std::min(kPanelWidth, columns - column); ++i) {
+        int32_t word = step->words[i] | rest.words[i];
+        for (size_t k = first; k < std::min(depth, first + kStepDepth); ++k, word >>= 8) {
+          target[k * columns + column + i] = static_cast<int8_t>(word);
+        }
+      }
+    }
+  }
+}
+
 /// With no matrix, the most that one of this shape takes.
 size_t packed_bytes(const std::byte* packed, size_t depth, size_t columns) {
   const PanelLayout layout(depth, columns);
@@ -114,6 +134,10 @@ namespace onnxrun {
 
 size_t pack(const QuantizedMatrix& matrix, std::byte* target) {
   return ONNXRUN_DISPATCH(pack_integer_weights)(matrix, target);
+}
+
+void unpack(const std::byte* packed, size_t depth, size_t columns, int8_t* target) {
+  ONNXRUN_DISPATCH(unpack_integer_weights)(packed, depth, columns, target);
 }
 
 size_t packed_quantized_size(const std::byte* packed, size_t depth, size_t columns) {
