@@ -32,11 +32,8 @@ Compute image_decoder(const AttributeLookup& attribute) {
     Tensor result(DType::uint8, {image.height, image.width, gray ? 1 : 3});
     const std::span<uint8_t> y = result.data<uint8_t>();
     if (gray) {
-      // ITU-R 601 luma, in 16-bit fixed point.
       const uint8_t* rgb = image.samples.data();
-      for (size_t i = 0; i < y.size(); ++i, rgb += 3) {
-        y[i] = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
-      }
+      for (size_t i = 0; i < y.size(); ++i, rgb += 3) y[i] = luma(rgb[0], rgb[1], rgb[2]);
     } else {
       std::ranges::copy(image.samples, y.begin());
     }

@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from PIL import Image
 
 from tools.benchmark.operators import contrib, machine_learning
 
@@ -66,8 +68,43 @@ def file_seeds() -> Iterator[bytes]:
             yield bytes([structure, element]) + json.dumps(document).encode()
 
 
+def image_seeds() -> Iterator[bytes]:
+    image = Image.fromarray(np.arange(9 * 11 * 4, dtype=np.uint8).reshape(9, 11, 4))
+    exif = Image.Exif()
+    exif[274] = 6  # The orientation.
+    compressions = ["raw", "tiff_lzw", "packbits", "tiff_adobe_deflate"]
+    kinds: list[tuple[str, str, list[dict[str, object]]]] = [
+        ("JPEG", "L RGB CMYK", [{}, {"progressive": True, "exif": exif}]),
+        ("PNG", "1 LA P RGB RGBA I;16", [{}, {"exif": exif}]),
+        ("BMP", "1 P RGB RGBA", [{}]),
+        ("TIFF", "1 LA P RGB RGBA CMYK I;16", [{"compression": c} for c in compressions]),
+        ("WEBP", "RGB RGBA", [{}, {"lossless": True}]),
+        ("JPEG2000", "L RGB RGBA", [{}, {"no_jp2": True, "tile_size": (8, 8)}]),
+        ("PPM", "1 L RGB", [{}]),
+    ]
+    for kind, modes, choices in kinds:
+        for mode in modes.split():
+            for options in choices:
+                file = io.BytesIO()
+                image.convert("L" if mode == "I;16" else mode).convert(mode).save(
+                    file, kind, **options
+                )
+                yield file.getvalue()
+    yield b"P2 # comment\n2 1 9 3 4"
+    yield b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 255\nENDHDR\nab"
+
+
+def sound_seeds() -> Iterator[bytes]:
+    for kind, size in [(1, 1), (1, 2), (1, 3), (1, 4), (3, 4), (3, 8), (0xFFFE, 2)]:
+        encoding = struct.pack("<HHI4xHH8xH14x", kind, 2, 8000, 2 * size, 8 * size, 1)
+        chunks = [(b"fmt ", encoding), (b"LIST", b"INFO"), (b"data", bytes(range(48)))]
+        yield b"RIFF\0\0\0\0WAVE" + b"".join(n + struct.pack("<I", len(c)) + c for n, c in chunks)
+
+
 def seeds(cases: list[Path]) -> Iterator[tuple[str, bytes]]:
     yield from (("files", seed) for seed in file_seeds())
+    yield from (("image", seed) for seed in image_seeds())
+    yield from (("sound", seed) for seed in sound_seeds())
     yield from (("node", seed) for seed in benchmark_seeds())
     seen: Counter[object] = Counter()
     for path in cases:

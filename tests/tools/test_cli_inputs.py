@@ -122,6 +122,7 @@ def test_inline_json_round_trip(cli, dtype, data):
         (np.float32, "[[1], [2, 3]]", "differ in length"),
         (np.float32, "[1, [2]]", "differ in length"),
         (np.float32, "[NaN]", "in quotes"),
+        (np.float32, "-Infinity", '"-Infinity" in quotes'),
         (np.float32, "[1, 2", "not valid JSON"),
         (np.float32, '{"shape": [3], "data": [1]}', "its shape is [3]"),
         (np.float32, '{"data": [1], "data": [2]}', "appears twice"),
@@ -236,3 +237,43 @@ def test_fill(cli, add):
 )
 def test_mistakes(cli, add, arguments, message):
     assert message in cli.error(add, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("total", "arguments", "sizes"),
+    [
+        ("past_length + length", [], [1, 1, 2]),
+        ("past_length + length", ["--dim", "past_length=5", "--dim", "length=3"], [3, 5, 8]),
+        ("past_length+length", ["--shape", "mask=9", "-i", "ids=[1,2]", "--fill"], [2, 7, 9]),
+        ("total_length", ["--dim", "past_length=0", "--dim", "length=4"], [4, 0, 4]),
+        ("2*past_length - 1", ["--dim", "past_length=4"], [1, 4, 7]),
+        ("past_length-length", ["--dim", "past_length=4"], [1, 4, 1]),
+    ],
+)
+def test_dimensions_that_are_formulas(cli, total, arguments, sizes):
+    model = cli.parse("""g (int64[length] ids, float[past_length] past, int64[t] mask)
+        => (int64[?] ids, float[?] past, int64[?] mask) {}""")
+    model.graph.input[2].type.tensor_type.shape.dim[0].dim_param = total
+    assert [len(data) for data in cli.data(cli.save(model), *arguments)] == sizes
+
+
+def test_a_head_size_that_stands_beside_the_model(cli):
+    model = cli.identity(np.float32, ["kv_cache_dim"])
+    Path("genai_config.json").write_text('{"model": {"decoder": {"head_size": 6}}}')
+    assert len(cli.data(model)[0]) == 6
+    assert len(cli.data(model, "--dim", "kv_cache_dim=2")[0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("/layer.3/Neg_output", 'did you mean "/layer.3/Neg_output_0" or'),
+        ("layer.3/", 'did you mean "/layer.3/Neg_output_0"?'),
+        ("/layer.x/Neg_output_0", 'or "/layer.1/Neg_output_0" or "/layer.2/Neg_output_0"?'),
+        ("xyz", 'the nearest of 15 are "x"'),
+    ],
+)
+def test_the_nearest_names(cli, name, hint):
+    nodes = " ".join(f'"/layer.{i}/Neg_output_0" = Neg(x)' for i in range(13))
+    model = cli.model(f"g (float[1] x) => (float[1] y) {{ {nodes} y = Neg(x) }}")
+    assert hint in cli.error(model, "--output", name)

@@ -78,6 +78,9 @@ def test_expect_reports_the_first_value_to_differ(cli, chain):
     assert cli(chain, "-i", "[1,-2]", "--expect", "right.npz").stdout == "3 matched, 0 differed\n"
     np.savez("wrong.npz", a=[2.0, 1], b=[1.0, 3], c=[-1.0, 2])
     assert cli(chain, "-i", "[1,-2]", "--expect", "wrong.npz", status=1).stdout.splitlines() == [
+        "   jump  error in  error out  node            value",
+        '447214x   0.0e+00    4.5e-01  "second" (Abs)  b',
+        "",
         'the first to differ is "b", from node "second" (Abs):',
         "  1 of 2 elements off; the worst, at [1], is 2.0 instead of 3.0",
         "1 matched, 2 differed",

@@ -2,123 +2,94 @@
 
 #include <algorithm>
 
-#include "formats/data_set.hpp"
 #include "formats/files.hpp"
-#include "formats/json.hpp"
-#include "formats/npy.hpp"
-#include "formats/npz.hpp"
 #include "model_file.hpp"
 #include "text.hpp"
 #include "values/declared.hpp"
+#include "values/elements.hpp"
 #include "values/generate.hpp"
 #include "watchdog.hpp"
 
 namespace onnxrun::cli {
 namespace {
 
-bool exists(std::string_view path) {
-  std::error_code too_long;
-  return path == "-" || std::filesystem::exists(path, too_long);
-}
-
-bool has_extension(std::string_view path, std::string_view extension) {
-  std::string found = std::filesystem::path(path).extension();
-  for (char& letter : found) letter = static_cast<char>(letter | 0x20);
-  return found == extension;
-}
-
-bool is_inline(std::string_view source) {
-  if (exists(source)) return false;
-  return source.find_first_of("[{\"") == 0 || source == "true" || source == "false" ||
-         source == "null" || source.find_first_not_of("+-.0123456789eE") == source.npos;
-}
-
-// One argument of -i.
-struct Argument {
-  const ValueInfo* input = nullptr;
-  std::string_view source;
-};
-
-// Names and paths may hold an equals sign themselves.
-Argument split_argument(std::string_view text, std::span<const ValueInfo> inputs) {
-  for (size_t at = text.find('='); at != text.npos; at = text.find('=', at + 1)) {
-    const auto named = std::ranges::find(inputs, text.substr(0, at), &ValueInfo::name);
-    if (named != inputs.end()) return {&*named, text.substr(at + 1)};
+// Copies one frame's result into a tensor that holds those of all.
+void stack(const Value& result, size_t frame, size_t frames, std::string_view name, Value& all) {
+  if (!result.is_tensor() || result.dtype() == DType::string) {
+    refuse("output \"{}\" is {}, which cannot be joined over frames", name, describe(result));
   }
-  const size_t at = text.find('=');
-  if (at == text.npos || exists(text) || is_inline(text)) return {nullptr, text};
-  return {&inputs[index_of_input(inputs, text.substr(0, at))], text.substr(at + 1)};
-}
-
-std::vector<NamedValue> from_json(std::string_view text, const ValueInfo* input,
-                                  std::span<const ValueInfo> inputs) {
-  if (input == nullptr) return parse_json_inputs(text, inputs);
-  return {{input->name, parse_json_value(text, input->type)}};
-}
-
-std::vector<NamedValue> from_npz(const Tensor& file, const ValueInfo* input,
-                                 std::span<const ValueInfo> inputs) {
-  const std::vector<ZipEntry> entries = parse_npz(file);
-  // np.savez(file, array) makes up the name.
-  if (input == nullptr && entries.size() == 1 && entries[0].name == "arr_0") {
-    input = sole_input(inputs);
+  Shape shape = result.shape();
+  shape.insert(0, static_cast<int64_t>(frames));
+  if (!all.has_value()) all = Tensor::zeros(result.dtype(), shape);
+  if (all.shape() != shape) {
+    refuse("output \"{}\" changes its shape in frame {}; choose others with --output", name, frame);
   }
-  std::vector<NamedValue> values;
-  for (const ZipEntry& entry : entries) {
-    if (input != nullptr && entries.size() > 1 && entry.name != input->name) continue;
-    const ValueInfo& target = input ? *input : inputs[index_of_input(inputs, entry.name)];
-    values.push_back({target.name, concerning(entry.name, [&] {
-                        return parse_npy(entry.file, target.type.dtype);
-                      })});
-  }
-  if (values.empty()) refuse("it has no array for {}", input ? input_label(*input) : "any input");
-  return values;
-}
-
-std::vector<NamedValue> from_file(const Tensor& file, const Argument& argument,
-                                  std::span<const ValueInfo> inputs) {
-  const auto [input, path] = argument;
-  if (is_npz(file)) return from_npz(file, input, inputs);
-  if (has_extension(path, ".pb")) {
-    if (input == nullptr) return {parse_pb_input(file, inputs, sole_input(inputs))};
-    return {{input->name, parse_value(bytes_of(file), input->type).value}};
-  }
-  if (is_npy(file) || has_extension(path, ".npy")) {
-    const ValueInfo* target = input ? input : sole_input(inputs);
-    if (target == nullptr) refuse_unnamed(inputs);
-    return {{target->name, parse_npy(file, target->type.dtype)}};
-  }
-  if (has_extension(path, ".json") || has_extension(path, "")) {
-    return from_json(chars_of(file), input, inputs);
-  }
-  refuse("not a .npy, .npz, .pb or .json file");
-}
-
-std::vector<NamedValue> read_argument(std::string_view text, std::span<const ValueInfo> inputs) {
-  const Argument argument = split_argument(text, inputs);
-  if (is_inline(argument.source)) {
-    return concerning(argument.input ? input_label(*argument.input) : "-i",
-                      [&] { return from_json(argument.source, argument.input, inputs); });
-  }
-  const Tensor file = read_file(argument.source);
-  return concerning(argument.source, [&] { return from_file(file, argument, inputs); });
+  const std::span<const std::byte> bytes = bytes_of(result.tensor());
+  std::ranges::copy(bytes, all.tensor().bytes() + frame * bytes.size());
 }
 
 }  // namespace
 
 Inputs::Inputs(const Model& model, const Options& options)
-    : declared_(model.inputs()), values_(declared_.size()), given_(declared_.size()) {
-  if (const std::string& folder = options.inputs.data_folder; !folder.empty()) {
-    const std::vector<NamedValue> values = read_data_set(folder, declared_);
-    if (values.empty() && !declared_.empty() && !declared_[0].has_default) {
-      refuse("{} has no input_N.pb files; --data takes a test_data_set_N folder", folder);
+    : options_(options),
+      declared_(model.inputs()),
+      values_(declared_.size()),
+      given_(declared_.size()) {
+  for (const StatePair& pair : options.run.state) {
+    index_of_input(declared_, pair.input);
+    if (!model.output_position(pair.output)) {
+      refuse_name("output", pair.output, texts_of(model.outputs(), &ValueInfo::name));
     }
-    for (const NamedValue& named : values) add(named);
   }
-  for (const std::string& argument : options.inputs.given) {
-    for (const NamedValue& named : read_argument(argument, declared_)) add(named);
+  Given given = read_given(declared_, options);
+  image_channels_ = given.image_channels;
+  const std::string saved = extension_of(options.save);
+  if (options.inputs.image != ImageOptions() && image_channels_ == 0 && saved != ".png") {
+    throw UsageError("there are options for an image, but no image is given or saved");
   }
-  generate_missing(options);
+  const SoundOptions for_saving{.rate = saved == ".wav" ? options.inputs.sound.rate : 0};
+  if (given.sounds.empty() && options.inputs.sound != for_saving) {
+    throw UsageError("there are options for a sound, but no .wav file is given");
+  }
+  for (const NamedValue& named : given.values) add(named);
+  if (!given.sounds.empty()) {
+    add_sounds(std::move(given.sounds), stated_rate(model, options.inputs.sound));
+  }
+  generate_missing();
+}
+
+void Inputs::add_sounds(std::vector<GivenSound> sounds, int64_t rate) {
+  const auto rate_input = std::ranges::find_if(declared_, takes_sample_rate);
+  const size_t position = rate_input - declared_.begin();
+  const bool has_rate_input = rate_input != declared_.end();
+  if (has_rate_input && has_real_numbers(values_[position]) &&
+      values_[position].tensor().size() == 1) {
+    const double given = as_float64(values_[position].tensor()).data<double>()[0];
+    if (rate == 0 && given >= 1 && given <= SoundOptions::kHighestRate)
+      rate = static_cast<int64_t>(given);
+  }
+  for (GivenSound& given : sounds) {
+    const size_t index = index_of_input(declared_, given.input);
+    recordings_.emplace_back(index, concerning(given.path, [&] {
+                               return Recording(given.path, std::move(given.sound), rate,
+                                                declared_[index], options_);
+                             }));
+    add({given.input, recordings_.back().second.frame(0)});
+    rate = recordings_.back().second.rate();
+  }
+  if (has_rate_input && !given_[position]) {
+    const Shape shape = Shape::filled(axes_of(rate_input->type).size(), 1);
+    add({rate_input->name, converted(Tensor::of({rate}, shape), number_type(*rate_input))});
+    tell("note", fmt::format("set {} to {}", input_label(*rate_input), rate));
+  }
+}
+
+bool Inputs::is_state(const ValueInfo& input) const {
+  return std::ranges::count(options_.run.state, input.name, &StatePair::input) > 0;
+}
+
+bool Inputs::is_streamed() const {
+  return !recordings_.empty() && (options_.inputs.sound.frame > 0 || !options_.run.state.empty());
 }
 
 void Inputs::add(const NamedValue& named) {
@@ -128,14 +99,14 @@ void Inputs::add(const NamedValue& named) {
   given_[index] = true;
 }
 
-void Inputs::generate_missing(const Options& options) {
+void Inputs::generate_missing() {
   const bool some_given = std::ranges::count(given_, true) > 0;
-  Generator generator(declared_, values_, options);
+  Generator generator(declared_, values_, options_);
   std::vector<std::string> generated;
   for (size_t i = 0; i < declared_.size(); ++i) {
     const ValueInfo& input = declared_[i];
-    if (given_[i] || input.has_default) continue;
-    if (some_given && !options.inputs.fill) {
+    if (given_[i] || input.has_default || is_state(input)) continue;
+    if (some_given && !options_.inputs.fill) {
       if (input.type.kind == ValueType::Kind::optional) continue;
       refuse("{} ({}) is not given; give it with -i, or have it generated with --fill",
              input_label(input), describe(input.type));
@@ -149,13 +120,13 @@ void Inputs::generate_missing(const Options& options) {
     generated.resize(kMostListed);
     generated.back() = fmt::format("and {} more", count - kMostListed + 1);
   }
-  tell("note", fmt::format("generated {} (seed {})", joined(generated), options.inputs.seed));
+  tell("note", fmt::format("generated {} (seed {})", joined(generated), options_.inputs.seed));
   guesses_ = joined(generator.guesses());
 }
 
-void Inputs::feed(Session& session, std::span<Value> outputs) const {
+void Inputs::feed(Session& session, std::span<const Value> inputs, std::span<Value> outputs) const {
   try {
-    session.run(values_, outputs);
+    session.run(inputs, outputs);
   } catch (const Error& error) {
     if (guesses_.empty()) throw;
     refuse("{}\nThese sizes were guessed: {}. Set them with --dim NAME=N or --shape INPUT=1x3x4.",
@@ -163,15 +134,41 @@ void Inputs::feed(Session& session, std::span<Value> outputs) const {
   }
 }
 
-std::vector<NamedValue> run_once(const Model& model, const Options& options) {
-  const Inputs inputs(model, options);
-  Session session(model, session_options(options.run));
+std::vector<Value> Inputs::stream(Session& session, std::span<const ValueInfo> outputs) const {
+  size_t frames = 0;
+  for (const auto& [index, recording] : recordings_)
+    frames = std::max(frames, recording.frame_count());
+  std::vector<Value> inputs = values_;
+  std::vector<Value> results(outputs.size());
+  std::vector<Value> stacked(outputs.size());
+  for (size_t frame = 0; frame < frames; ++frame) {
+    for (const auto& [index, recording] : recordings_) inputs[index] = recording.frame(frame);
+    const Watchdog watchdog(options_.run.timeout);
+    concerning(fmt::format("frame {}", frame), [&] { feed(session, inputs, results); });
+    // A state that is given only begins the stream.
+    for (const StatePair& pair : options_.run.state)
+      inputs[index_of_input(declared_, pair.input)] = {};
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].has_value()) stack(results[i], frame, frames, outputs[i].name, stacked[i]);
+    }
+  }
+  return stacked;
+}
+
+std::vector<NamedValue> Inputs::run(const Model& model) const {
+  Session session(model, session_options(options_.run));
   std::vector<Value> values(model.outputs().size());
-  const Watchdog watchdog(options.run.timeout);
-  inputs.feed(session, values);
+  if (is_streamed()) {
+    values = stream(session, model.outputs());
+  } else {
+    const Watchdog watchdog(options_.run.timeout);
+    feed(session, values);
+  }
   std::vector<NamedValue> outputs;
   for (size_t i = 0; i < values.size(); ++i) {
-    outputs.push_back({model.outputs()[i].name, std::move(values[i])});
+    const std::string& name = model.outputs()[i].name;
+    if (std::ranges::count(options_.run.state, name, &StatePair::output) > 0) continue;
+    outputs.push_back({name, std::move(values[i])});
   }
   return outputs;
 }

@@ -1,9 +1,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 
 #include "commands/commands.hpp"
+#include "formats/wav.hpp"
 #include "onnxrun/model.hpp"
 #include "system.hpp"
 #include "text.hpp"
@@ -49,9 +51,76 @@ CLI::Option* add_value(CLI::App& app, const char* name, const char* value, T& ta
   return app.add_option(name, target, help)->type_name(value);
 }
 
+// Parses 0.5, 1/255 or 0.485,0.456,0.406.
+std::vector<double> numbers_of(const std::string& text, bool may_be_zero) {
+  std::vector<double> numbers;
+  for (const char* at = text.c_str();; ++at) {
+    char* end = nullptr;
+    double number = std::strtod(at, &end);
+    if (end != at && *end == '/') number /= std::strtod(end + 1, &end);
+    if (end == at || (*end != ',' && *end != '\0') || !std::isfinite(number)) {
+      throw UsageError(fmt::format("\"{}\" is not like 0.5, 1/255 or 0.485,0.456,0.406", text));
+    }
+    if (number == 0 && !may_be_zero) throw UsageError("--scale and --std cannot be 0");
+    numbers.push_back(number);
+    at = end;
+    if (*at == '\0') return numbers;
+  }
+}
+
+// `choices` is like "exact|fast".
+CLI::Option* add_choice(CLI::App& app, const char* name, const char* choices, std::string& target,
+                        const char* help) {
+  return add_value(app, name, choices, target, help)
+      ->transform(
+          CLI::IsMember(CLI::detail::split(choices, '|'), CLI::ignore_case).description(""));
+}
+
+template <class T>
+CLI::Option* add_count(CLI::App& app, const char* name, const char* value, T& target, int64_t least,
+                       int64_t most, const char* help) {
+  return add_value(app, name, value, target, help)->check(CLI::Range(least, most).description(""));
+}
+
+void add_image_options(CLI::App& app, ImageOptions& image) {
+  app.option_defaults()->group(
+      "Images, where a level of 0 to 255 becomes (level * scale - mean) / std");
+  add_repeated(app, "--scale", "S", "Default: 1/255 for floats, and 1 for integers",
+               [&](const std::string& text) {
+                 const std::vector<double> numbers = numbers_of(text, /*may_be_zero=*/false);
+                 if (numbers.size() != 1) throw UsageError("--scale takes one number");
+                 image.scale = numbers[0];
+               });
+  add_repeated(app, "--mean", "M[,M,M]",
+               "For all channels or each, in the tensor's order (default 0)",
+               [&](const std::string& text) { image.mean = numbers_of(text, true); });
+  add_repeated(app, "--std", "D[,D,D]", "Likewise (default 1)",
+               [&](const std::string& text) { image.deviation = numbers_of(text, false); });
+  add_choice(app, "--channels", "rgb|bgr|grey", image.channels,
+             "Default: rgb, or grey for one channel");
+  add_choice(app, "--layout", "nchw|nhwc", image.layout, "Where the shape does not tell");
+  auto* fit = add_choice(app, "--fit", "stretch|crop|letterbox", image.fit,
+                         "For an input of other proportions (default stretch)");
+  add_count(app, "--resize", "N", image.resize, 1, 1 << 16,
+            "Make the shorter side so long, and then crop the centre")
+      ->excludes(fit);
+  add_choice(app, "--interpolation", "bilinear|bicubic", image.interpolation, "Default: bilinear");
+  add_count(app, "--pad", "LEVEL", image.pad, 0, 255, "The grey around a letterbox (default 0)");
+}
+
+void add_sound_options(CLI::App& app, SoundOptions& sound) {
+  app.option_defaults()->group("Sounds");
+  add_count(app, "--rate", "HZ", sound.rate, 1, SoundOptions::kHighestRate,
+            "The model's sample rate, to convert to and to save with");
+  add_count(app, "--frame", "N", sound.frame, 1, kMostSamples, "Stream so many samples at a time");
+  add_count(app, "--context", "N", sound.context, 0, kMostSamples,
+            "Repeat so many earlier samples before each frame");
+}
+
 void add_input_options(CLI::App& app, InputOptions& inputs) {
   app.option_defaults()->group("Inputs (generated if none is given)");
-  add_repeated(app, "-i,--input", "[NAME=]VALUE", "A .npy, .npz, .pb or .json file, or inline JSON",
+  add_repeated(app, "-i,--input", "[NAME=]VALUE",
+               "A .npy, .npz, .pb, .json, .jpg, .png or .wav file, or inline JSON",
                [&](const std::string& text) { inputs.given.push_back(text); });
   add_value(app, "--data", "DIR", inputs.data_folder, "A folder of input_N.pb files");
   app.add_flag("--fill", inputs.fill, "Generate the inputs that are not given");
@@ -61,9 +130,11 @@ void add_input_options(CLI::App& app, InputOptions& inputs) {
                  if (name.empty() || sizes.size() != 1) throw UsageError("--dim takes NAME=N");
                  inputs.dims.emplace_back(name, sizes[0]);
                });
-  add_repeated(app, "--shape", "INPUT=1x3x4", "The shape of a generated input",
+  add_repeated(app, "--shape", "INPUT=1x3x4", "The shape of a generated input, an image or a sound",
                [&](const std::string& text) { inputs.shapes.push_back(named_sizes(text)); });
   add_value(app, "--seed", "N", inputs.seed, "For generated inputs (default 0)");
+  add_image_options(app, inputs.image);
+  add_sound_options(app, inputs.sound);
 }
 
 void add_run_options(CLI::App& app, RunOptions& run) {
@@ -76,9 +147,8 @@ void add_run_options(CLI::App& app, RunOptions& run) {
       ->transform(at_least_zero());
   add_value(app, "--timeout", "SECONDS", run.timeout, "Stop a run that takes longer")
       ->check(at_least_zero());
-  add_value(app, "--precision", "exact|fast", run.precision,
-            "fast lets products round as float16 would")
-      ->check(CLI::IsMember({"exact", "fast"}).description(""));
+  add_choice(app, "--precision", "exact|fast", run.precision,
+             "fast lets products round as float16 would");
   add_value(app, "--cache", "DIR", run.cache, "Keep packed weights here, for later loads to map");
   app.add_flag("-v,--verbose", run.verbose, "Say what is being done");
 }
@@ -92,18 +162,34 @@ void add_tolerances(CLI::App& app, Options& options, const char* absolute_help) 
 void declare_run(CLI::App& app, Options& options) {
   app.set_version_flag("--version", fmt::format("onnx-run {}", version()), "Print the version");
   add_input_options(app, options.inputs);
+  auto* state = add_repeated(
+      app, "--state", "OUT=IN", "Stream a sound, and feed this output back as this input",
+      [&](const std::string& text) {
+        const size_t equals = text.find('=');
+        if (equals == text.npos) throw UsageError("--state takes OUTPUT=INPUT");
+        options.run.state.push_back({text.substr(0, equals), text.substr(equals + 1)});
+      });
   app.option_defaults()->group("Outputs (printed by default)");
   auto* output =
       add_repeated(app, "-o,--output", "NAME", "Any value of the graph, instead of its outputs",
                    [&](const std::string& name) { options.outputs.push_back(name); });
   auto* json = app.add_flag("--json", options.json, "Print every element, as JSON");
-  auto* save = add_value(app, "--save", "DIR|FILE.npz", options.save, "Write the outputs to files");
-  add_value(app, "--format", "npy|pb", options.format, "Of the files in DIR (default npy)")
-      ->check(CLI::IsMember({"npy", "pb"}).description(""))
+  auto* save = add_value(app, "--save", "DIR|FILE", options.save,
+                         "Write the outputs to a folder, or a .npz, .png or .wav file");
+  add_choice(app, "--format", "npy|pb", options.format, "Of the files in DIR (default npy)")
       ->needs(save);
-  add_value(app, "--expect", "FILE.npz", options.expect, "Find the first value that differs")
-      ->excludes(json, save, output);
+  auto* top = add_count(app, "--top", "N", options.top, 1, INT32_MAX, "Print the best classes");
+  auto* labels =
+      add_value(app, "--labels", "FILE", options.labels, "Their names: a line each, or .json");
+  add_value(app, "--expect", "FILE.npz", options.expect, "Find where the values part from these")
+      ->excludes(json, save, output, state, top, labels);
   add_tolerances(app, options, "Absolute tolerance (default 1e-5)");
+  add_run_options(app, options.run);
+}
+
+void declare_compare(CLI::App& app, Options& options) {
+  add_tolerances(app, options, "Absolute tolerance (default 1e-5)");
+  add_input_options(app, options.inputs);
   add_run_options(app, options.run);
 }
 
@@ -151,7 +237,13 @@ constexpr Command kCommands[] = {
   onnx-run model.onnx -i 'x=[[1,2],[3,4]]' --json
   onnx-run model.onnx -i image=cat.npy --save results.npz
   onnx-run model.onnx -i inputs.npz --output /encoder/Add_output_0
-  onnx-run model.onnx -i inputs.npz --expect reference.npz)"},
+  onnx-run model.onnx -i inputs.npz --expect reference.npz
+  onnx-run resnet.onnx -i cat.jpg --fit crop --mean 0.5 --std 0.5 --top 5 --labels classes.txt
+  onnx-run denoise.onnx -i noisy.wav --rate 16000 --frame 256 --state next=state --save clean.wav)"},
+    {"compare", "MODEL", "Find where optimising, or --precision fast, changes the results",
+     declare_compare, compare_command, R"(
+  onnx-run compare model.onnx -i inputs.npz
+  onnx-run compare model.onnx -i cat.jpg --precision fast --atol 0.01)"},
     {"test", "PATH...", "Run the test cases in and under folders", declare_test, test_command, R"(
   onnx-run test cases
   onnx-run test cases --filter 'conv|pool' --exclude expanded --junit report.xml)"},

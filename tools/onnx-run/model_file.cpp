@@ -20,6 +20,13 @@ ModelFile::ModelFile(std::string path, const RunOptions& options) : path_(std::m
   if (path_ == "-" || std::filesystem::is_fifo(path_, unreadable)) piped_ = read_file(path_);
 }
 
+ModelFile ModelFile::with(bool optimize, Precision precision) const {
+  ModelFile file = *this;
+  file.options_.optimize = optimize;
+  file.options_.precision = precision;
+  return file;
+}
+
 Model ModelFile::load(std::vector<std::string> outputs) const {
   LoadOptions options = options_;
   options.outputs = std::move(outputs);
@@ -50,6 +57,7 @@ void ModelFile::check_value_names(std::span<const std::string> names) const {
 SessionOptions session_options(const RunOptions& options) {
   SessionOptions session;
   session.threads = options.threads;
+  session.state = options.state;
   session.max_memory = options.max_memory;
   session.timeout = std::chrono::duration<double>(options.timeout);
   return session;

@@ -15,6 +15,9 @@ class ModelFile {
  public:
   ModelFile(std::string path, const RunOptions& options);
 
+  /// The same file, to be loaded in another way.
+  ModelFile with(bool optimize, Precision precision) const;
+
   /// `outputs` is as in LoadOptions.
   Model load(std::vector<std::string> outputs = {}) const;
   ModelOutline outline(bool optimized) const;

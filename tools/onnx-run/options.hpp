@@ -6,7 +6,33 @@
 #include <utility>
 #include <vector>
 
+#include "onnxrun/session.hpp"
+
 namespace onnxrun::cli {
+
+struct ImageOptions {
+  bool operator==(const ImageOptions&) const = default;
+
+  std::optional<double> scale;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+  std::string channels;
+  std::string layout;
+  std::string fit;
+  /// The length of the shorter side, or 0.
+  int64_t resize = 0;
+  std::string interpolation;
+  int64_t pad = 0;
+};
+
+struct SoundOptions {
+  static constexpr int64_t kHighestRate = 10'000'000;
+  bool operator==(const SoundOptions&) const = default;
+
+  int64_t rate = 0;
+  int64_t frame = 0;
+  std::optional<int64_t> context;
+};
 
 struct InputOptions {
   /// The arguments of -i.
@@ -16,6 +42,8 @@ struct InputOptions {
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
   uint64_t seed = 0;
   bool fill = false;
+  ImageOptions image;
+  SoundOptions sound;
 };
 
 struct RunOptions {
@@ -26,6 +54,7 @@ struct RunOptions {
   std::string precision;
   std::string cache;
   bool verbose = false;
+  std::vector<StatePair> state;
 };
 
 /// The command line. Each command reads its own part.
@@ -42,6 +71,9 @@ struct Options {
   std::string save;
   std::string format = "npy";
   std::string expect;
+  /// How many classes to print, or 0.
+  int64_t top = 0;
+  std::string labels;
 
   std::string filter;
   std::string exclude;

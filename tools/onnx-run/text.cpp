@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -44,6 +45,29 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// Up to three names, nearest first, that are at most so many edits away or that contain this one,
+// as "/features/conv1/Conv_output_0" does "conv1".
+std::vector<std::string> nearest(std::string_view name, std::span<const std::string> known,
+                                 size_t most_edits) {
+  constexpr size_t kMost = 3;
+  const std::string part = lower_case(std::string(name));
+  std::multimap<size_t, std::string_view> ranked;
+  for (const std::string& candidate : known) {
+    const bool contains = part.size() >= 3 && lower_case(candidate).find(part) != part.npos;
+    const size_t edits = edit_distance(name, candidate);
+    if (!candidate.empty() && (contains || edits <= most_edits)) {
+      ranked.emplace(contains ? std::min(edits, most_edits) : edits, candidate);
+    }
+  }
+  std::vector<std::string> names;
+  for (const auto& [edits, candidate] : ranked) {
+    // One that is much nearer than the rest stands alone.
+    if (names.size() == kMost || edits > 2 * ranked.begin()->first) break;
+    names.emplace_back(candidate);
+  }
+  return names;
+}
+
 std::string scaled(double value, std::initializer_list<std::string_view> units) {
   const auto* unit = units.begin();
   for (; value >= 999.5 && unit + 1 != units.end(); ++unit) value /= 1000;
@@ -70,6 +94,23 @@ std::string escaped(std::string_view text, std::string_view kept) {
     for (const unsigned char byte : bytes) result += fmt::format("\\x{:02x}", byte);
   });
   return result;
+}
+
+std::string_view utf8_text(std::string_view file) {
+  if (file.starts_with("\xff\xfe") || file.starts_with("\xfe\xff")) {
+    refuse("the text is UTF-16, and must be UTF-8");
+  }
+  return file.substr(file.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
+  return text;
 }
 
 std::string joined(std::span<const std::string> parts, std::string_view separator) {
@@ -103,23 +144,18 @@ std::string duration_text(double seconds) { return scaled(seconds * 1e9, {"ns", 
 std::string size_text(double bytes) { return scaled(bytes, {"B", "kB", "MB", "GB", "TB"}); }
 
 std::string suggestion(std::string_view name, std::span<const std::string> known) {
-  size_t limit = (name.size() + 1) / 3 + 1;
-  const std::string* best = nullptr;
-  for (const std::string& candidate : known) {
-    if (candidate.size() >= name.size() + limit) continue;
-    const size_t distance = edit_distance(name, candidate);
-    if (distance >= limit) continue;
-    limit = distance;
-    best = &candidate;
-  }
-  return best ? fmt::format("; did you mean \"{}\"?", *best) : "";
+  const std::vector<std::string> close = nearest(name, known, /*most_edits=*/(name.size() + 1) / 3);
+  return close.empty() ? "" : fmt::format("; did you mean \"{}\"?", joined(close, "\" or \""));
 }
 
 void refuse_name(std::string_view noun, std::string_view name, std::span<const std::string> known) {
   constexpr size_t kMostListed = 12;
   std::string hint = suggestion(name, known);
-  if (hint.empty() && !known.empty() && known.size() <= kMostListed) {
-    hint = fmt::format("; it has \"{}\"", joined(known, "\", \""));
+  if (hint.empty() && !known.empty()) {
+    hint = known.size() <= kMostListed
+               ? fmt::format("; it has \"{}\"", joined(known, "\", \""))
+               : fmt::format("; the nearest of {} are \"{}\"", grouped(known.size()),
+                             joined(nearest(name, known, SIZE_MAX), "\", \""));
   }
   refuse("the model has no {} \"{}\"{}", noun, name, hint);
 }

@@ -40,6 +40,12 @@ void tell(std::string_view label, std::string_view message);
 
 /// Spells out control characters and invalid UTF-8, as in "\x1b", except the ASCII ones in `kept`.
 std::string escaped(std::string_view text, std::string_view kept = {});
+/// A text file's contents without a byte-order mark. Throws if that says UTF-16.
+std::string_view utf8_text(std::string_view file);
+/// Without the spaces and tabs at its ends.
+std::string_view trimmed(std::string_view text);
+/// Changes only ASCII letters.
+std::string lower_case(std::string text);
 /// to_text(item) for each item; `to_text` may be a member, such as a name.
 template <class Items, class ToText>
 std::vector<std::string> texts_of(const Items& items, const ToText& to_text) {
@@ -60,9 +66,10 @@ std::string duration_text(double seconds);
 /// For example "102 MB".
 std::string size_text(double bytes);
 
-/// `; did you mean "x"?` if one of `known` is close to `name`, otherwise nothing.
+/// `; did you mean "x"?` with up to three of `known` that are closest to `name`, if any is close.
 std::string suggestion(std::string_view name, std::span<const std::string> known);
-/// Throws that the model has no `noun` of this name, with a suggestion or else the known names.
+/// Throws that the model has no `noun` of this name, with the close names, or else all of a
+/// few names, or else the nearest.
 [[noreturn]] void refuse_name(std::string_view noun, std::string_view name,
                               std::span<const std::string> known);
 

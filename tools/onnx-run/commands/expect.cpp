@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "commands/jumps.hpp"
 #include "formats/files.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
@@ -51,8 +52,7 @@ Tensor expected_tensor(const Expectation& expectation, DType dtype) {
 std::string origin_text(const Expectation& expectation, const GraphOutline& graph) {
   if (expectation.step < 0) return "";
   const NodeOutline& node = graph.nodes[expectation.step];
-  return node.name.empty() ? fmt::format(", from {}", node.op)
-                           : fmt::format(", from node \"{}\" ({})", node.name, node.op);
+  return fmt::format(", from {}{}", node.name.empty() ? "" : "node ", node_text(node));
 }
 
 }  // namespace
@@ -60,23 +60,22 @@ std::string origin_text(const Expectation& expectation, const GraphOutline& grap
 bool check_expectations(const ModelFile& file, const Options& options) {
   const GraphOutline graph = file.outline(/*optimized=*/false).graph;
   const std::vector<Expectation> expectations = read_expectations(options.expect, graph);
-  const std::vector<std::string> names = texts_of(expectations, &Expectation::name);
-  const std::vector<NamedValue> results = run_once(file.load(names), options);
-
-  // Values near zero inside a real model carry the rounding errors of their larger neighbours.
-  const Tolerance tolerance{options.rtol.value_or(1e-3), options.atol.value_or(1e-5)};
+  const Model model = file.load(texts_of(expectations, &Expectation::name));
+  std::vector<Comparison> comparisons;
+  std::string first;
   size_t differing = 0;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Value& got = results[i].value;
+  for (const auto& [name, got] : Inputs(model, options).run(model)) {
+    const Expectation& expectation = expectations[comparisons.size()];
+    comparisons.push_back({name, got, expected_tensor(expectation, got.dtype())});
     const std::string found =
-        difference(got, expected_tensor(expectations[i], got.dtype()), tolerance);
+        difference(got, comparisons.back().expected, tolerance_inside_models(options));
     if (found.empty() || differing++ > 0) continue;
-    fmt::print("{}\n  {}\n",
-               escaped(fmt::format("the first to differ is \"{}\"{}:", names[i],
-                                   origin_text(expectations[i], graph))),
-               found);
+    first = escaped(
+        fmt::format("the first to differ is \"{}\"{}:", name, origin_text(expectation, graph)));
+    first += "\n  " + found + "\n";
   }
-  fmt::print("{} matched, {} differed\n", results.size() - differing, differing);
+  if (differing > 0 && print_jumps(graph, comparisons)) fmt::print("\n");
+  fmt::print("{}{} matched, {} differed\n", first, comparisons.size() - differing, differing);
   return differing == 0;
 }
 

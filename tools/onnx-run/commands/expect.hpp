@@ -5,7 +5,7 @@
 
 namespace onnxrun::cli {
 
-/// Runs the model, compares the values that --expect names, and reports the first that differs.
+/// Runs the model, compares the values that --expect names, and reports where they part.
 bool check_expectations(const ModelFile& file, const Options& options);
 
 }  // namespace onnxrun::cli

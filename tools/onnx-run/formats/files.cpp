@@ -34,11 +34,7 @@ std::error_code write_and_rename(const fs::path& target, const Writer& write) {
 
 }  // namespace
 
-std::string extension_of(const fs::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
-  return extension;
-}
+std::string extension_of(const fs::path& path) { return lower_case(path.extension().string()); }
 
 Tensor read_file(const fs::path& path) {
   std::ifstream named;

@@ -17,9 +17,7 @@ namespace {
 using Json = nlohmann::json;
 
 Json parse(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    refuse("the text is UTF-16, and JSON must be UTF-8");
-  }
+  text = utf8_text(text);
   // The parser would silently keep the last of two members with one name.
   std::vector<std::set<std::string>> keys;
   const auto check_keys = [&](int, Json::parse_event_t event, Json& parsed) {
@@ -36,7 +34,7 @@ Json parse(std::string_view text) {
     const std::string_view message = error.what();
     const bool special = text.find("NaN") != text.npos || text.find("Infinity") != text.npos;
     refuse("not valid JSON: {}{}", message.substr(message.find("] ") + 2, 200),
-           special ? " (write \"NaN\" and \"Infinity\" in quotes)" : "");
+           special ? R"( (write "NaN", "Infinity" and "-Infinity" in quotes))" : "");
   }
 }
 
@@ -191,6 +189,31 @@ std::vector<NamedValue> parse_json_inputs(std::string_view text,
                       })});
   }
   return values;
+}
+
+std::vector<std::string> parse_json_labels(std::string_view text) {
+  const Json whole = parse(text);
+  const Json& json = whole.contains("id2label") ? whole["id2label"] : whole;
+  std::vector<std::string> labels;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const std::string key = std::to_string(i);
+    if (!json.is_array() && !json.contains(key)) refuse("it has no label for class {}", i);
+    const Json& entry = json.is_array() ? json[i] : json[key];
+    // As in Keras's ["n01440764", "tench"].
+    const Json& label = entry.is_array() && !entry.empty() ? entry.back() : entry;
+    labels.push_back(string_of(label, DType::string));
+  }
+  return labels;
+}
+
+int64_t parse_json_head_size(std::string_view text) {
+  const Json config = parse(text);
+  const Json* member = &config;
+  for (const char* name : {"model", "decoder", "head_size"}) {
+    if (!member->contains(name)) return 0;
+    member = &(*member)[name];
+  }
+  return integer_of<int64_t>(*member, DType::int64);
 }
 
 Tolerance parse_json_tolerance(std::string_view text, Tolerance defaults) {

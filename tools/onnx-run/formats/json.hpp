@@ -14,6 +14,11 @@ namespace onnxrun::cli {
 Value parse_json_value(std::string_view text, const ValueType& type);
 /// Reads an object with a member for each input. If there is one input, its value alone will do.
 std::vector<NamedValue> parse_json_inputs(std::string_view text, std::span<const ValueInfo> inputs);
+/// Reads a list of labels, or an object whose members are named "0", "1" and so on, which may be
+/// the member "id2label" of a Hugging Face configuration.
+std::vector<std::string> parse_json_labels(std::string_view text);
+/// The size of an attention head in a genai_config.json, or 0.
+int64_t parse_json_head_size(std::string_view text);
 /// Reads a test case's data.json.
 Tolerance parse_json_tolerance(std::string_view text, Tolerance defaults);
 

@@ -108,4 +108,34 @@ std::string difference(const Value& got, const Value& expected, Tolerance tolera
   return "";
 }
 
+Deviation deviation(const Value& got, const Value& expected) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  Deviation found;
+  if (got.kind() == Value::Kind::sequence && expected.kind() == got.kind() &&
+      got.items().size() == expected.items().size()) {
+    for (size_t i = 0; i < got.items().size(); ++i) {
+      found.include(deviation(got.items()[i], expected.items()[i]));
+    }
+    return found;
+  }
+  if (got.kind() == Value::Kind::map && expected.kind() == got.kind()) {
+    return deviation(got.values(), expected.values());
+  }
+  if (!got.is_tensor() || !expected.is_tensor() || got.dtype() == DType::string ||
+      got.dtype() != expected.dtype() || got.shape() != expected.shape()) {
+    return difference(got, expected, {}).empty() ? found : Deviation{kInfinity, kInfinity};
+  }
+  const Tensor wide_got = as_float64(got.tensor());
+  const Tensor wide_expected = as_float64(expected.tensor());
+  const auto a = wide_got.data<double>();
+  const auto b = wide_expected.data<double>();
+  double squares = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    found.absolute = std::max(found.absolute, excess(a[i], b[i], {}));
+    if (std::isfinite(a[i]) && std::isfinite(b[i])) squares += std::max(a[i] * a[i], b[i] * b[i]);
+  }
+  if (found.absolute > 0) found.relative = found.absolute / std::sqrt(squares / a.size());
+  return found;
+}
+
 }  // namespace onnxrun::cli

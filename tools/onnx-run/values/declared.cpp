@@ -63,6 +63,30 @@ DType element_type(const ValueType& type) {
   return type.dtype == DType::undefined ? DType::float32 : type.dtype;
 }
 
+DType number_type(const ValueInfo& input) {
+  const DType dtype = element_type(input.type);
+  if (input.type.kind != ValueType::Kind::tensor || !(is_float(dtype) || is_integer(dtype))) {
+    refuse("that is no tensor of numbers");
+  }
+  return dtype;
+}
+
+std::optional<std::vector<Dimension>> requested_axes(const ValueInfo& input,
+                                                     const InputOptions& options) {
+  std::optional<std::vector<Dimension>> axes;
+  for (const auto& [name, sizes] : options.shapes) {
+    if (!name.empty() && name != input.name) continue;
+    axes.emplace();
+    for (const int64_t size : sizes) axes->push_back({size});
+  }
+  if (axes || !input.type.shape) return axes;
+  axes = input.type.shape;
+  for (Dimension& axis : *axes) {
+    for (const auto& [name, size] : options.dims) axis.size = axis.name == name ? size : axis.size;
+  }
+  return axes;
+}
+
 Value sequence_of(std::vector<Value> items, const ValueType& type) {
   const ValueType& item = type.element.at(0);
   const bool of_tensors = item.kind == ValueType::Kind::tensor;

@@ -2,12 +2,14 @@
 
 // Fitting values to what a model declares.
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "onnxrun/model.hpp"
+#include "options.hpp"
 
 namespace onnxrun::cli {
 
@@ -22,6 +24,11 @@ std::string input_label(const ValueInfo& input);
 
 /// The declared type of a tensor's elements, or float32 where the model leaves it open.
 DType element_type(const ValueType& type);
+/// Likewise for an input. Throws unless it is a tensor of floats or integers.
+DType number_type(const ValueInfo& input);
+/// A tensor's axes, with the sizes that --shape and --dim give. Nothing if its rank is open.
+std::optional<std::vector<Dimension>> requested_axes(const ValueInfo& input,
+                                                     const InputOptions& options);
 Value sequence_of(std::vector<Value> items, const ValueType& type);
 
 /// Whether converted() takes tensors of this type.

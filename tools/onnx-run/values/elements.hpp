@@ -4,12 +4,17 @@
 
 #include <string>
 
-#include "onnxrun/tensor.hpp"
+#include "onnxrun/value.hpp"
 
 namespace onnxrun::cli {
 
 inline bool is_complex(DType dtype) {
   return dtype == DType::complex64 || dtype == DType::complex128;
+}
+
+/// Whether it is a tensor of floats, integers or booleans.
+inline bool has_real_numbers(const Value& value) {
+  return value.is_tensor() && value.dtype() != DType::string && !is_complex(value.dtype());
 }
 
 /// The type of a complex number's two parts; any other type is its own.

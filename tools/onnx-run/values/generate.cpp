@@ -2,40 +2,39 @@
 
 #include <algorithm>
 
+#include "formats/files.hpp"
+#include "formats/json.hpp"
 #include "text.hpp"
 #include "values/declared.hpp"
 #include "values/elements.hpp"
 
 namespace onnxrun::cli {
+
 namespace {
 
-// The axes of the tensors in a value of this type.
-std::span<const Dimension> axes_of(const ValueType& type) {
-  if (!type.element.empty()) return axes_of(type.element[0]);
-  return type.shape ? std::span(*type.shape) : std::span<const Dimension>();
-}
-
-std::vector<std::string> dimension_names(std::span<const ValueInfo> inputs) {
-  std::vector<std::string> names;
-  for (const ValueInfo& input : inputs) {
-    for (const Dimension& axis : axes_of(input.type)) {
-      if (!axis.name.empty() && std::ranges::count(names, axis.name) == 0) {
-        names.push_back(axis.name);
-      }
-    }
-  }
-  return names;
+// onnxruntime-genai's model builder leaves the size of a head open, and states it beside the model.
+void set_head_size(DimensionSizes& dims, const std::filesystem::path& model) {
+  const std::string name = "kv_cache_dim";
+  const std::filesystem::path config = model.parent_path() / "genai_config.json";
+  std::error_code unreadable;
+  if (std::ranges::count(dims.names(), name) == 0 || !exists(config, unreadable)) return;
+  const Tensor file = read_file(config);
+  const int64_t size =
+      concerning(config.string(), [&] { return parse_json_head_size(chars_of(file)); });
+  if (size > 0) dims.set(name, size);
 }
 
 }  // namespace
 
 Generator::Generator(std::span<const ValueInfo> inputs, std::span<const Value> given,
                      const Options& options)
-    : random_(options.inputs.seed), max_memory_(options.run.max_memory) {
-  for (const auto& [name, size] : options.inputs.dims) {
-    const std::vector<std::string> known = dimension_names(inputs);
+    : random_(options.inputs.seed), max_memory_(options.run.max_memory), dims_(inputs) {
+  // Of two sizes for a name, the later counts.
+  for (size_t i = options.inputs.dims.size(); i-- > 0;) {
+    const auto& [name, size] = options.inputs.dims[i];
+    const std::span<const std::string> known = dims_.names();
     if (std::ranges::count(known, name) == 0) refuse_name("free dimension", name, known);
-    dims_[name] = size;
+    dims_.set(name, size);
   }
   for (const auto& [name, sizes] : options.inputs.shapes) {
     const ValueInfo* input =
@@ -49,9 +48,11 @@ Generator::Generator(std::span<const ValueInfo> inputs, std::span<const Value> g
     const auto axes = axes_of(inputs[i].type);
     if (known == shapes_.end() || known->second.size() != axes.size()) continue;
     for (size_t axis = 0; axis < axes.size(); ++axis) {
-      if (!axes[axis].name.empty()) dims_.emplace(axes[axis].name, known->second[axis]);
+      if (!axes[axis].name.empty()) dims_.set(axes[axis].name, known->second[axis]);
     }
   }
+  set_head_size(dims_, options.paths.at(0));
+  dims_.solve();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ValueType* type = &inputs[i].type;
     while (!type->element.empty()) type = type->element.data();
@@ -59,6 +60,12 @@ Generator::Generator(std::span<const ValueInfo> inputs, std::span<const Value> g
       one_is_an_index_ = false;
     }
   }
+}
+
+std::vector<std::string> Generator::guesses() const {
+  std::vector<std::string> all = dims_.guesses();
+  all.insert(all.end(), unnamed_guesses_.begin(), unnamed_guesses_.end());
+  return all;
 }
 
 Value Generator::generate(const ValueInfo& input) {
@@ -90,11 +97,10 @@ Shape Generator::shape_of(const ValueInfo& input, const ValueType& type) {
       shape.push_back(axis.size < 0 ? 1 : axis.size);
       continue;
     }
-    const auto [entry, is_new] = dims_.emplace(axis.name, 1);
-    if (is_new) guesses_.push_back(axis.name + "=1");
-    shape.push_back(entry->second);
+    shape.push_back(dims_.size_of(axis.name));
   }
-  if (guessed) guesses_.push_back(fmt::format("{} for {}", to_string(shape), input_label(input)));
+  if (guessed)
+    unnamed_guesses_.push_back(fmt::format("{} for {}", to_string(shape), input_label(input)));
   return shapes_[input.name] = shape;
 }
 

@@ -8,6 +8,7 @@
 
 #include "onnxrun/model.hpp"
 #include "options.hpp"
+#include "values/dimensions.hpp"
 
 namespace onnxrun::cli {
 
@@ -20,7 +21,7 @@ class Generator {
 
   Value generate(const ValueInfo& input);
   /// The sizes that nothing settled, such as "batch=1".
-  std::span<const std::string> guesses() const { return guesses_; }
+  std::vector<std::string> guesses() const;
 
  private:
   Value value_of(const ValueInfo& input, const ValueType& type);
@@ -29,9 +30,9 @@ class Generator {
 
   std::mt19937_64 random_;
   uint64_t max_memory_;
-  std::map<std::string, int64_t> dims_;
+  DimensionSizes dims_;
   std::map<std::string, Shape> shapes_;
-  std::vector<std::string> guesses_;
+  std::vector<std::string> unnamed_guesses_;
   bool one_is_an_index_ = true;
 };
 

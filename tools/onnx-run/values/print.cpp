@@ -227,6 +227,30 @@ void print_values(std::span<const NamedValue> values) {
   }
 }
 
+bool print_frames(std::span<const NamedValue> stacked, double frame_seconds) {
+  constexpr int64_t kMostColumns = 8;
+  std::vector<std::vector<std::string>> table{{"seconds"}};
+  for (const auto& [name, value] : stacked) {
+    if (!value.is_tensor()) return false;
+    const int64_t count = value.shape().elements(1);
+    if (std::ssize(table[0]) + count > 1 + kMostColumns) return false;
+    for (int64_t i = 0; i < count; ++i) {
+      table[0].push_back(count == 1 ? name : fmt::format("{}[{}]", name, i));
+    }
+  }
+  for (int64_t frame = 0; !stacked.empty() && frame < stacked[0].value.shape()[0]; ++frame) {
+    table.push_back({fmt::format("{:.3f}", static_cast<double>(frame) * frame_seconds)});
+    for (const auto& [name, value] : stacked) {
+      const int64_t count = value.shape().elements(1);
+      for (int64_t i = 0; i < count; ++i) {
+        table.back().push_back(element_text(value.tensor(), frame * count + i));
+      }
+    }
+  }
+  print_table(">" + std::string(kMostColumns, '<'), table);
+  return true;
+}
+
 void print_values_as_json(std::span<const NamedValue> values) { JsonPrinter().outputs(values); }
 
 }  // namespace onnxrun::cli

@@ -18,6 +18,11 @@ struct Image {
   std::vector<uint8_t> samples = {};
 };
 
+/// The grey of a colour, by ITU-R 601, in the range of its samples.
+constexpr int64_t luma(int64_t red, int64_t green, int64_t blue) {
+  return (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16;
+}
+
 struct DecodeOptions {
   /// A larger image is refused as soon as its header is read.
   int64_t max_pixels = int64_t{1} << 28;
