@@ -100,9 +100,7 @@ struct HardSwish {
 
 struct Swish {
   static constexpr std::array kAttributes{"alpha"};
-  static auto floats(auto d, auto x, auto alpha) {
-    return hn::Div(x, hn::Add(splat(d, 1), normal_exp(d, hn::Neg(hn::Mul(x, alpha)))));
-  }
+  static auto floats(auto d, auto x, auto alpha) { return swish(d, x, alpha); }
 };
 
 struct Softsign {

@@ -1,5 +1,28 @@
 #include "ops/families/vision/point_sampler.hpp"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/families/vision/point_sampler.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "ops/kernels/simd/targets.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxrun::HWY_NAMESPACE {
+namespace {
+
+// The compiler vectorises the loops over a tile.
+HWY_FLATTEN Taps<float> locate_floats(const PointSampler<float>& sampler, size_t count,
+                                      PointSampler<float>::Coordinates coordinates,
+                                      const float* factors, std::byte* scratch) {
+  return sampler.locate_inline(count, coordinates, factors, scratch);
+}
+
+}  // namespace
+}  // namespace onnxrun::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace onnxrun {
 namespace {
 
@@ -96,8 +119,8 @@ void PointSampler<T>::weigh(const T* __restrict x, int32_t length, int32_t strid
 }
 
 template <class T>
-Taps<T> PointSampler<T>::locate(size_t count, Coordinates coordinates, const T* factors,
-                                std::byte* scratch) const {
+Taps<T> PointSampler<T>::locate_inline(size_t count, Coordinates coordinates, const T* factors,
+                                       std::byte* scratch) const {
   T* weight = reinterpret_cast<T*>(scratch);
   auto* index = reinterpret_cast<int32_t*>(weight + taps_ * kTile);
   std::fill_n(index, kTile, 0);
@@ -128,7 +151,18 @@ Taps<T> PointSampler<T>::locate(size_t count, Coordinates coordinates, const T* 
   return {taps_, count, kTile, index, weight};
 }
 
+template <class T>
+Taps<T> PointSampler<T>::locate(size_t count, Coordinates coordinates, const T* factors,
+                                std::byte* scratch) const {
+  if constexpr (std::is_same_v<T, float>) {
+    return ONNXRUN_DISPATCH(locate_floats)(*this, count, coordinates, factors, scratch);
+  } else {
+    return locate_inline(count, coordinates, factors, scratch);
+  }
+}
+
 template class PointSampler<float>;
 template class PointSampler<double>;
 
 }  // namespace onnxrun
+#endif

@@ -30,6 +30,10 @@ class PointSampler {
   /// The taps for at most kTile points, in `scratch`. `factors` scales each point, and may be null.
   Taps<T> locate(size_t count, Coordinates coordinates, const T* factors, std::byte* scratch) const;
 
+  /// The same, for the instruction set of whatever it is inlined into.
+  Taps<T> locate_inline(size_t count, Coordinates coordinates, const T* factors,
+                        std::byte* scratch) const;
+
  private:
   struct AxisTaps {
     int32_t index[4][kTile];

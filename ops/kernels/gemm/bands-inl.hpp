@@ -202,12 +202,12 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
   }
 }
 
-/// Covers the slots with tiles of kRows, then of half as many, and so on.
+/// Covers the slots with tiles of kRows, then of four fewer, and then of one.
 template <class Numbers, size_t kRows, size_t kVectors, bool kMayPair>
 void sweep_slots(BandSweep& sweep, size_t first, size_t last) {
   const size_t end = last - (last - first) % kRows;
   if (first < end) multiply_slots<Numbers, kRows, kVectors, kMayPair>(sweep, first, end);
-  constexpr size_t kFewer = kRows == 6 ? 2 : kRows / 2;
+  constexpr size_t kFewer = kRows > 4 ? kRows - 4 : kRows > 1 ? 1 : 0;
   if constexpr (kFewer > 0) sweep_slots<Numbers, kFewer, kVectors, kMayPair>(sweep, end, last);
 }
 

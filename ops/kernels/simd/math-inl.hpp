@@ -178,6 +178,27 @@ HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
   return hn::Div(splat(d, 1), hn::Add(splat(d, 1), normal_exp(d, hn::Neg(x))));
 }
 
+/// x sigmoid(x slope). The exponent is a rounded product anyway, so it may as well be in base 2,
+/// which saves a third of the time.
+template <class D>
+HWY_INLINE hn::Vec<D> swish(D d, hn::Vec<D> x, hn::Vec<D> slope) {
+  if constexpr (kIsFloat32<D>) {
+    // At the bounds, the power's exponent field makes it 0 and infinity.
+    const auto exponent = hn::Mul(x, hn::Mul(slope, splat(d, -1.4426950408889634)));
+    const auto bounded = at_most(at_least(exponent, splat(d, -127)), splat(d, 128));
+    const auto rounder = hn::Set(d, 0x1.8p23F + 127);
+    const auto shifted = hn::Add(bounded, rounder);
+    const auto power =
+        hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), shifted)));
+    // A least-squares fit of 2^r on |r| <= 1/2.
+    const auto rest = polynomial(d, hn::Sub(bounded, hn::Sub(shifted, rounder)), 0.0013218672F,
+                                 0.009671698F, 0.05550893F, 0.24022238F, 0.6931469F, 1.0F);
+    return hn::Div(x, hn::MulAdd(rest, power, splat(d, 1)));
+  } else {
+    return hn::Div(x, hn::Add(splat(d, 1), normal_exp(d, hn::Neg(hn::Mul(x, slope)))));
+  }
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
   const auto exponent = hn::Mul(hn::Abs(x), splat(d, -2));
@@ -257,9 +278,9 @@ HWY_INLINE hn::Vec<D> gelu(D d, hn::Vec<D> x) {
 /// GELU's approximation by tanh, with (1 + tanh u) / 2 written as sigmoid(2u).
 template <class D>
 HWY_INLINE hn::Vec<D> gelu_tanh(D d, hn::Vec<D> x) {
-  constexpr double kScale = -2 * 0.79788456080286536;
+  constexpr double kScale = 2 * 0.79788456080286536;
   const auto slope = hn::MulAdd(hn::Mul(x, x), splat(d, kScale * 0.044715), splat(d, kScale));
-  return hn::Div(x, hn::Add(splat(d, 1), normal_exp(d, hn::Mul(x, slope))));
+  return swish(d, x, slope);
 }
 
 }  // namespace onnxrun::HWY_NAMESPACE
