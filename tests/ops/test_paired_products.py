@@ -9,7 +9,7 @@ from harness import Graph, assert_same, ort, run_on_simd_target
 f32 = np.float32
 TARGETS = [target for target in onnxrun.simd_targets() if target.startswith("AVX")]
 # Every remainder of rows and of the depth, partial vectors, and several stretches and bands.
-SHAPES = [(127, 97, 300), (130, 1030, 131), (401, 128, 160), (57, 512, 321)]
+SHAPES = [(255, 97, 500), (250, 1030, 195), (401, 128, 352), (113, 512, 321)]
 
 pytestmark = pytest.mark.parametrize("target", TARGETS)
 
@@ -65,7 +65,7 @@ def test_pairing_errs_like_a_plain_sum_at_any_scales(rng, both_ways):
 
 
 def test_a_row_does_not_depend_on_its_neighbours(rng, both_ways):
-    x, w, bias = normal(rng, 90, 200), normal(rng, 200, 350), normal(rng, 350)
+    x, w, bias = normal(rng, 130, 200), normal(rng, 200, 350), normal(rng, 350)
     w[:, 5] = 0
     odd = x.copy()
     odd[1, 3], odd[4, 150], odd[8, 0], odd[9, 7] = np.nan, np.inf, -np.inf, 1e30
@@ -81,7 +81,7 @@ def test_a_row_does_not_depend_on_its_neighbours(rng, both_ways):
 
 @pytest.mark.parametrize("ignored", [1, 3, 20, 96])
 def test_a_column_still_ignores_vast_inputs(rng, both_ways, ignored):
-    x, w = normal(rng, 128, 192), normal(rng, 192, 256)
+    x, w = normal(rng, 200, 192), normal(rng, 192, 320)
     x[:, :ignored] = 1e8
     w[:ignored, ::2] = 0
     (got,), _ = both_ways([product(x, w)])
@@ -93,7 +93,7 @@ def test_designed_matrices_are_summed_plainly(rng, both_ways):
     not_finite = w.copy()
     not_finite[3, 4] = np.inf
     designed = [np.round(30 * w), np.abs(w), np.triu(w), w * (np.abs(w) > 1), not_finite]
-    x = np.round(normal(rng, 128, 128) * 100)
+    x = np.round(normal(rng, 256, 128) * 100)
     assert_same(*both_ways([product(x, each) for each in designed]), exact=True)
 
 
@@ -115,11 +115,11 @@ def test_convolutions_as_banded_products(rng, both_ways, monkeypatch, precision)
     monkeypatch.setenv("ONNXRUN_PRECISION", precision)
     cases = []
     for image, kernel, options in [
-        ([2, 70, 21, 18], [3, 3], {"strides": [2, 2], "pads": [1, 2, 0, 3]}),
-        ([1, 3, 96, 128], [16, 16], {"strides": [8, 16]}),
-        ([2, 200, 150], [5], {"strides": [3], "dilations": [2], "pads": [9, 4]}),
-        ([1, 130, 19, 17], [1, 1], {"strides": [2, 2]}),
-        ([1, 20, 9, 10, 11], [2, 3, 2], {"strides": [2, 2, 2], "pads": [1] * 6}),
+        ([2, 70, 21, 28], [3, 3], {"strides": [2, 2], "pads": [1, 2, 0, 3]}),
+        ([1, 3, 196, 128], [16, 16], {"strides": [8, 16]}),
+        ([2, 200, 300], [5], {"strides": [3], "dilations": [2], "pads": [9, 4]}),
+        ([3, 130, 19, 17], [1, 1], {"strides": [2, 2]}),
+        ([2, 20, 9, 10, 11], [2, 3, 2], {"strides": [2, 2, 2], "pads": [1] * 6}),
     ]:
         g = Graph()
         w = normal(rng, 400, image[1], *kernel) / f32(np.sqrt(image[1] * np.prod(kernel)))

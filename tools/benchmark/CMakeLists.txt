@@ -1,3 +1,4 @@
 add_executable(ort_abi_overhead EXCLUDE_FROM_ALL ort_abi_overhead.cpp)
 target_link_libraries(ort_abi_overhead PRIVATE onnxrun onnxrun_ort_headers ${CMAKE_DL_LIBS})
 add_dependencies(ort_abi_overhead onnxrun_ort_abi)
+add_library(hide_avx512 MODULE EXCLUDE_FROM_ALL hide_avx512.cpp)

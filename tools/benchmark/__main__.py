@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,12 +26,13 @@ from .timing import FAST, OURS, PEER, ROOT, Timer
 GROUPS: dict[str, list[Recipe]] = {
     "current": current.CURRENT,
     "held-out": current.HELD_OUT,
+    "avx2": current.HELD_OUT,
     "suite": models.SUITE,
     "quantized": quantized.QUANTIZED,
     "elementwise": synthetic.ELEMENTWISE,
 }
 WITH_FAST = {"current", "held-out"}
-WITH_OPENVINO = {"suite", *WITH_FAST}
+WITH_OPENVINO = {"suite", "avx2", *WITH_FAST}
 # The groups that have a method and a table of their own.
 REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "operators": lambda args: operator_timing.report(args.build, args.filter, args.seconds / 50),
@@ -82,6 +84,9 @@ def time_models(args: argparse.Namespace) -> str:
     if args.group in WITH_OPENVINO and not args.no_openvino:
         runtimes.append("openvino")
     timer = Timer(args.build, runtimes, args.threads, args.seconds, args.rounds, args.python)
+    if args.group == "avx2":
+        subprocess.run(["cmake", "--build", args.build, "--target", "hide_avx512"], check=True)
+        timer.preload = args.build / "lib/libhide_avx512.so"
     wrong = [case for case in cases if not timer.is_right(case)]
     rows = []
     for case in (case for case in cases if case not in wrong):

@@ -37,6 +37,7 @@ class Timer:
     rounds: int
     from_python: bool
     weight_cache: Path | None = None
+    preload: Path | None = None
 
     def command(self, runtime: str, case: Path, threads: int) -> list[object]:
         if runtime == FAST:
@@ -52,6 +53,8 @@ class Timer:
     def environment(self) -> dict[str, str]:
         cache = str(self.weight_cache or "")
         ours = {"ONNXRUN_CACHE": cache, "ONNXRUN_PRECISION": "exact"}
+        if self.preload:
+            ours["LD_PRELOAD"] = str(self.preload)
         return {**os.environ, **ours, "PYTHONPATH": str(self.build / "python")}
 
     def call(self, command: list[object]) -> subprocess.CompletedProcess[str]:

@@ -5,6 +5,7 @@
 #include "ops/kernels/gemm/panels.hpp"
 #include "ops/kernels/simd/adders.hpp"
 #include "runtime/base/system.hpp"
+#include "ops/kernels/simd/targets.hpp"
 
 namespace onnxrun {
 namespace {
@@ -33,7 +34,9 @@ double banded_time(PanelFormat format, size_t rows, size_t depth, size_t columns
   // Measured on Zen 5: copying a row of A costs as much as multiplying it by 16 columns and 600
   // weights besides, copying floats of B as much as 9 rows, and scaling C as 6 steps of the depth.
   const double copying_a = (gathered ? 1.4 : 1) * (16 + 600.0 / stretch_of(depth)) / columns;
-  const double arithmetic = (is_int16 ? 0.5 : 1) * (has_spare_adders() ? 0.72 : 1);
+  // The tile that 16 registers hold waits for its loads.
+  const double paired = simd_level() == SimdLevel::avx512 ? 0.72 : is_int16 ? 1 : 0.82;
+  const double arithmetic = (is_int16 ? 0.5 : 1) * (has_spare_adders() ? paired : 1);
   return std::min(arithmetic + copying_a + (is_int16 ? 0 : 9.0 / rows) + 6.0 / depth, 1.0);
 }
 
