@@ -80,6 +80,9 @@ def test_fast_errs_like_float16(rng, fast, target, scale):
     # A large offset, and a channel of outliers.
     operands[2][0][:] += 30
     operands[3][0][:, 7] *= 100
+    # Outliers whose weights are as much smaller.
+    operands[4][0][:, 3::40] *= 1000
+    operands[4][1][3::40] /= 1000
     cases = [product(x * f32(scale), w) for x, w in operands]
     results = run_on_simd_target(cases, target)
     assert_same(run_on_simd_target(cases, target, threads=3), results, exact=True)

@@ -72,51 +72,56 @@ struct BandSweep {
   size_t fetch_step;
 };
 
-// Words pass for floats in vectors, and the class Numbers has the arithmetic on them.
+// The class Numbers has the arithmetic on vectors of its Words.
+template <class Numbers>
+using WordVector = hn::Vec<typename Numbers::Words>;
 
-template <size_t kVectors>
-struct WordVectors {
-  FloatVector at[kVectors];
-};
-
-template <size_t kVectors>
-HWY_INLINE WordVectors<kVectors> load_words(const float* source) {
-  WordVectors<kVectors> words;
-  ONNXRUN_UNROLLED
-  for (size_t v = 0; v < kVectors; ++v) words.at[v] = AllLanes().load(source + v * kFloatLanes);
-  return words;
+template <class Numbers>
+HWY_INLINE WordVector<Numbers> as_words(FloatVector x) {
+  return hn::BitCast(typename Numbers::Words(), x);
 }
 
-HWY_INLINE FloatVector broadcast(const float* word) {
-  return hn::BitCast(Floats(), broadcast_word(word));
+template <class Numbers>
+HWY_INLINE WordVector<Numbers> broadcast(const float* word) {
+  return hn::BitCast(typename Numbers::Words(), broadcast_word(word));
 }
 
+/// A few vectors of one row of B.
 template <class Numbers, size_t kVectors>
-HWY_INLINE void add_step(const float* a, const WordVectors<kVectors>& b,
-                         FloatVector (&sums)[kVectors]) {
-  const FloatVector left = broadcast(a);
-  ONNXRUN_UNROLLED
-  for (size_t v = 0; v < kVectors; ++v) sums[v] = Numbers::multiply_add(left, b.at[v], sums[v]);
-}
+struct Step {
+  HWY_INLINE explicit Step(const float* b) {
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v)
+      at[v] = as_words<Numbers>(AllLanes().load(b + v * kFloatLanes));
+  }
+
+  HWY_INLINE void add_product(const float* a, WordVector<Numbers> (&sums)[kVectors]) const {
+    const auto left = broadcast<Numbers>(a);
+    ONNXRUN_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) sums[v] = Numbers::multiply_add(left, at[v], sums[v]);
+  }
+
+  WordVector<Numbers> at[kVectors];
+};
 
 /// Adds the products of a tile's rows with three rows of B, of which the first two are paired.
 template <class Numbers, size_t kRows, size_t kVectors>
 HWY_INLINE void add_three_steps(const float* a, const float* b, size_t stride,
-                                FloatVector (&sums)[kRows][kVectors]) {
-  const auto third = load_words<kVectors>(b + 2 * stride);
+                                WordVector<Numbers> (&sums)[kRows][kVectors]) {
+  const Step<Numbers, kVectors> third(b + 2 * stride);
   // With registers to spare, the plain steps go between the others and keep all units busy. They
   // come first in each row, so that its rounding does not depend on its slot.
   constexpr size_t kLead = kHas32Registers ? std::min<size_t>(kRows, 2) : kRows;
   ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kLead; ++r) add_step<Numbers>(a + r * kStagedStride + 2, third, sums[r]);
-  const auto first = load_words<kVectors>(b);
-  const auto second = load_words<kVectors>(b + stride);
+  for (size_t r = 0; r < kLead; ++r) third.add_product(a + r * kStagedStride + 2, sums[r]);
+  const Step<Numbers, kVectors> first(b);
+  const Step<Numbers, kVectors> second(b + stride);
   ONNXRUN_UNROLLED
   for (size_t r = 0; r < kRows; ++r) {
     if (const size_t later = r + kLead; later < kRows)
-      add_step<Numbers>(a + later * kStagedStride + 2, third, sums[later]);
-    const FloatVector left[] = {broadcast(a + r * kStagedStride),
-                                broadcast(a + r * kStagedStride + 1)};
+      third.add_product(a + later * kStagedStride + 2, sums[later]);
+    const WordVector<Numbers> left[] = {broadcast<Numbers>(a + r * kStagedStride),
+                                        broadcast<Numbers>(a + r * kStagedStride + 1)};
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kVectors; ++v) {
       sums[r][v] = Numbers::multiply_add(Numbers::add(left[0], second.at[v]),
@@ -135,14 +140,15 @@ inline constexpr auto kIsFirst = [] {
 /// Minus the sum of a staged row's a a'.
 template <class Numbers>
 HWY_INLINE float correction_of(const float* words, size_t depth) {
-  FloatVector sum = hn::Zero(Floats());
+  const typename Numbers::Words d;
+  auto sum = hn::Zero(d);
   for_each_vector(depth / 3 * 3 - 1, [&](size_t k, auto lanes) HWY_ATTR {
     const auto mask = hn::BitCast(Floats(), hn::LoadU(hn::RebindToUnsigned<Floats>(),
                                                       &kIsFirst[static_cast<uint32_t>(k) % 3]));
-    sum =
-        Numbers::multiply_add(hn::And(lanes.load(words + k), mask), lanes.load(words + k + 1), sum);
+    sum = Numbers::multiply_add(as_words<Numbers>(hn::And(lanes.load(words + k), mask)),
+                                as_words<Numbers>(lanes.load(words + k + 1)), sum);
   });
-  return hn::GetLane(Numbers::negated_total(sum));
+  return hn::GetLane(hn::BitCast(Floats(), hn::Neg(hn::SumOfLanes(d, sum))));
 }
 
 template <class Numbers, size_t kRows, size_t kVectors, bool kMayPair>
@@ -153,7 +159,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
   const size_t stride = sweep.b.stride;
   const size_t fetch_step = sweep.fetch_step;
   for (size_t slot = first; slot < last; slot += kRows) {
-    FloatVector sums[kRows][kVectors];
+    WordVector<Numbers> sums[kRows][kVectors];
     const auto each = [&](const auto& visit) HWY_ATTR {
       ONNXRUN_UNROLLED
       for (size_t r = 0; r < kRows; ++r) {
@@ -163,7 +169,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
     };
     const uint16_t* rows = &sweep.a.rows[slot];
     // C's rows lie too far apart for the CPU to fetch them by itself.
-    each([&](FloatVector&, size_t r, size_t v) HWY_ATTR {
+    each([&](auto&, size_t r, size_t v) HWY_ATTR {
       if (v * kFloatLanes * sizeof(float) % kAlignment == 0)
         sweep.output.prefetch(rows[r], v * kFloatLanes);
     });
@@ -171,11 +177,11 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
     const float* a = row;
     const float* b = sweep.b.words;
     const float* ahead = sweep.ahead;
-    each([&](FloatVector& sum, size_t, size_t) HWY_ATTR { sum = hn::Zero(d); });
+    each([&](auto& sum, size_t, size_t) HWY_ATTR { sum = as_words<Numbers>(hn::Zero(d)); });
     if (paired_depth > 0) {
-      each([&](FloatVector& sum, size_t r, size_t v) HWY_ATTR {
-        sum = Numbers::add_sums(broadcast(&sweep.a.corrections[slot + r]),
-                                hn::LoadU(d, sweep.b.corrections + v * kFloatLanes));
+      each([&](auto& sum, size_t r, size_t v) HWY_ATTR {
+        sum = hn::Add(broadcast<Numbers>(&sweep.a.corrections[slot + r]),
+                      as_words<Numbers>(hn::LoadU(d, sweep.b.corrections + v * kFloatLanes)));
       });
       for (; a != row + paired_depth; a += 3, b += 3 * stride, ahead += 3 * fetch_step) {
         fetch_share<kVectors>(ahead, 3 * fetch_step);
@@ -184,21 +190,22 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
     }
     for (; a != row + depth; ++a, b += stride, ahead += fetch_step) {
       if constexpr (kRows > 1) fetch_share<kVectors>(ahead, fetch_step);
-      const auto right = load_words<kVectors>(b);
+      const Step<Numbers, kVectors> right(b);
       ONNXRUN_UNROLLED
-      for (size_t r = 0; r < kRows; ++r) add_step<Numbers>(a + r * kStagedStride, right, sums[r]);
+      for (size_t r = 0; r < kRows; ++r) right.add_product(a + r * kStagedStride, sums[r]);
     }
     sweep.ahead = ahead;
 
+    FloatVector results[kRows][kVectors];
     FloatVector biases[kVectors];
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kVectors; ++v) biases[v] = sweep.output.load_bias<kVectors>(v);
-    each([&](FloatVector& sum, size_t r, size_t v) HWY_ATTR {
+    each([&](auto& sum, size_t r, size_t v) HWY_ATTR {
       const FloatVector column_scale = hn::LoadU(d, sweep.b.scales + v * kFloatLanes);
-      sum = hn::MulAdd(hn::Mul(Numbers::to_floats(sum), column_scale),
-                       hn::Set(d, sweep.a.scales[slot + r]), biases[v]);
+      results[r][v] = hn::MulAdd(hn::Mul(Numbers::to_floats(sum), column_scale),
+                                 hn::Set(d, sweep.a.scales[slot + r]), biases[v]);
     });
-    sweep.output.store([rows](size_t r) { return rows[r]; }, sums);
+    sweep.output.store([rows](size_t r) { return rows[r]; }, results);
   }
 }
 

@@ -4,8 +4,8 @@
 
 #include "ops/kernels/gemm/panels.hpp"
 #include "ops/kernels/simd/adders.hpp"
-#include "runtime/base/system.hpp"
 #include "ops/kernels/simd/targets.hpp"
+#include "runtime/base/system.hpp"
 
 namespace onnxrun {
 namespace {

@@ -56,6 +56,8 @@ struct PackedMatrix {
   const float* corrections(size_t stretch) const {
     return scales(stretch) + round_up(columns, float_lanes());
   }
+  /// Then comes what each row is to be multiplied by, and so each column of A.
+  const float* row_scales() const { return scales(ceil_div(depth, stretch_of(depth))); }
   /// Columns [first, first + count). `first` is a multiple of panel_width(), and so is `count`
   /// unless it reaches the last column.
   PackedMatrix slice(size_t first, size_t count) const {

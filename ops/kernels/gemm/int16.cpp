@@ -21,26 +21,20 @@ namespace {
 
 template <bool kNative>
 struct Int16Pairs {
-  template <class T>
-  static HWY_INLINE auto as(FloatVector words) {
-    return hn::BitCast(hn::Repartition<T, Floats>(), words);
+  using Words = Ints;
+  static HWY_INLINE IntVector add(IntVector a, IntVector b) {
+    const hn::Repartition<int16_t, Ints> shorts;
+    return hn::BitCast(Ints(), hn::Add(hn::BitCast(shorts, a), hn::BitCast(shorts, b)));
   }
-  static HWY_INLINE FloatVector add(FloatVector a, FloatVector b) {
-    return hn::BitCast(Floats(), hn::Add(as<int16_t>(a), as<int16_t>(b)));
+  static HWY_INLINE IntVector multiply_add(IntVector a, IntVector b, IntVector sum) {
+    sum = pair_dot<kNative>(sum, a, b);
+#if HWY_ARCH_X86 && !HWY_COMPILER_CLANG
+    // GCC would otherwise make all of a step's products before it adds any, and spill the sums.
+    if constexpr (!kNative) asm volatile("" : "+x"(sum.raw));
+#endif
+    return sum;
   }
-  static HWY_INLINE FloatVector add_sums(FloatVector a, FloatVector b) {
-    return hn::BitCast(Floats(), hn::Add(as<int32_t>(a), as<int32_t>(b)));
-  }
-  static HWY_INLINE FloatVector multiply_add(FloatVector a, FloatVector b, FloatVector sum) {
-    return hn::BitCast(Floats(),
-                       pair_dot<kNative>(as<int32_t>(sum), as<int32_t>(a), as<int32_t>(b)));
-  }
-  static HWY_INLINE FloatVector negated_total(FloatVector sum) {
-    return hn::BitCast(Floats(), hn::Neg(hn::SumOfLanes(Ints(), as<int32_t>(sum))));
-  }
-  static HWY_INLINE FloatVector to_floats(FloatVector sum) {
-    return hn::ConvertTo(Floats(), as<int32_t>(sum));
-  }
+  static HWY_INLINE FloatVector to_floats(IntVector sum) { return hn::ConvertTo(Floats(), sum); }
 };
 
 // An infinity becomes 1 at an infinite scale, and so keeps its sign in the products.
@@ -53,15 +47,18 @@ HWY_NOINLINE void round_non_finite(const float* a, size_t count, StagedRows& sta
 }
 
 // For numbers whose own squares overflow or vanish.
-HWY_NOINLINE float squares_over(float largest, const float* a, size_t count) {
+HWY_NOINLINE float squares_over(float largest, const float* a, const float* scales, size_t count) {
   float sum = 0;
-  for (size_t k = 0; k < count; ++k) sum += (a[k] / largest) * (a[k] / largest);
+  for (size_t k = 0; k < count; ++k) {
+    const float share = a[k] * scales[k] / largest;
+    sum += share * share;
+  }
   return sum;
 }
 
 // The rows share the divisions and the square root.
-void round_rows(const float* a, size_t a_stride, size_t rows, size_t count, bool may_pair,
-                StagedRows& staged) {
+void round_rows(const float* a, size_t a_stride, size_t rows, size_t count,
+                const float* column_scales, bool may_pair, StagedRows& staged) {
   const Floats d;
   const hn::Rebind<int16_t, Floats> shorts;
   HWY_ALIGN float largest[kStagedGroup] = {};
@@ -72,7 +69,7 @@ void round_rows(const float* a, size_t a_stride, size_t rows, size_t count, bool
     IntVector top = hn::Zero(Ints());
     FloatVector sum = hn::Zero(d);
     for_each_vector(count, [&](size_t k, auto lanes) HWY_ATTR {
-      const FloatVector x = lanes.load(row + k);
+      const FloatVector x = hn::Mul(lanes.load(row + k), lanes.load(column_scales + k));
       top = hn::Max(top, hn::BitCast(Ints(), hn::Abs(x)));
       sum = hn::MulAdd(x, x, sum);
     });
@@ -80,7 +77,7 @@ void round_rows(const float* a, size_t a_stride, size_t rows, size_t count, bool
     const bool is_usual = largest[r] == 0 || (largest[r] > 1e-15F && largest[r] < 1e15F);
     largest[r] = std::max(largest[r], is_usual ? 1e-15F : kLeastMagnitude);
     squares[r] = is_usual ? hn::GetLane(hn::SumOfLanes(d, sum)) / (largest[r] * largest[r])
-                          : squares_over(largest[r], row, count);
+                          : squares_over(largest[r], row, column_scales, count);
   }
   HWY_ALIGN float factors[kStagedGroup];
   HWY_ALIGN float scales[kStagedGroup];
@@ -100,7 +97,8 @@ void round_rows(const float* a, size_t a_stride, size_t rows, size_t count, bool
     auto* rounded = reinterpret_cast<int16_t*>(staged.at(slot));
     const FloatVector factor = hn::Set(d, factors[r]);
     for_each_vector(count, [&](size_t k, auto lanes) HWY_ATTR {
-      const IntVector whole = hn::NearestInt(hn::Mul(lanes.load(row + k), factor));
+      const FloatVector x = hn::Mul(lanes.load(row + k), lanes.load(column_scales + k));
+      const IntVector whole = hn::NearestInt(hn::Mul(x, factor));
       hn::StoreU(hn::DemoteTo(shorts, whole), shorts, rounded + k);
     });
   }
@@ -125,7 +123,7 @@ void multiply_rounded_band(const Product& product, const Block& band, size_t thr
   const auto stage_rows = [&](const Stretch& stretch, const float* a, size_t a_stride, size_t rows,
                               StagedRows& staged) HWY_ATTR {
     size_t slot = staged.paired;
-    round_rows(a, a_stride, rows, stretch.length, may_pair, staged);
+    round_rows(a, a_stride, rows, stretch.length, b.row_scales() + stretch.first, may_pair, staged);
     for (; kMayPairInt16 && slot < staged.paired; ++slot)
       staged.corrections[slot] =
           correction_of<Int16Pairs<true>>(staged.at(slot), stretch.length / 2);

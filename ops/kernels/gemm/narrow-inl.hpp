@@ -47,6 +47,31 @@ HWY_INLINE void fetch_share(const float* words, size_t count) {
     __builtin_prefetch(words + line * (count / kLines), 0, 2);
 }
 
+/// Rows and columns of B whose mean magnitude is less are dead, and are scaled no further.
+inline constexpr float kDead = 0x1p-100F;
+
+/// Of a vector of columns.
+HWY_INLINE FloatVector mean_magnitudes(const float* weights, size_t stride, size_t depth) {
+  const Floats d;
+  FloatVector sum = hn::Zero(d);
+  for (size_t k = 0; k < depth; ++k)
+    sum = hn::Add(sum, hn::Abs(hn::LoadU(d, weights + k * stride)));
+  return hn::Div(sum, hn::Set(d, depth));
+}
+
+/// Adds to a vector for each row, with the same say for each live column. A row of small weights
+/// may well meet large inputs, which then must not drown the others.
+HWY_INLINE void add_row_magnitudes(const float* weights, size_t stride, size_t depth, float* sums) {
+  const Floats d;
+  const FloatVector mean = mean_magnitudes(weights, stride, depth);
+  const FloatVector say =
+      hn::IfThenElseZero(hn::Gt(mean, hn::Set(d, kDead)), hn::Div(hn::Set(d, 1), mean));
+  for (size_t k = 0; k < depth; ++k, sums += kFloatLanes) {
+    const FloatVector magnitude = hn::Abs(hn::LoadU(d, weights + k * stride));
+    hn::StoreU(hn::MulAdd(magnitude, say, hn::LoadU(d, sums)), d, sums);
+  }
+}
+
 /// Magnitudes below this count as this, so that every factor is finite.
 inline constexpr float kLeastMagnitude = 1e-33F;
 

@@ -2,6 +2,8 @@
 
 #include "ops/kernels/gemm/narrow.hpp"
 
+#include <array>
+
 #include "ops/kernels/gemm/panels.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -21,7 +23,7 @@ HWY_INLINE void store_pair(IntVector low, IntVector high, float* vector) {
 }
 
 template <PanelFormat kFormat>
-bool narrow_to_floats(bool exact, const float* panel, size_t rows, size_t width, float* words) {
+bool narrow_to(bool exact, const float* panel, size_t rows, size_t width, float* words) {
   const Floats d;
   const FloatVector infinity = hn::Set(d, std::numeric_limits<float>::infinity());
   auto fits = hn::FirstN(d, kFloatLanes);
@@ -46,11 +48,20 @@ bool narrow_to_floats(bool exact, const float* panel, size_t rows, size_t width,
   return hn::AllTrue(d, fits);
 }
 
-bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* words, float* scales,
-                        float* corrections) {
+void measure_panel(const float* panel, size_t rows, size_t width, float* sums) {
+  for (size_t column = 0; column < width; column += kFloatLanes)
+    add_row_magnitudes(panel + column, width, rows, sums);
+}
+
+bool round_panel(const float* panel, size_t rows, size_t width, const IntegerStretch& target) {
   const Floats d;
+  float* const words = target.words;
+  std::array<float, kMaxStretch> row_factors;
+  for (size_t row = 0; row < rows; ++row) row_factors[row] = 1 / target.row_scales[row];
   for (size_t column = 0; column < width; column += kFloatLanes) {
-    const auto at = [&](size_t row) HWY_ATTR { return hn::LoadU(d, panel + row * width + column); };
+    const auto at = [&](size_t row) HWY_ATTR {
+      return hn::Mul(hn::LoadU(d, panel + row * width + column), hn::Set(d, row_factors[row]));
+    };
     FloatVector largest = hn::Set(d, kLeastMagnitude);
     for (size_t row = 0; row < rows; ++row) largest = hn::Max(largest, hn::Abs(at(row)));
     const FloatVector inverse = hn::Div(hn::Set(d, 1), largest);
@@ -62,7 +73,7 @@ bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* wo
     if (!hn::AllTrue(d, hn::IsFinite(squares))) return false;
     const FloatVector factor =
         int16_factor(largest, squares, pairs_int16() ? kLargestPairedWeight : kLargestInt16);
-    hn::StoreU(hn::Div(hn::Set(d, 1), factor), d, scales + column);
+    hn::StoreU(hn::Div(hn::Set(d, 1), factor), d, target.scales + column);
     for (size_t row = 0; row < rows; row += 2) {
       store_pair(hn::NearestInt(hn::Mul(at(row), factor)),
                  hn::NearestInt(hn::Mul(at(row + 1), factor)), words + row / 2 * width + column);
@@ -73,17 +84,16 @@ bool narrow_to_integers(const float* panel, size_t rows, size_t width, float* wo
     IntVector sum = hn::Zero(Ints());
     for (size_t row = 0; row + 3 <= rows / 2 && pairs_int16(); row += 3)
       sum = pair_dot<false>(sum, word(row), word(row + 1));
-    hn::StoreU(hn::BitCast(d, hn::Neg(sum)), d, corrections + column);
+    hn::StoreU(hn::BitCast(d, hn::Neg(sum)), d, target.corrections + column);
   }
   return true;
 }
 
 bool narrow(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
-            float* words, float* scales, float* corrections) {
+            float* words) {
   using enum PanelFormat;
-  if (format == int16) return narrow_to_integers(panel, rows, width, words, scales, corrections);
-  if (format == bfloat16) return narrow_to_floats<bfloat16>(true, panel, rows, width, words);
-  return kConvertsFloat16 && narrow_to_floats<float16>(exact, panel, rows, width, words);
+  if (format == bfloat16) return narrow_to<bfloat16>(true, panel, rows, width, words);
+  return kConvertsFloat16 && narrow_to<float16>(exact, panel, rows, width, words);
 }
 
 // Arm, whose dot products are the signed ones, has no such instruction for int16.
@@ -96,9 +106,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 
-bool narrow_panel(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
-                  float* words, float* scales, float* corrections) {
-  return ONNXRUN_DISPATCH(narrow)(format, exact, panel, rows, width, words, scales, corrections);
+bool narrow_to_floats(PanelFormat format, bool exact, const float* panel, size_t rows, size_t width,
+                      float* words) {
+  return ONNXRUN_DISPATCH(narrow)(format, exact, panel, rows, width, words);
+}
+
+void measure_rows(const float* panel, size_t rows, size_t width, float* sums) {
+  ONNXRUN_DISPATCH(measure_panel)(panel, rows, width, sums);
+}
+
+bool narrow_to_integers(const float* panel, size_t rows, size_t width,
+                        const IntegerStretch& target) {
+  return ONNXRUN_DISPATCH(round_panel)(panel, rows, width, target);
 }
 
 bool is_int16_faster() { return ONNXRUN_DISPATCH(gains_by_int16)(); }

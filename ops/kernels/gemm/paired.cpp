@@ -21,12 +21,10 @@ namespace {
 // No CPU with spare adders stops at the baseline.
 constexpr bool kMayPair = HWY_TARGET <= HWY_AVX2;
 constexpr size_t kWidth = kPairedVectors * kFloatLanes;
-// Rows and columns of B whose mean magnitude is less are dead, and are scaled no further.
-constexpr float kDead = 0x1p-100F;
 
 struct PairedFloats {
+  using Words = Floats;
   static HWY_INLINE FloatVector add(FloatVector a, FloatVector b) { return hn::Add(a, b); }
-  static HWY_INLINE FloatVector add_sums(FloatVector a, FloatVector b) { return hn::Add(a, b); }
   static HWY_INLINE FloatVector multiply_add(FloatVector a, FloatVector b, FloatVector sum) {
 #if HWY_TARGET <= HWY_AVX2 && !HWY_COMPILER_CLANG
     // Free to overwrite a factor instead, GCC shuffles the sums between registers and spills some.
@@ -35,9 +33,6 @@ struct PairedFloats {
 #else
     return hn::MulAdd(a, b, sum);
 #endif
-  }
-  static HWY_INLINE FloatVector negated_total(FloatVector sum) {
-    return hn::Neg(hn::SumOfLanes(Floats(), sum));
   }
   static HWY_INLINE FloatVector to_floats(FloatVector sum) { return sum; }
 };
@@ -131,10 +126,7 @@ bool balance_rows(const PackedMatrix& b, const Stretch& stretch, const Balance<f
   std::fill_n(magnitudes, stretch.length * kFloatLanes, 0.0F);
   bool is_learned = true;
   each_column_vector(b, stretch, balance, staged, [&](size_t, const float* weights) HWY_ATTR {
-    for (size_t k = 0; k < stretch.length; ++k) {
-      float* sum = magnitudes + k * kFloatLanes;
-      hn::Store(hn::Add(hn::Load(d, sum), hn::Abs(hn::Load(d, weights + k * kWidth))), d, sum);
-    }
+    add_row_magnitudes(weights, kWidth, stretch.length, magnitudes);
     // Learned columns show it in their first few weights.
     FloatVector least = hn::Zero(d);
     FloatVector most = hn::Zero(d);
@@ -151,7 +143,7 @@ bool balance_rows(const PackedMatrix& b, const Stretch& stretch, const Balance<f
   });
   for (size_t k = 0; k < stretch.length; ++k) {
     const float mean = sum_of(hn::Load(d, magnitudes + k * kFloatLanes)) / b.columns;
-    is_learned &= mean < 1 / kDead;
+    is_learned &= std::isfinite(mean);
     // Inputs are often all positive. With these signs their a a' cancel, and the sums stay small.
     const float sign = k % 6 == 0 ? -1 : 1;
     balance.row_scales[k] = sign * power_of_two_below(std::max(mean, kDead));
@@ -168,9 +160,7 @@ float balance_columns(const PackedMatrix& b, const Stretch& stretch, const Balan
   FloatVector most_ignored = hn::Zero(d);
   each_column_vector(b, stretch, balance, staged, [&](size_t at, const float* weights) HWY_ATTR {
     const auto row = [&](size_t k) HWY_ATTR { return hn::Load(d, weights + k * kWidth); };
-    FloatVector sum = hn::Zero(d);
-    for (size_t k = 0; k < stretch.length; ++k) sum = hn::Add(sum, hn::Abs(row(k)));
-    const FloatVector mean = hn::Div(sum, hn::Set(d, stretch.length));
+    const FloatVector mean = mean_magnitudes(weights, kWidth, stretch.length);
     const FloatVector scale =
         hn::And(hn::Max(mean, hn::Set(d, kDead)), hn::Set(d, std::bit_cast<float>(0x7f800000)));
     const FloatVector factor = hn::Div(one, scale);
@@ -187,7 +177,7 @@ float balance_columns(const PackedMatrix& b, const Stretch& stretch, const Balan
     most_ignored = hn::Max(most_ignored, ignored);
     hn::StoreU(factor, d, balance.column_factors + at);
     // A column of zeros gives exactly its bias.
-    hn::StoreU(hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(d)), scale), d, balance.column_scales + at);
+    hn::StoreU(hn::IfThenZeroElse(hn::Eq(mean, hn::Zero(d)), scale), d, balance.column_scales + at);
     hn::StoreU(products, d, balance.corrections + at);
   });
   return hn::GetLane(hn::MaxOfLanes(d, most_ignored));

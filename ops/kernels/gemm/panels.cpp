@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <vector>
 
 #include "ops/kernels/gemm/narrow.hpp"
 #include "ops/kernels/program/conversion.hpp"
@@ -56,15 +58,44 @@ MatrixSource widened(MatrixSource part, DType dtype, float* room) {
   return part;
 }
 
-// Writes the stretch from `row` on of the panel from `column` on. `target` is the matrix's data.
-bool narrow_block(const float* floats, const PackedMatrix& matrix, bool exact, size_t row,
-                  size_t column, float* target) {
-  const size_t stretch = stretch_of(matrix.depth);
-  const size_t width = width_of_panel(matrix.columns, column);
-  return narrow_panel(matrix.format, exact, floats, std::min(stretch, matrix.depth - row), width,
-                      target + column * matrix.column_words() + row / 2 * width,
-                      target + (matrix.scales(row / stretch) - matrix.data) + column,
-                      target + (matrix.corrections(row / stretch) - matrix.data) + column);
+// Takes a stretch of a float32 panel, and returns whether to go on.
+using StretchVisitor = FunctionRef<bool(const float* floats, const Block& block)>;
+
+// `each_stretch` goes through the whole matrix, with blocks as wide as their panels.
+bool narrow_stretches(const PackedMatrix& matrix, bool exact, float* target,
+                      FunctionRef<bool(StretchVisitor)> each_stretch) {
+  const auto writable = [&](const float* part) { return target + (part - matrix.data); };
+  const auto words_of = [&](const Block& block) {
+    return target + block.column * matrix.column_words() + block.row / 2 * block.columns;
+  };
+  if (matrix.format != PanelFormat::int16) {
+    return each_stretch([&](const float* floats, const Block& block) {
+      return narrow_to_floats(matrix.format, exact, floats, block.rows, block.columns,
+                              words_of(block));
+    });
+  }
+
+  const size_t lanes = float_lanes();
+  std::vector<float> sums(matrix.depth * lanes);
+  each_stretch([&](const float* floats, const Block& block) {
+    measure_rows(floats, block.rows, block.columns, &sums[block.row * lanes]);
+    return true;
+  });
+  // Scales of at most 1 overflow no input, and a floor keeps those of dead rows from underflowing.
+  constexpr float kLeastScale = 0x1p-30F;
+  const std::span<float> scales(writable(matrix.row_scales()), matrix.depth);
+  for (size_t row = 0; row < matrix.depth; ++row)
+    scales[row] = std::accumulate(&sums[row * lanes], &sums[row * lanes] + lanes, kLeastScale);
+  const float largest = *std::ranges::max_element(scales);
+  for (float& scale : scales) scale = std::max(scale / largest, kLeastScale);
+
+  return each_stretch([&](const float* floats, const Block& block) {
+    const size_t stretch = block.row / stretch_of(matrix.depth);
+    return narrow_to_integers(
+        floats, block.rows, block.columns,
+        {words_of(block), writable(matrix.scales(stretch) + block.column),
+         writable(matrix.corrections(stretch) + block.column), &scales[block.row]});
+  });
 }
 
 }  // namespace
@@ -92,55 +123,61 @@ void pack_in_pieces(const MatrixSource& source, float* target, DoneWith done_wit
 }
 
 size_t narrow_size(PanelFormat format, size_t depth, size_t columns) {
-  const size_t scales = format == PanelFormat::int16 ? ceil_div(depth, stretch_of(depth)) : 0;
-  return packed_size(depth / 2 + 2 * scales, columns);
+  if (format != PanelFormat::int16) return packed_size(depth / 2, columns);
+  return packed_size(depth / 2 + 2 * ceil_div(depth, stretch_of(depth)), columns) + depth;
 }
 
 bool pack_narrow(const MatrixSource& source, DType dtype, PanelFormat format, bool exact,
                  float* target, DoneWith done_with) {
-  const PackedMatrix matrix{target, source.depth, source.columns, 0, format};
   const size_t stretch = stretch_of(source.depth);
   const size_t panel = panel_width();
   const Buffer room(2 * stretch * panel * sizeof(float));
-  const auto pack_block = [&](size_t row, size_t column) {
+  const auto pack_block = [&](size_t row, size_t column, StretchVisitor visit) {
     const Block block{row, std::min(stretch, source.depth - row), column,
                       std::min(panel, source.columns - column)};
     MatrixSource part = part_of(source, block, size_of(dtype));
     if (dtype != DType::float32) part = widened(part, dtype, room.data<float>() + stretch * panel);
     pack(part, room.data<float>());
-    return narrow_block(room.data<float>(), matrix, exact, row, column, target);
+    return visit(room.data<float>(),
+                 {row, block.rows, column, width_of_panel(source.columns, column)});
   };
 
   // The source is read from start to end, a band of rows or of columns at a time.
-  const bool by_rows = source.column_stride == 1;
-  const auto [lines, length] =
-      by_rows ? std::pair(source.depth, source.columns) : std::pair(source.columns, source.depth);
-  const auto [down, along] = by_rows ? std::pair(stretch, panel) : std::pair(panel, stretch);
-  const auto* bytes = static_cast<const std::byte*>(source.data);
-  for (size_t line = 0, reported = 0; line < lines; line += down) {
-    for (size_t at = 0; at < length; at += along) {
-      if (!(by_rows ? pack_block(line, at) : pack_block(at, line))) return false;
+  const auto each_stretch = [&](StretchVisitor visit) {
+    const bool by_rows = source.column_stride == 1;
+    const auto [lines, length] =
+        by_rows ? std::pair(source.depth, source.columns) : std::pair(source.columns, source.depth);
+    const auto [down, along] = by_rows ? std::pair(stretch, panel) : std::pair(panel, stretch);
+    const auto* bytes = static_cast<const std::byte*>(source.data);
+    for (size_t line = 0, reported = 0; line < lines; line += down) {
+      for (size_t at = 0; at < length; at += along) {
+        if (!pack_block(by_rows ? line : at, by_rows ? at : line, visit)) return false;
+      }
+      const size_t done = std::min(lines, line + down) * length;
+      if (done - reported < kPieceFloats) continue;
+      done_with({bytes + reported * size_of(dtype), (done - reported) * size_of(dtype)});
+      reported = done;
     }
-    const size_t done = std::min(lines, line + down) * length;
-    if (done - reported < kPieceFloats) continue;
-    done_with({bytes + reported * size_of(dtype), (done - reported) * size_of(dtype)});
-    reported = done;
-  }
-  return true;
+    return true;
+  };
+  return narrow_stretches({target, source.depth, source.columns, 0, format}, exact, target,
+                          each_stretch);
 }
 
 bool round_panels(const PackedMatrix& floats, float* target) {
-  const PackedMatrix rounded{target, floats.depth, floats.columns, 0, PanelFormat::int16};
   const size_t stretch = stretch_of(floats.depth);
-  for (size_t column = 0; column < floats.columns; column += panel_width()) {
-    const size_t width = width_of_panel(floats.columns, column);
-    for (size_t row = 0; row < floats.depth; row += stretch) {
-      if (!narrow_block(floats.slice(column, width).data + row * width, rounded, false, row, column,
-                        target))
-        return false;
+  const auto each_stretch = [&](StretchVisitor visit) {
+    for (size_t column = 0; column < floats.columns; column += panel_width()) {
+      const size_t width = width_of_panel(floats.columns, column);
+      for (size_t row = 0; row < floats.depth; row += stretch) {
+        const Block block{row, std::min(stretch, floats.depth - row), column, width};
+        if (!visit(floats.slice(column, width).data + row * width, block)) return false;
+      }
     }
-  }
-  return true;
+    return true;
+  };
+  return narrow_stretches({target, floats.depth, floats.columns, 0, PanelFormat::int16}, false,
+                          target, each_stretch);
 }
 
 void unpack_column(const PackedMatrix& matrix, size_t column, float* target) {
@@ -168,7 +205,7 @@ void unpack_column(const PackedMatrix& matrix, size_t column, float* target) {
     cast_elements(dtype, gathered.data(), DType::float32, target, count);
     if (dtype != DType::int16) continue;
     const float scale = matrix.scales(row / stretch)[column];
-    for (size_t i = 0; i < count; ++i) target[i] *= scale;
+    for (size_t i = 0; i < count; ++i) target[i] *= scale * matrix.row_scales()[row + i];
   }
 }
 
