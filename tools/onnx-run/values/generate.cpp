@@ -51,7 +51,7 @@ Generator::Generator(std::span<const ValueInfo> inputs, std::span<const Value> g
       if (!axes[axis].name.empty()) dims_.set(axes[axis].name, known->second[axis]);
     }
   }
-  set_head_size(dims_, options.paths.at(0));
+  if (!options.paths.empty()) set_head_size(dims_, options.paths[0]);
   dims_.solve();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ValueType* type = &inputs[i].type;
