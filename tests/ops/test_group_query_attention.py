@@ -136,7 +136,7 @@ def test_a_sliding_cache_may_start_empty(floats):
 
 
 @pytest.mark.parametrize("kind", ["PER_TENSOR", "PER_CHANNEL"])
-@pytest.mark.parametrize("step", [(5, [5, 5], 0), (1, [7, 3], 6), (3, [6], 9)])
+@pytest.mark.parametrize("step", [(5, [5, 5], 0), (1, [7, 3], 6), (3, [6], 9), (1, [39], 38)])
 @pytest.mark.parametrize(("bits", "slides"), [(4, 0), (8, 0), (8, 1)])
 def test_quantised_cache(rng, floats, bits, kind, step, slides):
     given = operands(floats, *step)

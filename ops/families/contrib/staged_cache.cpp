@@ -48,19 +48,24 @@ void CacheFormat::encode(const Run& run, int64_t head, const float* x, std::byte
   }
 }
 
-void CacheFormat::decode(const Run& run, int64_t head, const std::byte* row, float* x) const {
-  if (dtype == DType::float32) return static_cast<void>(std::memcpy(x, row, depth * sizeof(float)));
+void CacheFormat::decode(const Run& run, int64_t head, const std::byte* rows, int64_t count,
+                         float* x) const {
+  const auto* quants = reinterpret_cast<const uint8_t*>(rows);
+  if (dtype == DType::float32)
+    return static_cast<void>(std::memcpy(x, rows, count * depth * sizeof(float)));
   const float* scales = run.in<float>(scale_input) + head * depth * scale_stride;
-  const auto* quants = reinterpret_cast<const uint8_t*>(row);
   const float common = scale_stride == 0 ? scales[0] : 1;
-  if (dtype == DType::int8) dequantize(quants, x, depth, {common, 0, true});
-  uint8_t nibbles[256];
-  for (int64_t first = 0; dtype == DType::uint8 && first < depth; first += sizeof nibbles) {
-    const int64_t count = std::min<int64_t>(sizeof nibbles, depth - first);
-    unpack_nibbles(quants + first / 2, nibbles, ceil_div(count, 2));
-    dequantize(nibbles, x + first, count, {common, kNibbleZero});
+  if (dtype == DType::int8) dequantize(quants, x, count * depth, {common, 0, true});
+  // A row of an odd depth ends in half a byte.
+  const int64_t run_length = depth % 2 == 0 ? count * depth : depth;
+  uint8_t nibbles[2048];
+  for (int64_t done = 0, part = 0; dtype == DType::uint8 && done < count * depth; done += part) {
+    part = std::min<int64_t>(sizeof nibbles, run_length - done % run_length);
+    unpack_nibbles(quants, nibbles, ceil_div(part, 2));
+    dequantize(nibbles, x + done, part, {common, kNibbleZero});
+    quants += ceil_div(part, 2);
   }
-  if (scale_stride == 1) std::transform(x, x + depth, scales, x, std::multiplies());
+  if (scale_stride == 1) scale_columns(x, count, depth, scales);
 }
 
 StagedCache::StagedCache(Prepare& op, size_t past_input, size_t present_output,
@@ -105,16 +110,21 @@ HeadArray StagedCache::advance(Run& run, int64_t b, const HeadArray& fresh, Grow
   for (int64_t head = 0; row_bytes > 0 && head < heads; ++head) {
     const int64_t plane = b * heads + head;
     std::byte* kept = present ? present + plane * capacity_ * row_bytes : nullptr;
-    for (int64_t i = 0; i < rows; ++i) {
-      const std::byte* row = encoded;
-      if (i < old_rows) {
-        row = run.in(past_input_) + (plane * past_ + i) * row_bytes;
-      } else {
-        const float* x = fresh.elements + fresh.heads.strides.at(b, head, i - old_rows);
-        format_.encode(run, head, x, encoded);
-      }
-      if (kept && i >= dropped) kept = std::copy_n(row, row_bytes, kept);
-      if (!readable) format_.decode(run, head, row, room + staged_.strides.at(0, head, i));
+    const auto append = [&](const std::byte* from, int64_t first, int64_t count) {
+      const int64_t skipped = std::clamp<int64_t>(dropped - first, 0, count);
+      if (kept) kept = std::copy(from + skipped * row_bytes, from + count * row_bytes, kept);
+      if (!readable)
+        format_.decode(run, head, from, count, room + staged_.strides.at(0, head, first));
+    };
+    // So many rows stay in the first-level cache between the steps.
+    constexpr int64_t kRowsAtOnce = 32;
+    for (int64_t i = 0; i < old_rows; i += kRowsAtOnce) {
+      append(run.in(past_input_) + (plane * past_ + i) * row_bytes, i,
+             std::min(kRowsAtOnce, old_rows - i));
+    }
+    for (int64_t i = 0; i < growth.added; ++i) {
+      format_.encode(run, head, fresh.elements + fresh.heads.strides.at(b, head, i), encoded);
+      append(encoded, old_rows + i, 1);
     }
     if (kept) std::memset(kept, 0, (capacity_ - (rows - dropped)) * row_bytes);
   }

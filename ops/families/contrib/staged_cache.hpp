@@ -21,7 +21,7 @@ struct CacheFormat {
   static DType type_of(const Attributes& attributes, std::string_view attribute, DType plain);
 
   void encode(const Run& run, int64_t head, const float* x, std::byte* row) const;
-  void decode(const Run& run, int64_t head, const std::byte* row, float* x) const;
+  void decode(const Run& run, int64_t head, const std::byte* rows, int64_t count, float* x) const;
 
   DType dtype;
   int64_t depth;

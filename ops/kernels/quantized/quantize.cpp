@@ -38,6 +38,15 @@ void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
                          HWY_ATTR { store_up_to(hn::Mul(read(x + i, n), scale), d, y + i, n); });
 }
 
+void scale_columns(float* x, size_t rows, size_t columns, const float* scales) {
+  const Floats d;
+  for (; rows > 0; --rows, x += columns) {
+    for_vectors(columns, [&](size_t i, size_t n) HWY_ATTR {
+      store_up_to(hn::Mul(load_up_to(d, x + i, n), load_up_to(d, scales + i, n)), d, x + i, n);
+    });
+  }
+}
+
 void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count) {
   const hn::Full128<uint8_t> d;
   for (; count >= hn::Lanes(d); count -= hn::Lanes(d), x += hn::Lanes(d), y += 2 * hn::Lanes(d)) {
@@ -142,6 +151,10 @@ void quantize(const float* x, uint8_t* y, size_t count, Quantization to) {
 
 void dequantize(const uint8_t* x, float* y, size_t count, Quantization from) {
   ONNXRUN_DISPATCH(dequantize)(x, y, count, from);
+}
+
+void scale_columns(float* x, size_t rows, size_t columns, const float* scales) {
+  ONNXRUN_DISPATCH(scale_columns)(x, rows, columns, scales);
 }
 
 void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count) {

@@ -20,6 +20,8 @@ struct Quantization {
 /// Divides by the scale, rounds ties to even, adds the zero point and saturates. NaN goes lowest.
 void quantize(const float* x, uint8_t* y, size_t count, Quantization to);
 void dequantize(const uint8_t* x, float* y, size_t count, Quantization from);
+/// Multiplies each column of a dense matrix by its scale.
+void scale_columns(float* x, size_t rows, size_t columns, const float* scales);
 
 /// Gives each half of `count` bytes a byte of its own, the low half first.
 void unpack_nibbles(const uint8_t* x, uint8_t* y, size_t count);
