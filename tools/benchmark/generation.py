@@ -20,8 +20,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from . import decoding
 from .optimum_worker import CASES
@@ -191,12 +193,23 @@ def decoding_tables(args: argparse.Namespace, folder: Path) -> str:
     return f"{markdown_table(speeds)}\n\n{markdown_table(limits)}"
 
 
+def product_bytes(model: Path) -> int:
+    """The least that a token can read: each product's weights, and its scales without loss."""
+    graph = onnx.load(model).graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    total = 0
+    for node in (node for node in graph.node if node.op_type == "MatMulNBits"):
+        weights, scales = (numpy_helper.to_array(constants[name]) for name in node.input[1:3])
+        narrow = any((scales.astype(t) == scales).all() for t in (np.float16, ml_dtypes.bfloat16))
+        total += weights.nbytes + scales.size * (2 if narrow else 4)
+    return total
+
+
 def limits_line(model: Path, graph: onnx.GraphProto, threads: int) -> list[str]:
     rate = bandwidth(threads)
     short, short_cache = alone(token_cost, model, graph, threads, SHORT)
     long, long_cache = alone(token_cost, model, graph, threads, LONG)
-    # The embeddings are tied, so a token reads all the weights.
-    read = model.with_suffix(".onnx.data").stat().st_size + short_cache
+    read = product_bytes(model) + short_cache
     excess = (long - short) / ((long_cache - short_cache) / rate)
     return [str(threads), f"{rate / 1e9:.0f} GB/s", f"{read / short / rate:.0%}", f"{excess:.2f}"]
 
