@@ -122,20 +122,18 @@ void multiply_rows(const CompressedProduct& product, size_t panel, const float* 
       ONNXRUN_UNROLLED
       for (size_t r = 0; r < kSums; ++r) sums[r][v] = hn::Zero(d);
     }
-    constexpr size_t kStep = kSums / kRows;
     for (const size_t end = std::min(depth, k + product.format.block); k < end;
-         weights += 4 * kPanelWidth) {
+         k += 4, weights += 4 * kPanelWidth) {
       fetcher.fetch<4 * kPanelWidth>(weights);
-      for (size_t row = 0; row < 4; row += kStep, k += kStep) {
+      ONNXRUN_UNROLLED
+      for (size_t i = 0; i < 4 * kPanelVectors; ++i) {
+        const size_t j = i / kPanelVectors;
+        const size_t v = i % kPanelVectors;
+        const FloatVector weight = decode<Element::byte>(weights, j, v, zeros[v]);
         ONNXRUN_UNROLLED
-        for (size_t i = 0; i < kStep * kPanelVectors; ++i) {
-          const size_t j = i / kPanelVectors;
-          const size_t v = i % kPanelVectors;
-          const FloatVector weight = decode<Element::byte>(weights, row + j, v, zeros[v]);
-          ONNXRUN_UNROLLED
-          for (size_t r = 0; r < kRows; ++r) {
-            sums[r + j][v] = hn::MulAdd(hn::Set(d, a[r * depth + k + j]), weight, sums[r + j][v]);
-          }
+        for (size_t r = 0; r < kRows; ++r) {
+          FloatVector& sum = sums[kRows == 1 ? j % 2 : r][v];
+          sum = hn::MulAdd(hn::Set(d, a[r * depth + k + j]), weight, sum);
         }
       }
     }
@@ -223,7 +221,7 @@ void multiply_digits(const CompressedProduct& product, size_t panel, const Digit
   const std::byte* weights = nullptr;
   for (size_t first = 0; first < depth; first += chunk, digits += kTileDigits) {
     if ((first & (format.block - 1)) == 0) {
-      weights = block.open();
+      weights = kRows == 1 && kMayHaveNativeDot ? block.open_inline() : block.open();
       fetcher.fetch<kMostHeaderBytes>(weights - kMostHeaderBytes);
     }
     IntVector sums[kRows][kPanelVectors];

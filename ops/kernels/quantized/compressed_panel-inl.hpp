@@ -64,7 +64,9 @@ class WeightBlock {
   }
 
   /// Reads the next block's scales and zero points, and returns its rows.
-  HWY_NOINLINE const std::byte* open() {
+  HWY_NOINLINE const std::byte* open() { return open_inline(); }
+  /// For the kernels that do least with each block.
+  HWY_INLINE const std::byte* open_inline() {
     const std::byte* header = next_;
     next_ += bytes_;
     __builtin_prefetch(next_ + kTranslationDistance, 0, 2);
@@ -84,6 +86,7 @@ class WeightBlock {
   template <class Scale>
   HWY_INLINE const std::byte* read_header(const std::byte* header) {
     const auto* given = reinterpret_cast<const Scale*>(header);
+    ONNXRUN_UNROLLED
     for (size_t i = 0; i < kPanelWidth; i += kFloatLanes) {
       const auto scales = hn::LoadU(hn::Rebind<Scale, Floats>(), given + i);
       if constexpr (std::is_same_v<Scale, float>) {
