@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/quantized/integer_winograd_tiles.hpp"
 #include "runtime/values/weight_pages.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,51 +23,11 @@
 
 #include "ops/kernels/quantized/integer_tile-inl.hpp"
 
-#ifndef ONNXRUN_INTEGER_WINOGRAD_ONCE
-#define ONNXRUN_INTEGER_WINOGRAD_ONCE
-namespace onnxrun {
-namespace {
-
-// A tile's results and its points, along one axis.
-constexpr size_t kSide = 4;
-constexpr size_t kSpan = kSide + 2;
-constexpr size_t kPoints = kSpan * kSpan;
-/// The groups of kIntegerTileRows tiles that share a pass over the weights. Their sums take 270 KB
-/// at most.
-constexpr size_t kMostGroups = 5;
-
-/// The transformed pixels of a tile are [points, padded channels].
-size_t padded(size_t channels) { return round_up(channels, kAlignment / sizeof(int16_t)); }
-
-/// Some tiles, and where their results go.
-struct TileBlock {
-  struct Corner {
-    size_t pixel;
-    size_t rows;
-    size_t columns;
-  };
-
-  IntegerWinograd::Layer layer;
-  const Requantization& how;
-  /// [panels, points, pairs of channels] steps.
-  const std::byte* weights;
-  size_t tiles;
-  const uint8_t* const* pixels;
-  const Corner* corners;
-  std::byte* results;
-  size_t line;
-  int16_t* points;
-  std::byte* sums;
-};
-
-}  // namespace
-}  // namespace onnxrun
-#endif
-
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
+using namespace integer_winograd;
 using Shorts = hn::ScalableTag<int16_t>;
 using ShortVector = hn::Vec<Shorts>;
 constexpr size_t kShortLanes = hn::MaxLanes(Shorts());
@@ -157,11 +118,10 @@ void convolve_tiles(const TileBlock& block) {
                      block.how.a, block.points + tile * tile_size);
   }
 
-  // NOLINTNEXTLINE(misc-redundant-expression): alike only for a target without dot products
-  const auto multiply =
-      has_native_dot()
-          ? multiply_integer_tile<kMayHaveNativeDot, kIntegerTileRows, kPanelVectors, int16_t>
-          : multiply_integer_tile<false, kIntegerTileRows, kPanelVectors, int16_t>;
+  auto multiply = multiply_integer_tile<false, kIntegerTileRows, kPanelVectors, int16_t>;
+  if (has_native_dot()) {
+    multiply = multiply_integer_tile<kMayHaveNativeDot, kIntegerTileRows, kPanelVectors, int16_t>;
+  }
   const size_t pairs = ceil_div(channels, 2);
   const auto* steps = reinterpret_cast<const Step*>(block.weights);
   auto* sums = reinterpret_cast<TileSums*>(block.sums);
@@ -209,6 +169,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxrun {
 namespace {
+
+using namespace integer_winograd;
 
 size_t tiles_along(int64_t results) { return ceil_div<size_t>(results, kSide); }
 
