@@ -10,6 +10,7 @@
 #include "ops/fusions/movement/passes.hpp"
 #include "ops/fusions/phase.hpp"
 #include "ops/fusions/quantized/passes.hpp"
+#include "ops/fusions/rounding.hpp"
 #include "ops/fusions/simplify.hpp"
 #include "ops/fusions/transformer/passes.hpp"
 #include "runtime/api/compiled_model.hpp"
@@ -43,6 +44,7 @@ constexpr Stage kStages[] = {
     {recognize_attention, "Softmax"},
     {allow_winograd, "Conv ConvTranspose"},
     {pack_weights, "Conv ConvTranspose MatMul Gemm"},
+    {allow_rounding, kRoundingOps},
     {prefer_channels_last, "onnxrun:Conv MaxPool AveragePool"},
     {cancel_transposes, "Transpose"},
     {recognize_normalizations, "ReduceMean GlobalAveragePool"},

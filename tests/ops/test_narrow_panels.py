@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import onnxrun
-from harness import Graph, assert_same, draw, operators_run, run, run_on_simd_target
+from harness import Graph, assert_same, draw, node, operators_run, run, run_on_simd_target
 
 f32 = np.float32
 # Rows around each tile height, columns that leave a partial panel, and one or several stretches.
@@ -121,3 +122,32 @@ def test_an_unknown_precision_is_refused(monkeypatch):
     monkeypatch.setenv("ONNXRUN_PRECISION", "quick")
     with pytest.raises(onnxrun.Error, match='"exact" or "fast", not "quick"'):
         run(product(np.ones([1, 2], f32), np.ones([2, 2], f32)))
+
+
+@pytest.mark.parametrize("target", onnxrun.simd_targets())
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "value_depth"),
+    [(64, 33, 16, 5), (77, 200, 33, 40), (130, 129, 64, 64)],
+)
+def test_fast_attention_errs_like_float16(rng, fast, target, queries, keys, depth, value_depth):
+    shapes = [(2, 4, queries, depth), (2, 2, keys, depth), (2, 2, keys, value_depth)]
+    q, k, v = (f32(rng.normal(size=shape) * 2) for shape in shapes)
+    k += 3
+    mask = f32(np.where(rng.random([queries, keys]) < 0.2, -np.inf, 0))
+    # One head has a vast value that no query sees, and one query is NaN.
+    mask[:, 3], v[0, 0, 3], q[1, 1, 5, 2] = -np.inf, 1e8, np.nan
+
+    def attention(rounded):
+        scores = rounded(q) @ rounded(k).repeat(2, 1).swapaxes(2, 3) / np.sqrt(depth) + mask
+        return rounded(softmax(scores, -1)) @ rounded(np.where(v == 1e8, 0, v)).repeat(2, 1)
+
+    want = attention(np.float64)
+    halves = attention(lambda x: np.float64(np.float16(x)))
+    cases = [node("Attention", q, k, v, mask)]
+    results = run_on_simd_target(cases, target)
+    assert_same(run_on_simd_target(cases, target, threads=3), results, exact=True)
+    got, is_number = results[0][0], ~np.isnan(want)
+    assert (np.isnan(got) != is_number).all()
+    error = relative_error(got[is_number], want[is_number])
+    assert error < 1.5 * relative_error(halves[is_number], want[is_number])
+    assert error > 1e-5 or not target.startswith("AVX"), "nothing was rounded"

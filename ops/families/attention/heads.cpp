@@ -55,6 +55,7 @@ void declare_result(Prepare& op, AttentionPlan& plan, size_t rank) {
   const Shape y = attended_shape({plan.batch, plan.heads, plan.queries}, plan.value_depth, rank);
   op.output(0, op.dtype(0), y);
   op.count_flops(plan.flops());
+  plan.may_round = op.attributes().has("may_round");
   plan.y = Heads::of(y, plan.heads).strides;
 }
 

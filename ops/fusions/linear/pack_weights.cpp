@@ -176,7 +176,6 @@ void pack_convolution(Editor& editor, const Node& node) {
   const Shape* image = editor.shape(node.inputs[0]);
   if (image == nullptr || image->size() != rank || !is_known(image->slice(2)))
     attributes.set({"sizes_vary", 1});
-  if (graph.weights->may_round()) attributes.set({"may_round", 1});
   attributes.set({"filter_shape", std::span<const int64_t>(shape)});
   const ValueId input =
       transposed ? node.inputs[0] : absorb_pad(editor, node.inputs[0], rank, attributes);

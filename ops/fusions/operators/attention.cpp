@@ -88,6 +88,7 @@ class FusedAttention {
       plan_mask(plan_, op_.shape(mask));
       if (mask == kFirstMask) plan_.first_mask = plan_.mask;
     }
+    plan_.may_round = op_.attributes().has("may_round");
     plan_.first_mask_selects = op_.attributes().integer("selects") != 0;
     plan_.unattended = AttentionPlan::Unattended::nan;
     if (op_.dtype(kQ) != DType::float32) return run_converted(op_, DType::float32, {op_.dtype(kQ)});

@@ -1,6 +1,7 @@
 #include "ops/kernels/attention/attention.hpp"
 
 #include "ops/kernels/attention/hidden_keys.hpp"
+#include "ops/kernels/gemm/panels.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/attention/attention.cpp"
@@ -18,17 +19,30 @@ using attention::kMostHeadsAtOnce;
 using attention::partial_size;
 using attention::QueryBlock;
 using attention::QueryRow;
+using attention::RoundedHead;
 
 /// Up to this many rows have their keys cut up. That depends on shapes alone, as results must.
 constexpr int64_t kMostCutRows = 16;
 constexpr int64_t kMostPieces = 8;
 constexpr int64_t kLeastPiece = 256;
 
+/// Rounding a head's keys and values costs as much as some 40 queries save. Its blocks must start
+/// at the first key.
+bool rounds(const AttentionPlan& plan) {
+  return plan.may_round && plan.queries * (plan.heads / plan.key_heads) >= 64 &&
+         plan.queries >= 16 && plan.keys >= 32 && plan.depth >= 16 &&
+         plan.before == AttentionPlan::kUnbounded;
+}
+
+int64_t block_floats(const AttentionPlan& plan) {
+  constexpr int64_t kWidestBlock = 64;
+  return (2 * attention::kKeyBlock + round_up(plan.depth, 2) + round_up(plan.value_depth, 8)) *
+         kWidestBlock;
+}
+
 /// Scratch begins with the partial results of rows that are cut up, and then has each thread's own.
 size_t scratch_before(const AttentionPlan& plan, size_t thread) {
-  constexpr int64_t kWidestBlock = 64;
-  const int64_t by_blocks =
-      (2 * attention::kKeyBlock + plan.depth + round_up(plan.value_depth, 8)) * kWidestBlock;
+  const int64_t by_blocks = block_floats(plan) + (rounds(plan) ? RoundedHead::floats(plan) : 0);
   const int64_t by_rows = partial_size(plan) + kMostHeadsAtOnce * plan.keys;
   return kMostCutRows * kMostPieces * partial_size(plan) +
          thread * round_up<size_t>(std::max(by_blocks, by_rows), kAlignment);
@@ -106,18 +120,29 @@ void attend_floats(const AttentionPlan& plan, const AttentionData<float>& data, 
   const int64_t tasks = plan.batch * plan.heads * blocks;
   const double cost = 300 + 0.01 * plan.flops() / tasks;
   pool.for_ranges(tasks, cost, [&](size_t first, size_t last, size_t thread) {
+    float* scratch = data.scratch + scratch_before(plan, thread);
+    const RoundedHead rounded(plan, scratch + block_floats(plan));
     bool has_moderate_values = false;
+    bool is_rounded = false;
     for (int64_t task = first; task < last; ++task) {
       const int64_t b = task / blocks / plan.heads;
       const int64_t head = task / blocks % plan.heads;
       const int64_t group = plan.heads / plan.key_heads;
       if (task == first || task % (blocks * group) == 0) {
-        has_moderate_values = attention::is_moderate(data.v + plan.v.at(b, head / group, 0),
-                                                     attention::span_of(plan, data, b).count,
-                                                     plan.value_depth, plan.v);
+        using attention::is_moderate;
+        const float* k = data.k + plan.k.at(b, head / group, 0);
+        const float* v = data.v + plan.v.at(b, head / group, 0);
+        const int64_t keys = attention::span_of(plan, data, b).count;
+        // A vast value would cost its neighbours their bits, also where it has no weight.
+        constexpr float kMostRounded = 1000;
+        is_rounded = attention::kMayRound && rounds(plan) && is_int16_faster() &&
+                     attention::is_within(kMostRounded, v, keys, plan.value_depth, plan.v) &&
+                     is_moderate(k, keys, plan.depth, plan.k);
+        has_moderate_values = is_rounded || is_moderate(v, keys, plan.value_depth, plan.v);
+        if (is_rounded) rounded.fill(k, v, keys);
       }
       QueryBlock(plan, data, b, head, {bound(task % blocks), bound(task % blocks + 1)},
-                 has_moderate_values, data.scratch + scratch_before(plan, thread))
+                 has_moderate_values, is_rounded ? &rounded : nullptr, scratch)
           .run();
     }
   });

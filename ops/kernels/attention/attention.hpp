@@ -58,6 +58,8 @@ struct AttentionPlan {
   int64_t after = kUnbounded;
   /// Whether the window stands for an added mask, which hides no infinity or NaN.
   bool window_is_a_mask = false;
+  /// Whether the products may be in int16.
+  bool may_round = false;
   Unattended unattended = Unattended::zero;
   /// What AttentionData::scores receives.
   Stage stage = Stage::product;

@@ -6,15 +6,12 @@
 #define ONNXRUN_ATTENTION_BLOCK_INL
 #endif
 
-#include "ops/kernels/attention/scores-inl.hpp"
+#include "ops/kernels/attention/rounded-inl.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/kernels/window.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE::attention {
-
-/// A block's scores, the queries and their results then share the L1 cache.
-constexpr int64_t kKeyBlock = 64;
 
 /// Makes weights below 2^-100 zero. Their products would be subnormal, which takes some CPUs a
 /// hundred times as long, and with moderate values they add nothing beside the top weight of one.
@@ -60,7 +57,7 @@ class QueryBlock {
   static constexpr int64_t kMostQueries = kMostVectors * kLanes;
 
   QueryBlock(const AttentionPlan& plan, const AttentionData<float>& data, int64_t b, int64_t head,
-             Interval queries, bool has_moderate_values, float* scratch)
+             Interval queries, bool has_moderate_values, const RoundedHead* rounded, float* scratch)
       : plan_(plan),
         data_(data),
         b_(b),
@@ -70,10 +67,11 @@ class QueryBlock {
         width_(round_up(count_, kLanes)),
         span_(span_of(plan, data, b)),
         has_moderate_values_(has_moderate_values),
+        rounded_(rounded),
         scores_(scratch),
         mask_(scores_ + kKeyBlock * width_),
         queries_(mask_ + kKeyBlock * width_),
-        results_(queries_ + plan.depth * width_) {}
+        results_(queries_ + round_up(plan.depth, 2) * width_) {}
 
   [[gnu::flatten]] HWY_NOINLINE void run() {
     static constexpr std::array kMultiply{multiply<1>, multiply<2>, multiply<3>,
@@ -83,6 +81,14 @@ class QueryBlock {
     const FloatVector scale = splat(static_cast<float>(plan_.scale));
     update(queries_, plan_.depth,
            [&](FloatVector q, int64_t, int64_t) { return hn::Mul(q, scale); });
+    has_moderate_queries_ =
+        (rounded_ || data_.mask || data_.first_mask) &&
+        is_moderate(queries_, plan_.depth, width_, {.position = width_, .element = 1});
+    const bool rounds = kMayRound && rounded_ && has_moderate_queries_;
+    if (rounds) {
+      std::fill(queries_ + plan_.depth * width_, results_, 0.0F);
+      round_columns(queries_, round_up(plan_.depth, 2), width_, query_scales_);
+    }
     std::fill_n(top_, width_, data_.sinks ? data_.sinks[head_] : -kInfinity<float>);
     std::fill_n(total_, width_, data_.sinks ? 1.0F : 0.0F);
 
@@ -98,12 +104,23 @@ class QueryBlock {
       const int64_t key = first + block % blocks * kKeyBlock;
       const int64_t keys = std::min(kKeyBlock, last - key);
       if (is_hidden(key_head, key, keys)) continue;
-      product(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.k.position, plan_.k.element,
-              queries_, plan_.depth, nullptr, scores_);
+      if (rounds) {
+        multiply_in_int16(rounded_->keys(key), keys, {queries_, width_, query_scales_}, plan_.depth,
+                          nullptr, scores_);
+      } else {
+        product(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.k.position, plan_.k.element,
+                queries_, plan_.depth, nullptr, scores_);
+      }
       adjust_scores(key, keys);
-      exponentiate(keys);
-      product(data_.v + plan_.v.at(b_, key_head, key), plan_.value_depth, plan_.v.element,
-              plan_.v.position, scores_, keys, std::exchange(decay, decay_), results_);
+      exponentiate(keys, rounds);
+      const float* keep = std::exchange(decay, decay_);
+      if (rounds) {
+        multiply_in_int16(rounded_->values(key), plan_.value_depth,
+                          {scores_, width_, weight_scales_}, keys, keep, results_);
+      } else {
+        product(data_.v + plan_.v.at(b_, key_head, key), plan_.value_depth, plan_.v.element,
+                plan_.v.position, scores_, keys, keep, results_);
+      }
     }
     if (decay == nullptr) std::fill_n(results_, plan_.value_depth * width_, 0.0F);
 
@@ -117,6 +134,15 @@ class QueryBlock {
 
  private:
   static constexpr Floats d{};
+
+  void multiply_in_int16(Rounded a, int64_t rows, Rounded b, int64_t depth, const float* keep,
+                         float* out) const {
+    if constexpr (kMayRound) {
+      static constexpr std::array kMultiply{multiply_rounded<1>, multiply_rounded<2>,
+                                            multiply_rounded<3>, multiply_rounded<kMostVectors>};
+      kMultiply[width_ / kLanes - 1](a, rows, b, depth, keep, out);
+    }
+  }
 
   Line<float> columns(int64_t rows) const { return Line<float>::columns(rows, width_, kLanes); }
 
@@ -166,7 +192,7 @@ class QueryBlock {
     return (blocks(data_.mask, plan_.mask, data_.first_mask, plan_.first_mask) ||
             blocks(data_.first_mask, plan_.first_mask, data_.mask, plan_.mask)) &&
            std::all_of(top_, top_ + count_, [](float top) { return top > -kSeen; }) &&
-           is_moderate(queries_, plan_.depth, width_, {.position = width_, .element = 1}) &&
+           has_moderate_queries_ &&
            is_moderate(data_.k + plan_.k.at(b_, key_head, key), keys, plan_.depth, plan_.k) &&
            has_moderate_values_;
   }
@@ -211,7 +237,7 @@ class QueryBlock {
     }
   }
 
-  void exponentiate(int64_t keys) {
+  void exponentiate(int64_t keys, bool rounds) {
     // A power is a long chain of operations, so several go side by side.
     constexpr int64_t kTogether = 4;
     const int64_t rows = round_up(keys, kTogether);
@@ -222,12 +248,13 @@ class QueryBlock {
       float* const begin = scores_ + column;
       float* const end = begin + rows * width;
       const FloatVector old_top = hn::Load(d, top_ + column);
-      FloatVector top = old_top;
+      FloatVector own_top = splat(-kInfinity<float>);
       for (const float* at = begin; at != end; at += kTogether * width) {
-        top = hn::Max(top,
-                      hn::Max(hn::Max(hn::Load(d, at), hn::Load(d, at + width)),
-                              hn::Max(hn::Load(d, at + 2 * width), hn::Load(d, at + 3 * width))));
+        own_top = hn::Max(
+            own_top, hn::Max(hn::Max(hn::Load(d, at), hn::Load(d, at + width)),
+                             hn::Max(hn::Load(d, at + 2 * width), hn::Load(d, at + 3 * width))));
       }
+      const FloatVector top = hn::Max(old_top, own_top);
       const FloatVector shift = shift_for<float>(top);
       FloatVector total = hn::Zero(d);
       for (float* at = begin; at != end; at += kTogether * width) {
@@ -239,6 +266,15 @@ class QueryBlock {
         for (int64_t i = 0; i < kTogether; ++i) hn::Store(weights[i], d, at + i * width);
         total = hn::Add(total,
                         hn::Add(hn::Add(weights[0], weights[1]), hn::Add(weights[2], weights[3])));
+      }
+      if (rounds) {
+        // The sum of the weights' squares is at most the largest times their total.
+        const FloatVector largest =
+            hn::Max(exp_of_negative(d, hn::Sub(own_top, shift), underflow), splat(1e-15F));
+        const FloatVector factor = int16_factor(largest, hn::Div(total, largest));
+        hn::Store(hn::Div(splat(1.0F), factor), d, weight_scales_ + column);
+        for (int64_t row = 0; row < rows; row += 2)
+          round_pair(begin + row * width, width, factor, begin + row / 2 * width);
       }
       const FloatVector decay = exp_of_negative(d, hn::Sub(old_top, shift), underflow);
       hn::Store(top, d, top_ + column);
@@ -257,10 +293,15 @@ class QueryBlock {
   const int64_t width_;
   const KeySpan span_;
   const bool has_moderate_values_;
+  /// Null unless the products are in int16.
+  const RoundedHead* rounded_;
   float* const scores_;
   float* const mask_;
   float* const queries_;
   float* const results_;
+  bool has_moderate_queries_ = false;
+  HWY_ALIGN float query_scales_[kMostQueries];
+  HWY_ALIGN float weight_scales_[kMostQueries];
   HWY_ALIGN float top_[kMostQueries];
   HWY_ALIGN float total_[kMostQueries];
   /// What the latest block's new maximum multiplies the earlier sums by.

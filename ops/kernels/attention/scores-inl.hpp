@@ -12,6 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE::attention {
 
+/// A block's scores, the queries and their results then share the L1 cache.
+constexpr int64_t kKeyBlock = 64;
+
 template <class T>
 KeySpan span_of(const AttentionPlan& plan, const AttentionData<T>& data, int64_t b) {
   return data.spans ? data.spans(b) : KeySpan{plan.keys, 0};

@@ -27,12 +27,7 @@ struct Int16Pairs {
     return hn::BitCast(Ints(), hn::Add(hn::BitCast(shorts, a), hn::BitCast(shorts, b)));
   }
   static HWY_INLINE IntVector multiply_add(IntVector a, IntVector b, IntVector sum) {
-    sum = pair_dot<kNative>(sum, a, b);
-#if HWY_ARCH_X86 && !HWY_COMPILER_CLANG
-    // GCC would otherwise make all of a step's products before it adds any, and spill the sums.
-    if constexpr (!kNative) asm volatile("" : "+x"(sum.raw));
-#endif
-    return sum;
+    return add_pair_products<kNative>(sum, a, b);
   }
   static HWY_INLINE FloatVector to_floats(IntVector sum) { return hn::ConvertTo(Floats(), sum); }
 };
@@ -98,8 +93,7 @@ void round_rows(const float* a, size_t a_stride, size_t rows, size_t count,
     const FloatVector factor = hn::Set(d, factors[r]);
     for_each_vector(count, [&](size_t k, auto lanes) HWY_ATTR {
       const FloatVector x = hn::Mul(lanes.load(row + k), lanes.load(column_scales + k));
-      const IntVector whole = hn::NearestInt(hn::Mul(x, factor));
-      hn::StoreU(hn::DemoteTo(shorts, whole), shorts, rounded + k);
+      hn::StoreU(hn::DemoteTo(shorts, nearest_to(x, factor)), shorts, rounded + k);
     });
   }
 }

@@ -38,6 +38,27 @@ HWY_INLINE FloatVector load_row(const float* vector, size_t second) {
   }
 }
 
+/// The integer nearest to a product that fits int16. Adding 1.5 * 2^23 leaves it in the low bits.
+HWY_INLINE IntVector nearest_to(FloatVector x, FloatVector factor) {
+  const FloatVector rounder = hn::Set(Floats(), 0x1.8p23F);
+  return hn::Sub(hn::BitCast(Ints(), hn::MulAdd(x, factor, rounder)), hn::BitCast(Ints(), rounder));
+}
+
+HWY_INLINE void store_pair(IntVector low, IntVector high, float* vector) {
+  const IntVector words = hn::Or(hn::And(low, hn::Set(Ints(), 0xffff)), hn::ShiftLeft<16>(high));
+  hn::StoreU(hn::BitCast(Floats(), words), Floats(), vector);
+}
+
+template <bool kNative>
+HWY_INLINE IntVector add_pair_products(IntVector sum, IntVector a, IntVector b) {
+  sum = pair_dot<kNative>(sum, a, b);
+#if HWY_ARCH_X86 && !HWY_COMPILER_CLANG
+  // GCC would otherwise make all of a tile's products before it adds any, and spill the sums.
+  if constexpr (!kNative) asm volatile("" : "+x"(sum.raw));
+#endif
+  return sum;
+}
+
 /// Fetches `count` words, which are at most a panel's row, into the second-level cache.
 template <size_t kVectors>
 HWY_INLINE void fetch_share(const float* words, size_t count) {

@@ -17,11 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE void store_pair(IntVector low, IntVector high, float* vector) {
-  const IntVector words = hn::Or(hn::And(low, hn::Set(Ints(), 0xffff)), hn::ShiftLeft<16>(high));
-  hn::StoreU(hn::BitCast(Floats(), words), Floats(), vector);
-}
-
 template <PanelFormat kFormat>
 bool narrow_to(bool exact, const float* panel, size_t rows, size_t width, float* words) {
   const Floats d;
@@ -75,8 +70,8 @@ bool round_panel(const float* panel, size_t rows, size_t width, const IntegerStr
         int16_factor(largest, squares, pairs_int16() ? kLargestPairedWeight : kLargestInt16);
     hn::StoreU(hn::Div(hn::Set(d, 1), factor), d, target.scales + column);
     for (size_t row = 0; row < rows; row += 2) {
-      store_pair(hn::NearestInt(hn::Mul(at(row), factor)),
-                 hn::NearestInt(hn::Mul(at(row + 1), factor)), words + row / 2 * width + column);
+      store_pair(nearest_to(at(row), factor), nearest_to(at(row + 1), factor),
+                 words + row / 2 * width + column);
     }
     const auto word = [&](size_t row) HWY_ATTR {
       return hn::BitCast(Ints(), hn::LoadU(d, words + row * width + column));
