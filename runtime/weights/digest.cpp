@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "runtime/base/x86.hpp"
 #include "runtime/values/file_view.hpp"
 #include "runtime/weights/xxh3.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 
 [[gnu::noinline]] Digest hash(std::span<const std::byte> bytes) {
 #ifdef __x86_64__
-  const bool has_avx2 = __builtin_cpu_supports("avx2");
+  const bool has_avx2 = x86_level() >= X86Level::avx2;
 #else
   const bool has_avx2 = false;
 #endif
