@@ -20,6 +20,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -281,6 +282,13 @@ def operators_run(case):
     profiled = session(case, profile=True)
     profiled.run(None, case.feeds)
     return [entry.op for entry in profiled.profile() if entry.calls]
+
+
+def multiplies_int16(target):
+    """Whether the precision "fast" uses int16 there: on x86, but on AVX-512 only with VNNI."""
+    if target == "AVX3":
+        return "avx512_vnni" in Path("/proc/cpuinfo").read_text()
+    return target != "NEON"
 
 
 def run_on_simd_target(cases, target, threads=1):

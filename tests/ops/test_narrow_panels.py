@@ -5,7 +5,16 @@ import pytest
 from scipy.special import softmax
 
 import onnxrun
-from harness import Graph, assert_same, draw, node, operators_run, run, run_on_simd_target
+from harness import (
+    Graph,
+    assert_same,
+    draw,
+    multiplies_int16,
+    node,
+    operators_run,
+    run,
+    run_on_simd_target,
+)
 
 f32 = np.float32
 # Rows around each tile height, columns that leave a partial panel, and one or several stretches.
@@ -150,4 +159,4 @@ def test_fast_attention_errs_like_float16(rng, fast, target, queries, keys, dept
     assert (np.isnan(got) != is_number).all()
     error = relative_error(got[is_number], want[is_number])
     assert error < 1.5 * relative_error(halves[is_number], want[is_number])
-    assert error > 1e-5 or not target.startswith("AVX"), "nothing was rounded"
+    assert (error > 1e-5) == (target.startswith("AVX") and multiplies_int16(target))

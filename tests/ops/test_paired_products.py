@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxrun
-from harness import Graph, assert_same, ort, run_on_simd_target
+from harness import Graph, assert_same, multiplies_int16, ort, run_on_simd_target
 
 f32 = np.float32
 TARGETS = [target for target in onnxrun.simd_targets() if target.startswith("AVX")]
@@ -111,7 +111,7 @@ def test_pairing_int16_errs_no_more_than_float16(rng, both_ways, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", ["exact", "fast"])
-def test_convolutions_as_banded_products(rng, both_ways, monkeypatch, precision):
+def test_convolutions_as_banded_products(rng, both_ways, monkeypatch, target, precision):
     monkeypatch.setenv("ONNXRUN_PRECISION", precision)
     cases = []
     for image, kernel, options in [
@@ -126,10 +126,9 @@ def test_convolutions_as_banded_products(rng, both_ways, monkeypatch, precision)
         y = g.op("Conv", g.input(normal(rng, *image)), w, normal(rng, 400), **options)
         cases.append(g.case(g.op("Tanh", g.op("Relu", y))))
     paired, plain = both_ways(cases, threads=2)
+    rounds = precision == "fast" and multiplies_int16(target)
     for case, ours, theirs in zip(cases, paired, plain, strict=True):
         (want,) = ort(case)
         assert_same([ours, theirs], [want] * 2, atol=1e-5 if precision == "exact" else 2e-3)
-        changed = (
-            np.abs(ours - want).max() > 2e-5 if precision == "fast" else (ours != theirs).any()
-        )
+        changed = np.abs(ours - want).max() > 2e-5 if rounds else (ours != theirs).any()
         assert changed, "the product was not banded"

@@ -194,7 +194,7 @@ void write_whole_balance(const PackedMatrix& b, float* whole) {
       const bool is_learned = balance_rows(b, stretch, balance, staged, staged + length * kWidth);
       *balance.least_spread =
           is_learned ? 2 + balance_columns(b, stretch, balance, staged) : length;
-      if (*balance.least_spread > length / 4) {
+      if (4 * *balance.least_spread > length) {
         whole[0] = 0;
         return;
       }
