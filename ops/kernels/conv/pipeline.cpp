@@ -221,7 +221,7 @@ void ConvPipeline::stage_lines(const Job& job, const Segment& segment,
 
   InputTransform transform{.target = target + before * channels_,
                            .point_stride = stride,
-                           .length = inside * channels_,
+                           .length = static_cast<size_t>(inside) * channels_,
                            .slope = job.operands.slope};
   if (plan_.method.outer_points > 1) {
     std::fill_n(transform.sources, plan_.staged_lines, job.zeros);

@@ -290,7 +290,8 @@ void compute_tiles(const Stencil& stencil, const ConvOperands& operands, size_t 
       (swept ? swept : is_wide ? wide_kernel : tile_kernel)(tile);
     }
     if (operands.finish) {
-      operands.finish({line * width + begin, static_cast<size_t>(end - begin), 0, stencil.channels},
+      operands.finish({static_cast<size_t>(line * width + begin), static_cast<size_t>(end - begin),
+                       0, stencil.channels},
                       thread);
     }
   }

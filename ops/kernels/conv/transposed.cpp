@@ -122,7 +122,8 @@ StridedConvTranspose::Band StridedConvTranspose::band_at(size_t index) const {
   const int64_t first = std::max<int64_t>(start, 0);
   const int64_t source = std::clamp<int64_t>(floor_div(first + pad - window_.extent(0), stride) + 1,
                                              0, window_.output[0] - band_.input[0]);
-  Band band{(image * window_.output[0] + source) * window_.output.elements(1), window_};
+  const size_t first_pixel = (image * window_.output[0] + source) * window_.output.elements(1);
+  Band band{first_pixel, window_};
   band.window.input[0] = std::min(start + band_height_, height) - first;
   band.window.pads_begin[0] += first - source * stride;
   return band;
@@ -223,7 +224,7 @@ void StridedConvTranspose::col2im(const Window& window, const float* sets, size_
                .pixels = ceil_div(x.last - first, stride),
                .start = operands.bias,
                .target = y + first * operands.y_stride,
-               .target_step = stride * operands.y_stride,
+               .target_step = static_cast<size_t>(stride) * operands.y_stride,
                .filters = is_depthwise ? operands.filters : nullptr,
                .filter_taps = filters_.taps};
     const auto flush = [&] {
@@ -295,7 +296,7 @@ void StridedConvTranspose::run(const Convolution& convolution, const ConvOperand
       for (size_t pixel = first, count = 0; pixel < last; pixel += count) {
         const size_t line = pixel / width;
         const auto x = static_cast<int64_t>(pixel % width);
-        count = std::min({last - pixel, width - x, stretch});
+        count = std::min<size_t>(std::min<size_t>(last - pixel, width - x), stretch);
         const Interval part = {x, x + static_cast<int64_t>(count)};
         float* y = operands.y + (done + line * width) * operands.y_stride;
         by_phases ? interleave(band.window, source, line, part, y, operands.y_stride)

@@ -82,7 +82,7 @@ class Program::Tiles {
       const std::byte* start = base(source) + row_offset(source, row) * width;
       const bool whole = column == 0 && count >= length;
       const size_t rows =
-          whole ? std::min(shape[rows_axis] - row % shape[rows_axis], count / length) : 1;
+          whole ? std::min<size_t>(shape[rows_axis] - row % shape[rows_axis], count / length) : 1;
       const size_t taken = std::min(count, length - column);
       if (is_row) {
         copy_rows(start + column * width, row_step, target, taken * width, rows);
