@@ -3,6 +3,7 @@
 #include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/kernels/quantized/quantize.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/recurrence.cpp"
@@ -401,7 +402,8 @@ template <class T>
 size_t RecurrentKernel<T>::scratch_size(const RecurrentLayer& layer) {
   const Blocking layout = blocking<T>(layer);
   const Shape projected{layer.directions, layout.blocks, layer.steps, layer.batch, layout.width};
-  return static_cast<size_t>(projected.elements()) + Blocking::kStateArrays * layout.state_size;
+  return checked_product(projected.elements()) +
+         checked_product(Blocking::kStateArrays, layout.state_size);
 }
 
 template <class T>

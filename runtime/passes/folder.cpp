@@ -22,8 +22,8 @@ bool can_fold(const Graph& graph, const Node& node) {
 }
 
 // Of the results whose sizes are known beforehand, as most are.
-size_t known_bytes(const Graph& graph, const Node& node) {
-  size_t bytes = 0;
+uint64_t known_bytes(const Graph& graph, const Node& node) {
+  uint64_t bytes = 0;
   for (const ValueId output : node.outputs) {
     const Shape* shape = graph.shape(output);
     if (shape && is_known(*shape)) bytes += shape->elements() * size_of(graph.values[output].dtype);

@@ -22,4 +22,15 @@ inline size_t element_count(DType dtype, const Shape& shape) {
   return count;
 }
 
+/// The size of a part of a kernel's scratch. Where addresses have 32 bits, it makes sure that
+/// neither this product nor the sum of four such overflows.
+template <class... Factors>
+size_t checked_product(Factors... factors) {
+  if constexpr (sizeof(size_t) < sizeof(int64_t)) {
+    require((static_cast<double>(factors) * ...) < SIZE_MAX / 4, ErrorCode::out_of_memory,
+            "out of memory: it needs over 1 GB of scratch");
+  }
+  return (static_cast<size_t>(factors) * ...);
+}
+
 }  // namespace onnxrun

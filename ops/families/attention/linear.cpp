@@ -6,6 +6,7 @@
 #include "ops/families/attention/heads.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/attention/sequence_mixing.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -68,7 +69,7 @@ class LinearAttention {
   void operator()(Run& run) const {
     const size_t each = round_up<size_t>(2 * k_.depth + v_.depth, kAlignment);
     const size_t state_size = k_.depth * v_.depth;
-    float* scratch = run.scratch<float>(each * run.pool().threads());
+    float* scratch = run.scratch<float>(checked_product(each, run.pool().threads()));
     run.pool().for_ranges(q_.batch * v_.heads, 0.15 * (q_.positions + 1) * state_size,
                           [&](size_t first, size_t last, size_t thread) {
                             for (size_t i = first; i < last; ++i) {

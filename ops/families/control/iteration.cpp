@@ -29,12 +29,12 @@ std::byte* Storage::reserve(Frame& body, DType dtype, size_t count, size_t kept)
     return strings_.bytes();
   }
   if (numbers_ == nullptr) numbers_ = &body.spare();
-  if (kept > 0 && numbers_->capacity() < count * size_of(dtype)) {
-    Buffer larger(ample * size_of(dtype));
+  if (kept > 0 && numbers_->capacity() < uint64_t{count} * size_of(dtype)) {
+    Buffer larger(uint64_t{ample} * size_of(dtype));
     copy_elements(dtype, numbers_->data(), larger.data(), kept);
     *numbers_ = std::move(larger);
   }
-  return numbers_->reserve(count * size_of(dtype));
+  return numbers_->reserve(uint64_t{count} * size_of(dtype));
 }
 
 void Carried::start(size_t index, Value value) {

@@ -10,6 +10,7 @@
 #include "ops/families/linear/fused.hpp"
 #include "ops/kernels/conv/lines.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -53,7 +54,7 @@ void convolve_doubles(Run& run, const ConvWeights& weights, const Window& window
   const size_t inputs = weights.filters.inputs;
   const size_t outputs = weights.results / weights.filters.groups;
   const size_t most_lines = x_plane * inputs == 0 ? 0 : max_source_lines(window);
-  auto* lines = run.scratch<SourceLine>(most_lines * run.pool().threads());
+  auto* lines = run.scratch<SourceLine>(checked_product(most_lines, run.pool().threads()));
   const auto compute_plane = [&](size_t plane, size_t thread) {
     const size_t result = plane % weights.results;
     double* y = run.out<double>(0) + plane * y_plane;

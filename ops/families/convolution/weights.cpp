@@ -9,6 +9,7 @@
 #include "ops/common/window.hpp"
 #include "ops/kernels/conv/filters.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/values/element_count.hpp"
 #include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
@@ -49,6 +50,8 @@ ConvWeights::ConvWeights(const Attributes& attributes, const Shape& shape, bool 
                   filters.taps <
               kMaxWeights,
           "the window is too large");
+  checked_product(std::max<int64_t>(results, 1), sets_, std::max<size_t>(filters.inputs, 1),
+                  computed_kernel_.elements());
 }
 
 void ConvWeights::check_bias(const Shape& bias) const {

@@ -6,6 +6,7 @@
 
 #include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/graph/sizes.hpp"
+#include "runtime/values/element_count.hpp"
 #include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
@@ -106,14 +107,15 @@ bool BatchedProduct::shares_each_product(size_t threads) const {
 
 size_t BatchedProduct::bytes_per_product() const {
   if (path_ == Path::pack_each)
-    return round_up(packed_size(depth_, columns_) * sizeof(float), kAlignment);
+    return round_up(checked_product(packed_size(depth_, columns_), sizeof(float)), kAlignment);
   if (path_ == Path::in_place)
-    return round_up(packed_size(depth_, columns_ % float_lanes()) * sizeof(float), kAlignment);
+    return round_up(checked_product(packed_size(depth_, columns_ % float_lanes()), sizeof(float)),
+                    kAlignment);
   return path_ == Path::plain && transposed_ ? depth_ * columns_ * size_of(dtype_) : 0;
 }
 
 size_t BatchedProduct::scratch_bytes(size_t threads) const {
-  return bytes_per_product() * (shares_each_product(threads) ? 1 : threads);
+  return checked_product(bytes_per_product(), shares_each_product(threads) ? 1 : threads);
 }
 
 void BatchedProduct::multiply_floats(const float* a, const float* b, size_t matrix,

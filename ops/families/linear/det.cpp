@@ -5,6 +5,7 @@
 #include "ops/families/families.hpp"
 #include "ops/kernels/resample.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -71,7 +72,7 @@ Kernel det(Prepare& op) {
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
     return [n = static_cast<size_t>(op.shape(0).back())](Run& run) {
       const size_t each = round_up(n * n, kAlignment);
-      auto* scratch = run.scratch<double>(each * run.pool().threads());
+      auto* scratch = run.scratch<double>(checked_product(each, run.pool().threads()));
       const double cost = 10 + n * n * (2 + n / 16.0);
       run.pool().for_ranges(
           run.output(0).size(), cost, [&](size_t first, size_t last, size_t thread) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/families/sorting/order_key.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -223,7 +224,7 @@ void Forest::score(const Step<Key>* steps, const Run& run, FeatureRows x, Finish
   const size_t groups = ceil_div<size_t>(x.rows, kLanes);
   const size_t block = kLanes * std::min(ceil_div(kBlockBytes, kLanes * row_bytes), groups);
   const size_t each = round_up(block * row_bytes, kAlignment);
-  std::byte* scratch = run.scratch(each * run.pool().threads());
+  std::byte* scratch = run.scratch(checked_product(each, run.pool().threads()));
   const bool adds = aggregate_ <= Trees::Aggregate::sum;
 
   const double cost = kLanes * (columns_.size() + 5.0 * roots_.size() + 5);

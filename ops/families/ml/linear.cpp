@@ -3,6 +3,7 @@
 #include "ops/families/ml/linear.hpp"
 
 #include "ops/families/families.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -86,7 +87,8 @@ Kernel classify_linearly(Prepare& op, std::span<const float> intercepts) {
   const LinearModel* model = linear_model(op, x, shared ? 1 : classes, intercepts);
   infer_classifier(op);
   return [=, room = conversion_room(op), transform = post_transform_of(op.attributes())](Run& run) {
-    float* scratch = run.scratch<float>(room + (run.has_output(1) ? 0 : x.rows * classes));
+    float* scratch =
+        run.scratch<float>(room + (run.has_output(1) ? 0 : checked_product(x.rows, classes)));
     float* scores = run.has_output(1) ? run.out<float>(1) : scratch + room;
     model->score(run, x, scratch, scores, classes);
     run.pool().for_ranges(x.rows, 2 + classes, [&](size_t first, size_t last, size_t) {

@@ -6,6 +6,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/ml/linear.hpp"
 #include "ops/kernels/similarity.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -36,9 +37,10 @@ class SupportVectors {
                     FunctionRef<void(size_t, const float*, float*)> finish) const {
     constexpr size_t kBlock = 24;
     const size_t stride = round_up(vectors_.matrix.columns, float_lanes());
-    const size_t sums = coefficients_.size() * columns_;
-    const size_t each = round_up(kBlock * (stride + sums + x.features) + work_size, kAlignment);
-    float* scratch = run.scratch<float>(each * run.pool().threads());
+    const size_t sums = checked_product(coefficients_.size(), columns_);
+    const size_t each =
+        round_up(checked_product(kBlock, stride + sums + x.features) + work_size, kAlignment);
+    float* scratch = run.scratch<float>(checked_product(each, run.pool().threads()));
     const double cost = kBlock * (20 + stride * (x.features + 20) / 50.0);
     run.pool().for_ranges(
         ceil_div<size_t>(x.rows, kBlock), cost, [&](size_t first, size_t last, size_t thread) {

@@ -14,6 +14,7 @@
 #include "ops/kernels/conv/lines.hpp"
 #include "ops/kernels/conv/narrow_stencil.hpp"
 #include "ops/kernels/conv/stencil.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -78,7 +79,7 @@ struct PlainPool {
 
   void operator()(Run& run) const {
     const size_t most = max_source_lines(window);
-    auto* lists = run.scratch<SourceLine>(most * run.pool().threads());
+    auto* lists = run.scratch<SourceLine>(checked_product(most, run.pool().threads()));
     const int64_t lines =
         run.shape(0).elements(0, 2) * window.output.elements(0, window.rank() - 1);
     const double cost = static_cast<double>(most) * window.kernel.back() * window.output.back();

@@ -9,6 +9,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/families/random/stream.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -125,7 +126,7 @@ Kernel multinomial(Prepare& op) {
   const DType dtype = output_type(op);
   return [=, rows = op.shape(0)[0], classes = op.shape(0)[1], source = stream_of(op)](Run& run) {
     const Stream stream = source->take(rows * samples);
-    auto* scratch = run.scratch<double>(classes * run.pool().threads());
+    auto* scratch = run.scratch<double>(checked_product(classes, run.pool().threads()));
     run.pool().for_ranges(
         rows, 5.0 * classes + 20.0 * samples, [&](size_t first, size_t last, size_t thread) {
           const std::span<double> sums(scratch + thread * classes, classes);

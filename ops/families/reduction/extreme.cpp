@@ -10,6 +10,7 @@
 #include "ops/kernels/copy/runs.hpp"
 #include "ops/kernels/reduction/reduction.hpp"
 #include "ops/kernels/reduction/search.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -23,7 +24,7 @@ class ExtremeSearch {
   // Searches the first input. The positions go to scratch memory if there is no place for them.
   const int64_t* operator()(Run& run, int64_t* positions) const {
     const int64_t count = x_.outer * x_.inner;
-    const size_t list_bytes = round_up(count * sizeof(int64_t), kAlignment);
+    const size_t list_bytes = round_up(checked_product(count, sizeof(int64_t)), kAlignment);
     std::byte* extremes = run.scratch(2 * list_bytes + reduction_.scratch_bytes());
     if (positions == nullptr) positions = reinterpret_cast<int64_t*>(extremes + list_bytes);
     reduction_(run.in(0), extremes, extremes + 2 * list_bytes, run.pool());

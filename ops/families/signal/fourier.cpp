@@ -5,6 +5,7 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/families.hpp"
 #include "ops/kernels/fft.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -84,12 +85,12 @@ template <class T, class Plan>
 Kernel transform_with(Prepare& op, const Transforms& t) {
   KeptPlan* kept = op.state([] { return KeptPlan(); });
   if (kept->length != t.length || !std::holds_alternative<Plan>(kept->plan)) {
-    require_room_for<Complex<T>>(4 * t.length);
+    require_room_for<Complex<T>>(uint64_t{4} * t.length);
     *kept = {t.length, Plan(t.length)};
   }
   return [t, plan = std::get_if<Plan>(&kept->plan)](Run& run) {
     const size_t room = plan->room();
-    auto* scratch = run.scratch<Complex<T>>(room * run.pool().threads());
+    auto* scratch = run.scratch<Complex<T>>(checked_product(room, run.pool().threads()));
     const auto lines = [&](size_t first, size_t last, size_t thread) {
       for (size_t line = first; line < last; ++line) {
         const int64_t i = line / t.inner;

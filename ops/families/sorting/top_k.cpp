@@ -10,6 +10,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/sorting/order_key.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -145,7 +146,7 @@ Kernel top_k_of(const AroundAxis& x, int64_t k, bool largest) {
   require(x.length < std::numeric_limits<Key>::max(), "an axis of {} is too long", x.length);
   return [x, k, flip = largest ? ~Key{0} : 0](Run& run) {
     const int64_t room = round_up(Best<Entry>::room(k), kAlignment);
-    auto* memory = run.scratch<Entry>(room * run.pool().threads());
+    auto* memory = run.scratch<Entry>(checked_product(room, run.pool().threads()));
     T* values = run.out<T>(0);
     auto* positions = run.out<int64_t>(1);
     const auto select_range = [&](int64_t line, int64_t last, size_t thread) {

@@ -5,6 +5,7 @@
 #include "ops/common/key_index.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -161,7 +162,7 @@ Kernel tfidf_vectorizer(Prepare& op) {
 
   return [=](Run& run) {
     const size_t each = length + grams->nodes() + 1;
-    auto* scratch = run.scratch<int32_t>(each * run.pool().threads());
+    auto* scratch = run.scratch<int32_t>(checked_product(each, run.pool().threads()));
     const size_t row_bytes = length * size_of(run.dtype(0));
     const double cost = 20.0 * length + grams->width / 8.0;
     run.pool().for_ranges(rows, cost, [&](size_t first, size_t last, size_t thread) {

@@ -2,6 +2,7 @@
 
 #include "ops/kernels/copy/strided_copy.hpp"
 #include "ops/kernels/resample.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 
@@ -16,7 +17,7 @@ class ChannelSampler {
     if (channels < 16 || taps < 1.0 * images * pixels) return;
     to_last_ = StridedCopy::transpose(kDTypeOf<T>, {images, channels, pixels}, Shape{0, 2, 1});
     moved_size_ = round_up<size_t>(images * channels * pixels, kAlignment);
-    thread_size_ = round_up<size_t>(count * channels, kAlignment);
+    thread_size_ = round_up(checked_product(count, channels), kAlignment);
   }
 
   size_t scratch_size(size_t threads) const { return moved_size_ + threads * thread_size_; }

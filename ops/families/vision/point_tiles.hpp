@@ -5,6 +5,7 @@
 #include "ops/common/operator.hpp"
 #include "ops/families/vision/channel_sampler.hpp"
 #include "ops/families/vision/point_sampler.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 
@@ -28,7 +29,8 @@ void for_each_tile(const Run& run, const PointSampler<T>& sampler,
   const size_t tiles = ceil_div(points, kTile);
   const size_t threads = run.pool().threads();
   const size_t tap_bytes = sampler.scratch_bytes() * threads;
-  std::byte* scratch = run.scratch(tap_bytes + channels.scratch_size(threads) * sizeof(T));
+  std::byte* scratch =
+      run.scratch(tap_bytes + checked_product(channels.scratch_size(threads), sizeof(T)));
   T* channel_scratch = reinterpret_cast<T*>(scratch + tap_bytes);
   channels.start(run.in<T>(0), channel_scratch, run.pool());
   const double cost = 0.2 * kTile * sampler.taps() * (run.shape(0)[1] + 8);

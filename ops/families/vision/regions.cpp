@@ -9,6 +9,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/vision/channel_sampler.hpp"
 #include "ops/kernels/window.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -166,8 +167,8 @@ class RoiAlign {
     const RegionAxis<T>& down = room.axes[1];
     const size_t count = height_ * width_;
     const size_t stride = round_up(count, kTapAlignment);
-    const size_t taps = down.taps * across.taps;
-    auto* index = room.index.template reserve<int32_t>(taps * stride);
+    const size_t taps = checked_product(down.taps, across.taps);
+    auto* index = room.index.template reserve<int32_t>(checked_product(taps, stride));
     T* weight = room.weight.template reserve<T>(taps * stride);
     const T share = average_ ? T{1} / std::max<int64_t>(down.samples * across.samples, 1) : 1;
     for (size_t tap = 0; tap < taps; ++tap) {
@@ -247,7 +248,7 @@ Kernel max_roi_pool(Prepare& op) {
   return dispatch<float, double>(op.dtype(0), [&]<class T>(T) -> Kernel {
     return [pooled, scale = op.attributes().real("spatial_scale")](Run& run) {
       const size_t each = round_up<size_t>(pooled[0] + pooled[1], 4);
-      auto* bins = run.scratch<Interval>(each * run.pool().threads());
+      auto* bins = run.scratch<Interval>(checked_product(each, run.pool().threads()));
       const double cost = 10.0 * run.output(0).shape().elements(1);
       run.pool().for_ranges(run.shape(1)[0], cost, [&](size_t first, size_t last, size_t thread) {
         for (size_t i = first; i < last; ++i)

@@ -7,6 +7,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/vision/resize_geometry.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -142,7 +143,6 @@ class PlaneResizer {
     for (const int32_t row : down.index) slot_.push_back(row % down.taps);
   }
 
-  size_t result_size() const { return rows_ * across_.to(); }
   /// In elements, for each thread.
   size_t scratch_size() const {
     if (!down_.changes() || !across_.changes()) return 0;
@@ -213,7 +213,7 @@ Kernel interpolate(const std::vector<AxisMap>& axes, int64_t inner) {
   size_t per_thread = 0;
   for (size_t a = 0; a < axes.size(); ++a) {
     if (!axes[a].changes()) continue;
-    if (!passes.empty()) between = std::max(between, passes.back().result_size());
+    if (!passes.empty()) between = std::max(between, checked_product(shape.elements(), inner));
     const int64_t planes = shape.elements(0, a);
     const bool pair = a + 1 < axes.size() && axes[a + 1].changes();
     const int64_t rest = Shape{shape.elements(a + (pair ? 2 : 1)), inner}.elements();
@@ -231,7 +231,7 @@ Kernel interpolate(const std::vector<AxisMap>& axes, int64_t inner) {
   }
   return [passes = std::move(passes), between, per_thread](Run& run) {
     const size_t buffers = std::min<size_t>(passes.size() - 1, 2) * between;
-    T* scratch = run.scratch<T>(buffers + per_thread * run.pool().threads());
+    T* scratch = run.scratch<T>(buffers + checked_product(per_thread, run.pool().threads()));
     const T* x = run.in<T>(0);
     for (size_t i = 0; i < passes.size(); ++i) {
       T* y = i + 1 == passes.size() ? run.out<T>(0) : scratch + i % 2 * between;

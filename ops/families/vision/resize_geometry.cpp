@@ -5,6 +5,7 @@
 #include "ops/common/arguments.hpp"
 #include "ops/common/axes.hpp"
 #include "runtime/values/convert.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -204,9 +205,9 @@ AxisMap ResizeGeometry::map(size_t axis) const {
   const bool nearest = mode_ == Interpolation::nearest;
   const double stretch = antialias_ ? std::max(1 / scale, 1.0) : 1;
   const double radius = stretch * (mode_ == Interpolation::cubic ? 2 : 1);
-  map.taps = nearest ? 1 : 2 * static_cast<size_t>(std::ceil(radius));
+  map.taps = nearest ? 1 : checked_product(2, std::ceil(radius));
   // For the tables and their copies.
-  require_room_for<std::array<double, 4>>(map.taps * map.stride());
+  require_room_for<std::array<double, 4>>(checked_product(map.taps, map.stride()));
   map.index.resize(map.taps * map.stride());
   if (!nearest) map.weight.resize(map.index.size());
   const double last = map.from - 1;

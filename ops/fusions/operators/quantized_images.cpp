@@ -12,6 +12,7 @@
 #include "ops/families/quantization/quantized.hpp"
 #include "ops/kernels/quantized/integer_winograd.hpp"
 #include "ops/kernels/quantized/patches.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 
@@ -63,7 +64,8 @@ class TapVisitor {
   const Patches& patches() const { return patches_; }
   size_t results() const { return results_; }
   size_t scratch_bytes(size_t threads) const {
-    return round_up(threads * kBatch * patches_.taps() * sizeof(void*) + channels_, kAlignment);
+    return round_up(checked_product(threads, kBatch, patches_.taps(), sizeof(void*)) + channels_,
+                    kAlignment);
   }
   void operator()(
       Run& run, std::byte* scratch, uint8_t padding,

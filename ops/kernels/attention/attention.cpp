@@ -2,6 +2,7 @@
 
 #include "ops/kernels/attention/hidden_keys.hpp"
 #include "ops/kernels/gemm/panels.hpp"
+#include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/attention/attention.cpp"
@@ -44,8 +45,8 @@ int64_t block_floats(const AttentionPlan& plan) {
 size_t scratch_before(const AttentionPlan& plan, size_t thread) {
   const int64_t by_blocks = block_floats(plan) + (rounds(plan) ? RoundedHead::floats(plan) : 0);
   const int64_t by_rows = partial_size(plan) + kMostHeadsAtOnce * plan.keys;
-  return kMostCutRows * kMostPieces * partial_size(plan) +
-         thread * round_up<size_t>(std::max(by_blocks, by_rows), kAlignment);
+  return checked_product(kMostCutRows * kMostPieces, partial_size(plan)) +
+         checked_product(thread, round_up(std::max(by_blocks, by_rows), kAlignment));
 }
 
 template <class T>

@@ -8,6 +8,7 @@
 #include "runtime/base/fail.hpp"
 #include "runtime/base/interruption.hpp"
 #include "runtime/base/system.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -67,6 +68,7 @@ ConvPipeline::ConvPipeline(const ConvPlan& plan, const Window& window, size_t th
   require(static_cast<double>(plan.span + plan.advance) * plan.staged_lines * channels_ <
               kMaxStagedFloats,
           "the window is too large");
+  checked_product(plan.span + plan.advance, plan.staged_lines, channels_, sizeof(float));
   if (plan.transforms_in_cache()) filter_points_.emplace(plan, window);
   divide_work();
   lay_out_scratch();
@@ -155,15 +157,17 @@ void ConvPipeline::lay_out_scratch() {
     temporary_size_ = std::max(temporary_size_,
                                method.inner_points * odd_lines(kTransformedDepth * panel_width()));
   }
-  const size_t floats =
-      plan_.staged_lines * method.inner_points * staged_stride_ + plan_.points() * product_stride_;
+  const size_t floats = checked_product(plan_.staged_lines, method.inner_points, staged_stride_) +
+                        checked_product(plan_.points(), product_stride_);
   offsets_bytes_ = round_up(rows * sizeof(size_t), kAlignment);
-  block_bytes_ = floats * sizeof(float) + offsets_bytes_ + round_up(rows, kAlignment);
+  block_bytes_ =
+      checked_product(floats, sizeof(float)) + offsets_bytes_ + round_up(rows, kAlignment);
   if (!method.is_direct())
     spare_size_ =
         odd_lines(std::max(peaks_size(plan_, segment_tiles_), im2col_size(plan_.filters)));
   thread_bytes_ = (temporary_size_ + spare_size_) * sizeof(float) +
                   round_up(plan_.staged_lines * sizeof(SourceLine), kAlignment);
+  checked_product(shared_ ? 1 : threads_, block_bytes_);
   if (method.outer_points > 1) zero_bytes_ = line_size_ * sizeof(float);
 }
 

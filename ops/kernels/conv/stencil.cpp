@@ -8,6 +8,7 @@
 #include "ops/kernels/conv/lines.hpp"
 #include "ops/kernels/conv/narrow_stencil.hpp"
 #include "runtime/base/system.hpp"
+#include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/stencil.cpp"
@@ -314,7 +315,8 @@ Stencil::Stencil(Kind kind, size_t batch, size_t channels, const Window& window,
 
 size_t Stencil::scratch_bytes(size_t threads) const {
   if (is_narrow(*this)) return threads * narrow_scratch_bytes(*this);
-  return threads * round_up(max_source_lines(window) * sizeof(SourceLine), kAlignment);
+  return threads *
+         round_up(checked_product(max_source_lines(window), sizeof(SourceLine)), kAlignment);
 }
 
 void Stencil::run(const ConvOperands& operands, std::byte* scratch, ThreadPool& pool) const {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/base/interruption.hpp"
+#include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/conv/transposed.cpp"
@@ -137,11 +138,12 @@ size_t StridedConvTranspose::sets_floats() const {
   if (spreading_ == Spreading::depthwise) return 0;
   Shape shape = band_.output;
   shape.push_back(band_images_ * filters_.groups * filters_.outputs);
-  return round_up<size_t>(shape.elements(), kAlignment / sizeof(float));
+  return round_up(checked_product(shape.elements()), kAlignment / sizeof(float));
 }
 
 size_t StridedConvTranspose::scratch_bytes(const Convolution& convolution) const {
-  return (bias_floats() + sets_floats()) * sizeof(float) + convolution.scratch_bytes();
+  return checked_product(bias_floats() + sets_floats(), sizeof(float)) +
+         convolution.scratch_bytes();
 }
 
 void StridedConvTranspose::interleave(const Window& window, const float* sets, size_t line,

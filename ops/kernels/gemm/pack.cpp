@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ops/kernels/gemm/gemm.hpp"
+#include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/gemm/pack.cpp"
@@ -110,7 +111,7 @@ size_t float_lanes() { return ONNXRUN_DISPATCH(lanes_of_target)(); }
 size_t panel_width() { return ONNXRUN_DISPATCH(panel_width_of_target)(); }
 
 size_t packed_size(size_t depth, size_t columns) {
-  return depth * round_up(columns, float_lanes());
+  return checked_product(depth, round_up(columns, float_lanes()));
 }
 
 PackedMatrix pack(const MatrixSource& source, float* target) {
