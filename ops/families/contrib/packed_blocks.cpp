@@ -36,7 +36,7 @@ void pack_blocks(Run& run) {
   for (int64_t matrix = 0; matrix < shape[0]; ++matrix) {
     const auto scale = [&](size_t first, size_t row) {
       const int64_t index = (matrix * rows + row) * blocks + first / block;
-      const size_t bit = index / shape.back() * zero_bytes * 8 + index % shape.back() * bits;
+      const uint64_t bit = index / shape.back() * zero_bytes * 8 + index % shape.back() * bits;
       const unsigned zero = has_zeros ? bit_field(run.in(kZeros), bit, bits) : 1U << (bits - 1);
       return BlockScale{run.in<float>(kScales)[index], static_cast<uint8_t>(zero)};
     };

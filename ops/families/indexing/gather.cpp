@@ -121,7 +121,7 @@ Kernel gather_elements(Prepare& op) {
 }
 
 Kernel gather_nd(Prepare& op) {
-  const size_t batch_axes = op.attributes().integer_or("batch_dims", 0);
+  const uint64_t batch_axes = op.attributes().integer_or("batch_dims", 0);
   return gather_located(op, Locator::for_tuples(op, batch_axes));
 }
 

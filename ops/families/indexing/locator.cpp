@@ -63,7 +63,7 @@ Locator Locator::for_elements(const Prepare& op, size_t axis) {
   return locator;
 }
 
-Shape picked_shape(const Infer& op, size_t batch_axes) {
+Shape picked_shape(const Infer& op, uint64_t batch_axes) {
   const Shape& data = op.shape(0);
   const Shape& indices = op.shape(1);
   require(batch_axes < std::min(data.size(), indices.size()) &&
@@ -76,7 +76,7 @@ Shape picked_shape(const Infer& op, size_t batch_axes) {
   return shape;
 }
 
-Locator Locator::for_tuples(Prepare& op, size_t batch_axes) {
+Locator Locator::for_tuples(Prepare& op, uint64_t batch_axes) {
   const Shape& data = op.shape(0);
   const Shape& indices = op.shape(1);
   Locator locator(op);

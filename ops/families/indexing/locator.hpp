@@ -15,7 +15,7 @@ void resolve_indices(const Tensor& indices, int64_t limit, int64_t* positions);
 
 /// The shape of what the tuples of indices in a node's second input pick from its first. The length
 /// of a tuple must be known.
-Shape picked_shape(const Infer& op, size_t batch_axes);
+Shape picked_shape(const Infer& op, uint64_t batch_axes);
 
 /// Turns a node's indices, its second input, into checked offsets into its data, the first. A
 /// gather reads at those places and a scatter writes there.
@@ -24,7 +24,7 @@ class Locator {
   /// Every index replaces one coordinate of its own position.
   static Locator for_elements(const Prepare& op, size_t axis);
   /// The last axis of the indices lists the coordinates that follow the `batch_axes` shared ones.
-  static Locator for_tuples(Prepare& op, size_t batch_axes);
+  static Locator for_tuples(Prepare& op, uint64_t batch_axes);
 
   /// The shape of what a gather reads there.
   const Shape& shape() const { return shape_; }

@@ -16,12 +16,15 @@
 #include "ops/kernels/gemm/bands.hpp"
 #include "ops/kernels/gemm/panels.hpp"
 #include "ops/kernels/simd/adders.hpp"
+#include "runtime/values/element_count.hpp"
 #include "runtime/values/weight_pages.hpp"
 
 namespace onnxrun {
 namespace {
 
-size_t aligned_bytes(size_t floats) { return round_up(floats * sizeof(float), kAlignment); }
+size_t aligned_bytes(size_t floats) {
+  return round_up(checked_product(floats, sizeof(float)), kAlignment);
+}
 
 std::optional<StridedConvTranspose> plan_strides(const ConvWeights& weights, size_t batch,
                                                  const Window& window) {

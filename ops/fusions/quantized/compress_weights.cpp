@@ -73,11 +73,14 @@ bool compress_n_bits(Editor& editor, const Node& node) {
     return node.input(input) == kNoValue ? nullptr : graph.peek(node.inputs[input]);
   };
   const Attributes& attributes = node.attributes;
-  const size_t depth = attributes.integer("K");
-  const size_t columns = attributes.integer("N");
-  const size_t block = attributes.integer("block_size");
-  const size_t bits = attributes.integer("bits");
   constexpr size_t kLargest = 1 << 28;
+  const auto setting = [&](std::string_view name) -> size_t {
+    return std::min<uint64_t>(attributes.integer(name), kLargest + 1);
+  };
+  const size_t depth = setting("K");
+  const size_t columns = setting("N");
+  const size_t block = setting("block_size");
+  const size_t bits = setting("bits");
   if ((bits != 2 && bits != 4 && bits != 8) || block % CompressedFormat::kLeastBlock != 0 ||
       std::min({depth, columns, block}) == 0 || std::max({depth, columns, block}) > kLargest ||
       node.input(4) != kNoValue || attributes.integer("weight_prepacked") != 0) {
@@ -85,11 +88,11 @@ bool compress_n_bits(Editor& editor, const Node& node) {
   }
   const size_t blocks = ceil_div(depth, block);
   const size_t zero_bytes = ceil_div(blocks * bits, 8);
-  const auto holds = [&](size_t input, size_t count) {
+  const auto holds = [&](size_t input, uint64_t count) {
     return node.input(input) == kNoValue || (given(input) && given(input)->size() == count);
   };
   const Tensor* zeros = given(3);
-  if (!holds(1, columns * blocks * block * bits / 8) || !holds(2, columns * blocks) ||
+  if (!holds(1, uint64_t{columns} * blocks * block * bits / 8) || !holds(2, columns * blocks) ||
       !holds(3, columns * zero_bytes) || !holds(5, columns) ||
       (zeros != nullptr && zeros->dtype() != DType::uint8)) {
     return false;

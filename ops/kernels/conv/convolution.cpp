@@ -6,6 +6,7 @@
 #include "ops/kernels/conv/im2col.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/values/element_count.hpp"
 
 namespace onnxrun {
 namespace {
@@ -48,7 +49,8 @@ Convolution::Convolution(const Filters& filters, size_t batch, const Window& win
     depthwise_.emplace(Stencil::Kind::weighted, batch, filters.groups * filters.outputs, window_);
     if (filters.outputs > 1)
       copies_bytes_ = round_up(
-          batch * window.input.elements() * depthwise_->channels * sizeof(float), kAlignment);
+          checked_product(batch, window.input.elements(), depthwise_->channels, sizeof(float)),
+          kAlignment);
     scratch_bytes_ = copies_bytes_ + depthwise_->scratch_bytes(threads);
   } else if (filters.inputs > 0 && (leaky || !is_pointwise(window_))) {
     plan_ = ConvPlan::fastest(plan_.filters, batch, window_, traits);

@@ -72,7 +72,7 @@ struct WeightSource {
 };
 
 /// Up to 8 bits of a stream in which the lowest bit comes first.
-inline unsigned bit_field(const std::byte* stream, size_t first, size_t bits) {
+inline unsigned bit_field(const std::byte* stream, uint64_t first, size_t bits) {
   const auto low = static_cast<unsigned>(stream[first / 8]);
   const auto high = static_cast<unsigned>(stream[(first + bits - 1) / 8]);
   return (low | high << 8) >> first % 8 & ((1U << bits) - 1);

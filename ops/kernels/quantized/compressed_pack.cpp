@@ -42,8 +42,9 @@ void copy_nibbles(const WeightSource& source, const Part& part, uint32_t* target
   for (size_t row = part.first; row < part.last; row += 8, target += part.width) {
     const size_t rows = std::min<size_t>(8, part.last - row);
     for (size_t i = 0; i < part.count; ++i) {
-      size_t bit =
-          (row * source.depth_stride + (part.column + i) * source.column_stride) * source.bits;
+      uint64_t bit =
+          (uint64_t{row} * source.depth_stride + uint64_t{part.column + i} * source.column_stride) *
+          source.bits;
       uint32_t word = 0;
       if (in_words && rows == 8 && bit % 8 == 0) {
         std::memcpy(&word, source.data + bit / 8, sizeof word);
@@ -105,7 +106,7 @@ void pack(const CompressedFormat& format, const WeightSource& source, std::byte*
   const size_t line_bits = std::max(source.depth_stride, source.column_stride) * source.bits;
   size_t reported = 0;
   for (size_t line = 0; line < lines; line += by_rows ? format.block : panel_width()) {
-    const size_t done = line * line_bits / 8;
+    const size_t done = uint64_t{line} * line_bits / 8;
     if (source.done_with && done - reported >= kPieceBytes) {
       source.done_with({source.data + reported, done - reported});
       reported = done;

@@ -8,6 +8,7 @@
 
 #include "ops/kernels/gemm/gemm.hpp"
 #include "runtime/base/interruption.hpp"
+#include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/kernels/quantized/integer_gemm.cpp"
@@ -242,7 +243,7 @@ size_t block_height(size_t depth) {
 
 // A line that names the rows which the thread copied last, their sums, and their quantised values.
 size_t integer_product_scratch(size_t depth) {
-  return round_up(2 * kAlignment + block_height(depth) * (depth + 8), kAlignment);
+  return round_up(2 * kAlignment + checked_product(block_height(depth), depth + 8), kAlignment);
 }
 
 void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratch) {
