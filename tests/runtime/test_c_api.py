@@ -6,6 +6,7 @@ from ctypes import POINTER, byref, c_char_p, c_int64, c_size_t, c_void_p
 
 import numpy as np
 import pytest
+from onnx import external_data_helper
 
 from harness import Graph, endless_loop, node, parse
 
@@ -21,6 +22,17 @@ class Info(ctypes.Structure):
         ("rank", ctypes.c_int),
         ("shape", POINTER(c_int64)),
         ("has_default", ctypes.c_bool),
+        ("axis_names", POINTER(c_char_p)),
+    ]
+
+
+class NodeProfile(ctypes.Structure):
+    _fields_ = [
+        ("seconds", ctypes.c_double),
+        ("calls", c_int64),
+        ("name", c_char_p),
+        ("op", c_char_p),
+        ("shapes", c_char_p),
     ]
 
 
@@ -263,3 +275,45 @@ def test_threads_share_a_session_with_replaced_parts(c):
         assert list(pool.map(last, range(40))) == [1 - value for value in range(40)]
     with pytest.raises(Failure, match="100000"):
         c.run(session, c.view(X))
+
+
+def test_axis_names(c, root):
+    model = c.make("model_load", bytes(root / "examples/classifier.onnx"), None)
+    assert c.get(POINTER(Info), "model_input", model, 0)[0].axis_names[:2] == [b"batch", b""]
+
+
+def test_a_copy_of_options_profiles(c):
+    options, x = c.make("options_create"), np.float32([1, 2])
+    c.get(None, "options_set_profile", options, True)
+    copy = c.make("options_copy", options)
+    c.get(None, "options_free", options)
+    session = c.session(node("Neg", x), copy)
+    for _ in range(3):
+        c.run(session, c.view(x))
+    nodes, count = POINTER(NodeProfile)(), c_size_t()
+    c.do("session_profile", session, byref(nodes), byref(count))
+    assert (count.value, nodes[0].op, nodes[0].calls) == (1, b"Neg", 3)
+    with pytest.raises(Failure, match="without profiling"):
+        c.do("session_profile", c.session(node("Neg", x)), byref(nodes), byref(count))
+
+
+def test_external_data_from_a_reader(c):
+    x, weights = np.float32([1, 2]), np.float32([10, 20])
+    case = node("Add", x, weights).with_initializers()
+    (stored,) = case.model.graph.initializer
+    external_data_helper.set_external_data(stored, "far away", offset=1 << 33)
+    stored.ClearField("raw_data")
+    problem, requests = ctypes.create_string_buffer(b"it is gone"), []
+
+    @ctypes.CFUNCTYPE(c_void_p, c_void_p, c_char_p, ctypes.c_uint64, c_void_p, c_size_t)
+    def read(_, location, offset, target, size):
+        requests.append((location, offset, size))
+        ctypes.memmove(target, weights.ctypes, size)
+        return ctypes.addressof(problem) if len(requests) > 1 else None
+
+    options = c.make("options_create")
+    c.do("options_set_external_reader", options, read, None)
+    assert c.floats(c.run(c.session(case, options), c.view(x))) == [11, 22]
+    assert requests == [(b"far away", 1 << 33, 8)]
+    with pytest.raises(Failure, match='"far away": it is gone'):
+        c.load(case, options)
