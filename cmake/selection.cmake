@@ -45,9 +45,13 @@ foreach(line IN LISTS lines)
   string(APPEND table "${line}\n")
 endforeach()
 file(CONFIGURE OUTPUT selected/runtime/graph/schema_table.inc CONTENT "${table}" @ONLY)
-include_directories(BEFORE ${PROJECT_BINARY_DIR}/selected)
+set(selected_schemas ${PROJECT_BINARY_DIR}/selected)
 
 # Most of what is compiled goes unused here, and most of the rest has one caller.
+# For WebAssembly, Binaryen does that work after each link.
+if(EMSCRIPTEN)
+  return()
+endif()
 include(CheckIPOSupported)
 check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES CXX)
 add_link_options($<$<CXX_COMPILER_ID:GNU>:-flto-partition=one>)

@@ -23,6 +23,7 @@ target_compile_definitions(onnxrun_runtime PUBLIC $<$<PLATFORM_ID:Windows>:ONNXR
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE weights/digest_avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2)
 endif()
+set_property(SOURCE graph/schema.cpp PROPERTY INCLUDE_DIRECTORIES ${selected_schemas})
 set_property(SOURCE api/version.cpp PROPERTY COMPILE_DEFINITIONS
   ONNXRUN_VERSION="${PROJECT_VERSION}")
 onnxrun_compile_for_size(

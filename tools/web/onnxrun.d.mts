@@ -1,0 +1,2 @@
+// In the package, the built module stands here. This lets the example be checked without a build.
+export * from "./src/index.js";
