@@ -18,6 +18,7 @@ from . import (
     report,
     scaling,
     synthetic,
+    web,
 )
 from .cases import Recipe, make_case
 from .operators import timing as operator_timing
@@ -41,6 +42,12 @@ REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "loading": lambda args: report_loading(args),
     "scaling": lambda args: scaling.report(args.build, args.rounds),
     "ort-abi": lambda args: ort_abi.report(args.build, args.rounds),
+    "web": lambda args: web.report(
+        given_cases(args) + made_cases(args, "web", web.RECIPES),
+        args.build,
+        2 * args.seconds,
+        args.rounds,
+    ),
 }
 
 
@@ -57,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-openvino", action="store_true")
     add("--build", type=Path, default=ROOT / "build")
     add("--cache", type=Path, help="where the cases are kept; by default in the build folder")
-    add("--write", action="store_true", help="update docs/performance.md")
+    add("--write", action="store_true", help="update docs/performance.md, or docs/web.md")
     return parser.parse_args()
 
 
@@ -110,7 +117,8 @@ def main() -> None:
     else:
         text = time_models(args)
     if args.write:
-        report.replace_section(ROOT / "docs/performance.md", args.group, text)
+        page = "web.md" if args.group == "web" else "performance.md"
+        report.replace_section(ROOT / "docs" / page, args.group, text)
 
 
 main()
