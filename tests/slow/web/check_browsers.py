@@ -123,7 +123,7 @@ def test_example_page(browser):
     assert page["inputs"][0][:2] == ["x", "float32[batch,3]"]
     assert sorted(page["operators"]) == ["Add × 1", "MatMul × 1", "Softmax × 1"]
     page = browser.do("pressRun", "2, 3", "1")
-    assert page["status"].startswith("A run takes") and "on 1 thread" in page["status"]
+    assert page["status"].startswith("A run of a.onnx takes") and "on 1 thread" in page["status"]
     # The scores are -0.4 and 1.15.
     assert page["outputs"][0][2].split() == ["[2,2]", "0.1751,", "0.8249,", "0.1751,", "0.8249"]
     assert any(row[1] == "Softmax" for row in page["nodes"])

@@ -28,6 +28,7 @@ async function firstResult(session, width = 64) {
 test("a model's bytes are not held twice", async () => {
   const before = await runtimeInfo();
   const session = await model("large");
+  assert.ok(process.memoryUsage().arrayBuffers < 90 * MB, "its three blocks are still there");
   const after = await runtimeInfo();
   assert.ok(after.usedBytes - before.usedBytes > 64 * MB);
   assert.ok(after.memoryBytes - before.memoryBytes < 1.25 * 64 * MB, `${after.memoryBytes}`);

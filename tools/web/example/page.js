@@ -6,8 +6,8 @@ const MILLISECONDS_TO_RUN = 500;
 const NODES_SHOWN = 10;
 const ELEMENTS_SHOWN = 4;
 
-/** @type {ort.InferenceSession | undefined} */
-let session;
+/** The model, and the other files that came with it. @type {[File, File[]]} */
+let files;
 /** Each action waits for the one before it. */
 let busy = Promise.resolve();
 
@@ -53,31 +53,37 @@ function perform(meanwhile, action) {
   });
 }
 
-/** @param {File[]} files */
-async function load(files) {
+/** @template T
+ * @param {boolean} enableProfiling @param {(session: ort.InferenceSession) => Promise<T>} use */
+async function withSession(enableProfiling, use) {
+  const [model, externalData] = files;
+  const session = await ort.InferenceSession.create(model, { externalData, enableProfiling });
+  return use(session).finally(() => session.release());
+}
+
+/** @param {File[]} dropped */
+async function load(dropped) {
   for (const id of ["signature", "timing", "census"]) element(id).hidden = true;
-  await session?.release();
-  session = undefined;
-  const file = files.find((each) => /\.onnx$/i.test(each.name)) ?? files[0];
-  const model = new Uint8Array(await file.arrayBuffer());
-  showOperators(model);
+  const model = dropped.find((each) => /\.onnx$/i.test(each.name)) ?? dropped[0];
+  files = [model, dropped.filter((each) => each !== model)];
+  showOperators(new Uint8Array(await model.arrayBuffer()));
 
   const start = performance.now();
-  const externalData = files.filter((each) => each !== file);
-  session = await ort.InferenceSession.create(model, { externalData, enableProfiling: true });
-  const elapsed = performance.now() - start;
-  fill(
-    "inputs",
-    session.inputMetadata.map(({ name, description, type = "", shape = [] }) => [
-      name,
-      description,
-      field("Shape", shape.map((size) => (typeof size === "number" ? size : 1)).join(", ")),
-      field("Value", "", /^float(32|64)$/.test(type) ? "random" : /int/.test(type) ? "1" : "0"),
-    ]),
-  );
-  showOutputs(session, {});
-  element("signature").hidden = false;
-  return `${file.name} loaded in ${duration(elapsed)}.`;
+  return withSession(false, async (session) => {
+    const elapsed = performance.now() - start;
+    fill(
+      "inputs",
+      session.inputMetadata.map(({ name, description, type = "", shape = [] }) => [
+        name,
+        description,
+        field("Shape", shape.map((size) => (typeof size === "number" ? size : 1)).join(", ")),
+        field("Value", "", /^float(32|64)$/.test(type) ? "random" : /int/.test(type) ? "1" : "0"),
+      ]),
+    );
+    showOutputs(session, {});
+    element("signature").hidden = false;
+    return `${model.name} loaded in ${duration(elapsed)}.`;
+  });
 }
 
 /** @param {Uint8Array} model */
@@ -126,18 +132,36 @@ function generate({ name, type, description }, row) {
   return [name, tensor];
 }
 
-async function run() {
-  if (!session) return "";
-  const feeds = Object.fromEntries(session.inputMetadata.map(generate));
-  showOutputs(session, await session.run(feeds));
-  session.profile();
-
+/** @param {ort.InferenceSession} session @param {ort.InferenceSession.FeedsType} feeds */
+async function repeat(session, feeds) {
   const start = performance.now();
   let runs = 0;
   for (; performance.now() < start + MILLISECONDS_TO_RUN; runs++) await session.run(feeds);
-  const elapsed = performance.now() - start;
+  return { runs, each: (performance.now() - start) / runs };
+}
 
-  const nodes = session.profile().sort((a, b) => b.seconds - a.seconds);
+/** Timing each node slows a small model, so that is done apart. It also warms the engine up. */
+async function run() {
+  const feeds = await withSession(true, async (session) => {
+    const generated = Object.fromEntries(session.inputMetadata.map(generate));
+    showOutputs(session, await session.run(generated));
+    session.profile();
+    const { runs } = await repeat(session, generated);
+    showNodes(session.profile(), runs);
+    return generated;
+  });
+  const { runs, each } = await withSession(false, async (session) => {
+    await session.run(feeds);
+    return repeat(session, feeds);
+  });
+  const { threads, relaxedSimd } = await ort.runtimeInfo();
+  const build = `${threads} thread${threads > 1 ? "s" : ""} with ${relaxedSimd ? "relaxed " : ""}SIMD`;
+  return `A run of ${files[0].name} takes ${duration(each)}: the mean of ${runs}, on ${build}.`;
+}
+
+/** @param {ort.InferenceSession.NodeProfile[]} nodes @param {number} runs */
+function showNodes(nodes, runs) {
+  nodes.sort((a, b) => b.seconds - a.seconds);
   const total = nodes.reduce((sum, node) => sum + node.seconds, 0) || 1;
   fill(
     "nodes",
@@ -152,15 +176,12 @@ async function run() {
       ]),
   );
   element("timing").hidden = false;
-  const { threads, relaxedSimd } = await ort.runtimeInfo();
-  const build = `${threads} thread${threads > 1 ? "s" : ""} with ${relaxedSimd ? "relaxed " : ""}SIMD`;
-  return `A run takes ${duration(elapsed / runs)}: the mean of ${runs}, on ${build}, timing each node.`;
 }
 
 /** @param {FileList | null | undefined} list */
 function open(list) {
-  const files = [...(list ?? [])];
-  if (files.length > 0) perform("Loading…", () => load(files));
+  const dropped = [...(list ?? [])];
+  if (dropped.length > 0) perform("Loading…", () => load(dropped));
 }
 
 const chooser = /** @type {HTMLInputElement} */ (element("chooser"));

@@ -1,7 +1,7 @@
 /** Settings that are read once, when the first session is created. */
 export interface Env {
   wasm: {
-    /** By default, half the cores and at most 4 where the page is cross-origin isolated, or else 1. */
+    /** By default, 2 to 4, by the number of cores, where the page is cross-origin isolated, or else 1. */
     numThreads?: number;
     /** "fixed" does without relaxed SIMD, so that every machine gives the same bits. */
     simd?: boolean | "fixed" | "relaxed";

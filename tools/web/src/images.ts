@@ -1,6 +1,6 @@
 // Tensors to and from pictures.
 
-import { read } from "./sources.js";
+import { readWhole } from "./sources.js";
 
 export type ImageSource = ImageBitmapSource | string;
 
@@ -41,7 +41,7 @@ async function pixelsOf(image: ImageSource, options: ImageOptions): Promise<Imag
   const isRaw = typeof image === "object" && "data" in image;
   if (isRaw && !options.resizedWidth && !options.resizedHeight) return image;
   const bitmap = await createImageBitmap(
-    typeof image === "string" ? new Blob([(await read(image)) as BlobPart]) : image,
+    typeof image === "string" ? new Blob([await readWhole(image)]) : image,
   );
   const { resizedWidth: width = bitmap.width, resizedHeight: height = bitmap.height } = options;
   const context = new OffscreenCanvas(width, height).getContext("2d");

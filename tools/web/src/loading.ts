@@ -1,5 +1,6 @@
 // From a model's source and options to the handles of a model and a session.
 
+import type { Blocks } from "./blocks.js";
 import { type CApi, failure } from "./c-api.js";
 import { OWN_FILE, withoutWeights } from "./model-file.js";
 import { getRuntime, type Reader, type Runtime } from "./runtime.js";
@@ -43,15 +44,17 @@ async function readExternalFiles(source: Source, locations: Set<string>, options
   return new Map(await Promise.all(reading));
 }
 
-function readerOf(files: Map<string, Uint8Array>): Reader {
+function readerOf(files: Map<string, Blocks>): Reader {
   return (location, offset, target) => {
     const file = files.get(normal(location));
-    if (!file) return "it is not among the options' externalData";
+    if (!file) throw new Error("it is not among the options' externalData");
     if (offset + target.length > file.length) {
-      return `it has ${file.length} bytes, but ${target.length} are needed at offset ${offset}`;
+      throw new Error(
+        `it has ${file.length} bytes, but ${target.length} are needed at offset ${offset}`,
+      );
     }
-    target.set(file.subarray(offset, offset + target.length));
-    return undefined;
+    // The loader reads initializers once, in order. Tensors may share real external data.
+    file.read(offset, target, location === OWN_FILE);
   };
 }
 

@@ -1,5 +1,7 @@
 // The little of ONNX's protobuf encoding that is read outside WebAssembly.
 
+import { Blocks, type Range } from "./blocks.js";
+
 const MODEL = { graph: 7 };
 const GRAPH = { node: 1, initializer: 5 };
 const NODE = { opType: 4, attribute: 5, domain: 7 };
@@ -14,46 +16,53 @@ const LEAST_BYTES_TO_LEAVE_OUT = 16384;
 /** The location of external data that stands for the model's own file. */
 export const OWN_FILE = "(the model)";
 
-/** Visits the fields that have a length. The last three arguments are offsets in `message`. */
-function forEachField(
-  message: Uint8Array,
-  visit: (field: number, start: number, contents: number, end: number) => void,
+/** Visits the contents of each field that has this number and a length, and says where it starts. */
+function forEach(
+  file: Blocks,
+  message: Range,
+  field: number,
+  visit: (contents: Range, start: number) => void,
 ): void {
-  let at = 0;
+  let at = message.start;
   const varint = () => {
     let value = 0;
-    for (let scale = 1; at < message.length && scale < 2 ** 70; scale *= 128) {
-      value += (message[at] & 127) * scale;
-      if (message[at++] < 128) return value;
+    for (let scale = 1; at < message.end && scale < 2 ** 70; scale *= 128) {
+      const byte = file.at(at++);
+      value += (byte & 127) * scale;
+      if (byte < 128) return value;
     }
     throw new SyntaxError("the model cannot be parsed");
   };
-  while (at < message.length) {
-    const start = at;
+  while (at < message.end) {
+    const first = at;
     const tag = varint();
     const type = tag % 8;
     const number = type === VARINT || type === DELIMITED ? varint() : 0;
-    const contents = at;
+    const start = at;
     at += type === DELIMITED ? number : type === FIXED64 ? 8 : type === FIXED32 ? 4 : 0;
-    if (!(at <= message.length) || (type > DELIMITED && type !== FIXED32)) {
+    if (at > message.end || (type > DELIMITED && type !== FIXED32)) {
       throw new SyntaxError("the model cannot be parsed");
     }
-    if (type === DELIMITED) visit(Math.floor(tag / 8), start, contents, at);
+    if (tag === field * 8 + DELIMITED) visit({ start, end: at }, first);
   }
 }
 
-function all(message: Uint8Array, wanted: number): Uint8Array[] {
-  const found: Uint8Array[] = [];
-  forEachField(message, (field, _, contents, end) => {
-    if (field === wanted) found.push(message.subarray(contents, end));
-  });
+function all(file: Blocks, message: Range, field: number): Range[] {
+  const found: Range[] = [];
+  forEach(file, message, field, (contents) => found.push(contents));
   return found;
 }
 
+const whole = (file: Blocks): Range => ({ start: 0, end: file.length });
 const decoder = new TextDecoder();
 const encoder = new TextEncoder();
-const text = (message: Uint8Array, field: number) =>
-  decoder.decode(all(message, field).pop()?.slice());
+
+function text(file: Blocks, message: Range, field: number): string {
+  const { start = 0, end = 0 } = all(file, message, field).pop() ?? {};
+  const bytes = new Uint8Array(end - start);
+  file.read(start, bytes);
+  return decoder.decode(bytes);
+}
 
 function encode(field: number, parts: Uint8Array[]): Uint8Array[] {
   const header = [field * 8 + DELIMITED];
@@ -64,21 +73,20 @@ function encode(field: number, parts: Uint8Array[]): Uint8Array[] {
 
 /** `message` in parts, with each field of this number replaced, unless `change` returns nothing. */
 function rewrite(
-  message: Uint8Array,
-  wanted: number,
-  change: (contents: Uint8Array) => Uint8Array[] | undefined,
+  file: Blocks,
+  message: Range,
+  field: number,
+  change: (contents: Range) => Uint8Array[] | undefined,
 ): Uint8Array[] {
-  const parts: Uint8Array[] = [];
-  let kept = 0;
-  forEachField(message, (field, start, contents, end) => {
-    const changed = field === wanted && change(message.subarray(contents, end));
+  const parts: Uint8Array[][] = [];
+  let start = message.start;
+  forEach(file, message, field, (contents, end) => {
+    const changed = change(contents);
     if (!changed) return;
-    parts.push(message.subarray(kept, start));
-    for (const part of changed) parts.push(part);
-    kept = end;
+    parts.push(file.parts({ start, end }), changed);
+    start = contents.end;
   });
-  parts.push(message.subarray(kept));
-  return parts;
+  return [...parts, file.parts({ start, end: message.end })].flat();
 }
 
 /**
@@ -87,53 +95,53 @@ function rewrite(
  * of its real external data. WebAssembly's memory never shrinks, so a copy of the whole file beside
  * the packed weights would double it for good.
  */
-export function withoutWeights(model: Uint8Array): { parts: Uint8Array[]; locations: Set<string> } {
+export function withoutWeights(file: Blocks): { parts: Uint8Array[]; locations: Set<string> } {
   const locations = new Set<string>();
   const entry = (key: string, value: string | number) =>
     encode(TENSOR.externalData, [
       ...encode(ENTRY.key, [encoder.encode(key)]),
       ...encode(ENTRY.value, [encoder.encode(`${value}`)]),
     ]);
-  const refer = (data: Uint8Array) => [
-    Uint8Array.of(TENSOR.dataLocation * 8 + VARINT, EXTERNAL),
-    ...entry("location", OWN_FILE),
-    ...entry("offset", data.byteOffset - model.byteOffset),
-    ...entry("length", data.length),
-  ];
-  const lighten = (tensor: Uint8Array) => {
-    const entries = all(tensor, TENSOR.externalData);
+  const lighten = (tensor: Range) => {
+    const entries = all(file, tensor, TENSOR.externalData);
     for (const each of entries) {
-      if (text(each, ENTRY.key) === "location") locations.add(text(each, ENTRY.value));
+      if (text(file, each, ENTRY.key) === "location") locations.add(text(file, each, ENTRY.value));
     }
-    const data = all(tensor, TENSOR.rawData).pop();
-    if (entries.length > 0 || !data || data.length < LEAST_BYTES_TO_LEAVE_OUT) return undefined;
+    const { start = 0, end = 0 } = all(file, tensor, TENSOR.rawData).pop() ?? {};
+    if (entries.length > 0 || end - start < LEAST_BYTES_TO_LEAVE_OUT) return undefined;
     return encode(GRAPH.initializer, [
-      ...rewrite(tensor, TENSOR.rawData, () => []),
-      ...refer(data),
+      ...rewrite(file, tensor, TENSOR.rawData, () => []),
+      Uint8Array.of(TENSOR.dataLocation * 8 + VARINT, EXTERNAL),
+      ...entry("location", OWN_FILE),
+      ...entry("offset", start),
+      ...entry("length", end - start),
     ]);
   };
   try {
-    const parts = rewrite(model, MODEL.graph, (graph) =>
-      encode(MODEL.graph, rewrite(graph, GRAPH.initializer, lighten)),
+    const parts = rewrite(file, whole(file), MODEL.graph, (graph) =>
+      encode(MODEL.graph, rewrite(file, graph, GRAPH.initializer, lighten)),
     );
     return { parts, locations };
   } catch (error) {
-    // The loader will say what is wrong with it.
-    if (error instanceof SyntaxError) return { parts: [model], locations: new Set() };
-    throw error;
+    if (!(error instanceof SyntaxError)) throw error;
   }
+  // The loader will say what is wrong with it.
+  return { parts: file.parts(whole(file)), locations: new Set() };
 }
 
 /** How often each operator stands in a model's graph and its bodies, whether we have it or not. */
 export function countOperators(model: Uint8Array): Map<string, number> {
+  const file = Blocks.over(model);
   const counts = new Map<string, number>();
-  const graphs = all(model, MODEL.graph);
+  const graphs = all(file, whole(file), MODEL.graph);
   for (const graph of graphs) {
-    for (const node of all(graph, GRAPH.node)) {
-      const domain = text(node, NODE.domain).replace(/^ai\.onnx$/, "");
-      const name = (domain && `${domain}:`) + text(node, NODE.opType);
+    for (const node of all(file, graph, GRAPH.node)) {
+      const domain = text(file, node, NODE.domain).replace(/^ai\.onnx$/, "");
+      const name = (domain && `${domain}:`) + text(file, node, NODE.opType);
       counts.set(name, (counts.get(name) ?? 0) + 1);
-      graphs.push(...all(node, NODE.attribute).flatMap((each) => all(each, ATTRIBUTE.graph)));
+      for (const attribute of all(file, node, NODE.attribute)) {
+        graphs.push(...all(file, attribute, ATTRIBUTE.graph));
+      }
     }
   }
   return counts;

@@ -3,7 +3,7 @@
 import startAlone from "glue";
 import { CApi, type Exports } from "./c-api.js";
 import { env } from "./env.js";
-import { isFile, isNode, read } from "./sources.js";
+import { isFile, isNode, readWhole } from "./sources.js";
 
 /** @internal */
 export type Glue = (settings: {
@@ -14,8 +14,8 @@ export type Glue = (settings: {
   ): void;
 }) => Promise<{ addFunction(callback: (...values: never[]) => unknown, types: string): number }>;
 
-/** @internal Fills `target`, or says why not. */
-export type Reader = (location: string, offset: number, target: Uint8Array) => string | undefined;
+/** @internal Fills `target`, or throws. */
+export type Reader = (location: string, offset: number, target: Uint8Array) => void;
 
 /** @internal */
 export interface Runtime {
@@ -29,6 +29,7 @@ export interface Runtime {
 
 export interface RuntimeInfo {
   threads: number;
+  /** Judged by the name of the file, so false for a wasmBinary. */
   relaxedSimd: boolean;
   /** The size of WebAssembly's memory, which never shrinks, and how much of it is in use. */
   memoryBytes: number;
@@ -45,11 +46,11 @@ const RELAXED_PROBE = Uint8Array.of(
 );
 
 async function compile(place: string | URL): Promise<WebAssembly.Module> {
-  if (isFile(place)) return WebAssembly.compile((await read(place)) as BufferSource);
+  if (isFile(place)) return WebAssembly.compile(await readWhole(place));
   const response = await fetch(place);
   return response.ok && response.headers.get("content-type") === "application/wasm"
     ? WebAssembly.compileStreaming(response)
-    : WebAssembly.compile((await read(response)) as BufferSource);
+    : WebAssembly.compile(await readWhole(response));
 }
 
 async function start(glue: Glue, module: WebAssembly.Module, threads: number, relaxed: boolean) {
@@ -72,8 +73,12 @@ async function start(glue: Glue, module: WebAssembly.Module, threads: number, re
   const { c } = runtime.api;
   const readExternal = (_: number, name: number, offset: bigint, target: number, size: number) => {
     const { api, reader } = runtime;
-    const problem = reader?.(api.text(name), Number(offset), api.bytes(target, size));
-    return problem ? api.string(problem) : 0;
+    try {
+      reader?.(api.text(name), Number(offset), api.bytes(target, size));
+      return 0;
+    } catch (error) {
+      return api.string((error as Error).message);
+    }
   };
   runtime.options = runtime.api.make(c.onnxrun_options_create);
   runtime.api.check(c.onnxrun_options_share_threads(runtime.options, threads));
@@ -86,7 +91,10 @@ function threadsWanted(): number {
   const { numThreads } = env.wasm;
   if (!isNode && !globalThis.crossOriginIsolated) return 1;
   if (Number.isInteger(numThreads) && Number(numThreads) > 0) return Number(numThreads);
-  return isNode ? 1 : Math.min(4, Math.ceil((navigator.hardwareConcurrency || 1) / 2));
+  if (isNode) return 1;
+  // Half of them are often hyperthreads or slow cores.
+  const cores = navigator.hardwareConcurrency || 1;
+  return Math.min(cores, 4, Math.max(2, Math.ceil(cores / 2)));
 }
 
 /** The ways to start, best first. A bundler or a server may have left out all but one file. */
