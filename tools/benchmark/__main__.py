@@ -45,7 +45,6 @@ REPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "web": lambda args: web.report(
         given_cases(args) + made_cases(args, "web", web.RECIPES),
         args.build,
-        2 * args.seconds,
         args.rounds,
     ),
 }

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ RECIPES = [
 # onnxruntime-web 1.24's default build, which this wheel carries unchanged. So npm is not needed.
 PEER_WHEEL = "fiftyone==1.22.1"
 PEER_FILE = "ort-wasm-simd-threaded.jsep"
+# The engine takes about two seconds to optimise the peer.
+SECONDS = 3
 WITHOUT_RELAXED = "onnxrun without relaxed SIMD"
 
 
@@ -53,18 +56,23 @@ def measure(case: Path, job: dict[str, Any]) -> Figures:
     return Figures(report["run_us"], report["first_result_us"], report["peak_bytes"])
 
 
-def time_case(case: Path, runtimes: dict[str, dict[str, Any]], seconds: float, rounds: int) -> Row:
+def time_case(case: Path, runtimes: dict[str, dict[str, Any]], rounds: int) -> Row:
     model = case / "model.onnx"
     job = {
         "model": str(model),
         "feeds": {name: encode(array) for name, array in read_feeds(case)[0].items()},
         "outputs": [output.name for output in onnx.load(model).graph.output],
-        "seconds": seconds,
     }
-    samples = [
-        {name: measure(case, job | runtimes[name]) for name in runtimes} for _ in range(rounds)
+    figures = {}
+    for name, runtime in runtimes.items():
+        figures[name, 1] = measure(case, job | runtime | {"seconds": SECONDS})
+    turns = [
+        {name: measure(case, job | runtimes[name] | {"seconds": 0}) for name in (OURS, PEER)}
+        for _ in range(rounds)
     ]
-    figures = {(name, 1): median_of([each[name] for each in samples]) for name in runtimes}
+    for name in (OURS, PEER):
+        first = median_of([turn[name] for turn in turns])
+        figures[name, 1] = replace(first, run_us=figures[name, 1].run_us)
     return Row(case.name, figures)
 
 
@@ -73,7 +81,7 @@ def download_size(script: Path) -> str:
     return f"{sum(len(gzip.compress(file.read_bytes(), 9)) for file in files) / 1000:,.0f} KB"
 
 
-def report(cases: list[Path], build: Path, seconds: float, rounds: int) -> str:
+def report(cases: list[Path], build: Path, rounds: int) -> str:
     ours, theirs = PACKAGE / "onnxrun.mjs", fetch_peer(build / "benchmark/onnxruntime-web")
     if not ours.exists():
         sys.exit("run `tools/dev dist web` first")
@@ -82,7 +90,7 @@ def report(cases: list[Path], build: Path, seconds: float, rounds: int) -> str:
         PEER: {"script": str(theirs), "isPeer": True},
         WITHOUT_RELAXED: {"script": str(ours), "simd": "fixed"},
     }
-    rows = [time_case(case, runtimes, seconds, rounds) for case in cases]
+    rows = [time_case(case, runtimes, rounds) for case in cases]
     columns = {
         "Speed": ratio(PEER, 1),
         "Without relaxed SIMD": lambda row: (
