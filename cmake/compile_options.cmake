@@ -25,7 +25,7 @@ elseif(EMSCRIPTEN)
   add_compile_options(-msimd128 -pthread -fwasm-exceptions -Wno-unused-private-field)
   add_link_options(-fwasm-exceptions)
 else()
-  add_link_options(LINKER:--gc-sections $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
+  add_link_options(LINKER:--gc-sections $<$<PLATFORM_ID:Linux>:-Wl,--as-needed>)
 endif()
 
 set(onnxrun_size_options -Os)

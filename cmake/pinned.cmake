@@ -25,6 +25,8 @@ onnxrun_pin(json 3.11.3 ${github}/nlohmann/json/archive/refs/tags/v%.tar.gz
 # The last release that does without Abseil's library is older than Debian 13's.
 onnxrun_pin(re2 20220601 ${github}/google/re2/archive/refs/tags/2022-06-01.tar.gz
   f89c61410a072e5cbcf8c27e3a778da7d6fd2f2b5b1445cd4f4508bee946ab0f DEBIAN re2/bookworm)
+onnxrun_pin(re2_tables 20240702 ${github}/google/re2/releases/download/2024-07-02/re2-2024-07-02.tar.gz
+  eb2df807c781601c14a260a507a5bb4509be1ee626024cb45acbd57cb9d4032b DEBIAN re2/trixie)
 onnxrun_pin(utf8proc 2.9.0 ${github}/JuliaStrings/utf8proc/archive/refs/tags/v%.tar.gz
   18c1626e9fc5a2e192311e36b3010bfc698078f692888940f1fa150547abb0c1 DEBIAN utf8proc/trixie)
 onnxrun_pin(zlib 1.3.1 ${github}/madler/zlib/releases/download/v%/zlib-%.tar.gz

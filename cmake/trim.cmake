@@ -4,14 +4,13 @@
 # build has them, and so does their speed. Zig's linkers do it reliably for ELF alone.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   list(APPEND onnxrun_size_options -flto)
-  add_link_options(-flto)
 endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # A function that cannot throw needs no unwind table, and one in two parts would need two.
   set(options -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-reorder-blocks-and-partition)
   add_compile_options(${options} -fno-semantic-interposition)
-  add_link_options(${options} -flto-partition=one -ffunction-sections -fdata-sections
+  add_link_options(${options} -flto -flto-partition=one -ffunction-sections -fdata-sections
     -fuse-ld=mold LINKER:--icf=all)
   add_compile_definitions(ONNXRUN_SMALL_BASELINE)
 else()

@@ -11,7 +11,15 @@ set(SIZE_T ${CMAKE_SIZEOF_VOID_P})
 foreach(header jconfig.h jconfigint.h jversion.h)
   configure_file(${source}/${header}.in ${generated}/${header})
 endforeach()
+# libtiff refers to the encoder, which nothing here starts. This keeps its 180 KB from being linked.
+file(CONFIGURE OUTPUT ${generated}/no_encoder.c CONTENT [[
+#include <stdio.h>
+#include "jpeglib.h"
+#include "jerror.h"
+void jinit_compress_master(j_compress_ptr encoder) { ERREXIT(encoder, JERR_NOT_COMPILED); }
+]])
 # Most of those excluded are parts of other files.
-onnxrun_add_dependency(jpeg SOURCES ${source}/j*.c INCLUDE ${generated} ${source}
-  EXCLUDE "j[cd]colext" "jd[a-z]+565" jdmrgext jstdhuff jcarith jpegtran "jdata[a-z]+-tj" jcstest
+onnxrun_add_dependency(jpeg SOURCES ${source}/j*.c ${generated}/no_encoder.c
+  INCLUDE ${generated} ${source}
+  EXCLUDE jcinit "j[cd]colext" "jd[a-z]+565" jdmrgext jstdhuff jcarith jpegtran "jdata[a-z]+-tj" jcstest
   OPTIONS -DNO_GETENV -DNO_PUTENV)

@@ -25,6 +25,9 @@ endif()
 
 add_executable(onnx-run)
 target_link_libraries(onnx-run PRIVATE onnx_run_main onnx_run_parts onnxrun_extras onnxrun_static)
+if(ONNXRUN_TRIM)
+  target_sources(onnx-run PRIVATE system/no_demangler.cpp)
+endif()
 
 # For the wheel, which has the shared library already.
 add_executable(onnx-run-shared EXCLUDE_FROM_ALL)
