@@ -1,33 +1,20 @@
 #!/bin/bash
-# Cross-compiles for aarch64 and runs the official suite under qemu-user.
-source "$(dirname "$0")/common.bash"
-need_packages g++-aarch64-linux-gnu qemu-user
+# The release for aarch64 under qemu-user: the official suite, the library on glibc 2.28, the wheel.
+source "$(dirname "$0")/release.bash"
+need_packages qemu-user
 
-# The arm64 libraries are unpacked into a folder, which leaves the system's packages alone.
-sysroot=$root/build-aarch64/sysroot
-if [[ ! -d $sysroot ]]; then
-  mkdir -p "$scratch"/{lists,archives}/partial "$scratch/sysroot" build-aarch64
-  touch "$scratch/status"
-  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=1
-    -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$scratch/lists"
-    -o Dir::State::Status="$scratch/status" -o Dir::Cache="$scratch")
-  "${apt[@]}" update
-  "${apt[@]}" install --download-only --no-install-recommends libprotobuf-dev libspdlog-dev libxxhash-dev \
-    libfmt-dev libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libre2-dev libutf8proc-dev \
-    libjpeg-dev libspng-dev libwebp-dev libopenjp2-7-dev libtiff-dev
-  # The cross compiler has its own copy of these, which another release's would not match.
-  rm "$scratch"/archives/libc6-dev_*.deb
-  for package in "$scratch"/archives/*.deb; do dpkg -x "$package" "$scratch/sysroot"; done
-  find "$scratch/sysroot" -type l -lname '/*' | while read -r link; do
-    ln -sfn "$sysroot$(readlink "$link")" "$link"
-  done
-  mv "$scratch/sysroot" "$sysroot"
-fi
+tools/dev dist linux-aarch64
+loads_on_old_linux dist/linux-aarch64/*.so
+official_suite "default or unoptimised" qemu-aarch64 "$root/dist/linux-aarch64/onnx-run"
 
-export PKG_CONFIG_SYSROOT_DIR=$sysroot
-export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/usr/share/pkgconfig
-build_onnx_run build-aarch64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-  -DCMAKE_SYSROOT="$sysroot" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
-  -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE,PACKAGE}=ONLY
-official_suite "default or unoptimised" qemu-aarch64 -L "$sysroot" "$root/build-aarch64/bin/onnx-run"
+WHEEL_PLATFORMS=linux-aarch64 tools/dev dist wheels
+at_most 4000000 dist/wheels/*.whl
+prefix=$root/build-aarch64-python
+conda_environment "$prefix" --platform linux-aarch64 --no-pyc python=3.12 libstdcxx
+"$python" -m pip install -q --no-compile --target "$scratch/packages" --only-binary=:all: \
+  --python-version 3.12 --platform=manylinux_2_2{7,8}_aarch64 --find-links dist/wheels onnxrun
+
+emulated=(qemu-aarch64 -L "$root/build-dist/gcc-aarch64/aarch64-conda-linux-gnu/sysroot"
+  -E LD_LIBRARY_PATH="$prefix/lib" -E PYTHONPATH="$scratch/packages")
+expect "[ 4. -2. -1.]" "${emulated[@]}" "$prefix/bin/python3.12" examples/run_model.py examples/neg.onnx
+official_suite default "${emulated[@]}" "$scratch/packages/onnxrun/onnx-run"

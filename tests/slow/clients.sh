@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs ONNX Runtime's Python clients, unmodified, in an environment that has the stand-in and no ONNX
 # Runtime, and compares their answers with those on ONNX Runtime. Needs micromamba.
-# The arguments go to clients/compare.py. ONNXRUN_WHEELS may name a folder with the two wheels to
+# The arguments go to clients/compare.py. ONNXRUN_WHEELS may name a folder with the wheels to
 # install; otherwise the package is the one in build/.
 source "$(dirname "$0")/common.bash"
 need_packages espeak-ng sox libgl1 libglib2.0-0
@@ -14,7 +14,7 @@ conda_environment "$work/conda" "python=$version" pip pytorch-cpu "libblas=*=*op
 pip=("$work/conda/bin/pip" install -q --no-compile --root-user-action=ignore)
 
 if [[ -v ONNXRUN_WHEELS ]]; then
-  "${pip[@]}" --no-deps --force-reinstall "$ONNXRUN_WHEELS"/*.whl
+  "${pip[@]}" --no-deps --force-reinstall --no-index --find-links "$ONNXRUN_WHEELS" onnxrun onnxruntime
 else
   "${pip[@]}" --no-deps --force-reinstall -C wheel.cmake=false . tools/python/stand_in
   ln -sf "$root"/build/python/onnxrun/_core.*.so "$work/conda/lib/python$version/site-packages/onnxrun"

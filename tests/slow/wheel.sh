@@ -1,19 +1,35 @@
 #!/bin/bash
-# Builds the self-contained wheels, and uses them in a fresh environment.
-source "$(dirname "$0")/common.bash"
+# The wheels for x86-64 Linux, installed and run on an old root file system, for each ABI.
+source "$(dirname "$0")/release.bash"
 
-"$python" tools/python/build_wheel.py "$scratch/dist"
-du -h "$scratch"/dist/*.whl
-"$python" -m venv "$scratch/venv"
-"$scratch/venv/bin/pip" install -q "$scratch"/dist/*.whl
+WHEEL_PLATFORMS=linux-x86_64 tools/dev dist wheels
+make_old_root
+cp -r dist/wheels "$onnx_folder/backend/test/data/simple/test_strnorm_model_monday_casesensintive_upper" "$old"
+mv "$old"/test_strnorm* "$old/case"
+for version in 3.11 3.14; do
+  # Without its links to other packages' libraries, Python has no newer libstdc++ to lend.
+  prefix=$root/build-old-linux-python$version
+  conda_environment "$prefix" "python=$version" pip
+  mkdir -p "$old$prefix"
+  cp -a "$prefix/." "$old$prefix"
+  rm -f "$old$prefix"/lib/lib{stdc++,gcc_s}.so*
+  "$prefix/bin/python" -m pip download -q --only-binary=:all: --platform manylinux_2_28_x86_64 \
+    --platform manylinux_2_27_x86_64 --dest "$old/wheels" numpy ml_dtypes
 
-# Only what every manylinux system has may come from outside the environment.
-if ldd "$scratch"/venv/lib/*/site-packages/{onnxrun/{*.so,onnx-run},onnxruntime/capi/*.so*} | grep '=>' |
-  grep -v "$scratch" | grep -vE 'lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so'; then
-  exit 1
-fi
-check_python_environment "$scratch/venv"
-expect "+onnxrun" "$scratch/venv/bin/python" -I -c "import ctypes, glob, onnxruntime
+  inside=(as_root chroot "$old" "$prefix/bin/python" -I)
+  "${inside[@]}" -m pip install -q --no-compile --root-user-action=ignore --no-index --find-links /wheels onnxruntime
+  expect "[ 4. -2. -1.]" "${inside[@]}" examples/run_model.py examples/neg.onnx
+  expect "1 passed" "${inside[@]}" "$prefix/bin/onnx-run" test /case
+  expect "Usage" "${inside[@]}" "$prefix/bin/onnx-run" --help
+  expect "['TUESDAY'" "${inside[@]}" -c "import onnxrun
+print(onnxrun.InferenceSession('/case/model.onnx').run(None, {'x': ['monday'] + ['tuesday'] * 3}))"
+  expect "+onnxrun" "${inside[@]}" -c "import ctypes, glob, onnxruntime
 (library,) = glob.glob(onnxruntime.__path__[0] + '/capi/libonnxruntime.so*')
 assert ctypes.CDLL(library).OrtGetApiBase()
 print(onnxruntime.__version__)"
+done
+as_root chown -R "$EUID" "$old"
+
+# This onnx-run is on the release's libonnxrun.so.
+official_suite "" "$old$prefix/lib/python$version/site-packages/onnxrun/onnx-run"
+at_most 4000000 dist/wheels/*.whl

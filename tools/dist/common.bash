@@ -73,8 +73,7 @@ configure() {
     linux-*) local platform=${1%-smallest} && use_gcc "${platform#*-}" ;;
     musl-*) use_zig Linux "${1#*-}-linux-musl" ;;
     windows-*) use_zig Windows "${1#*-}-windows-gnu" ;;
-    # The first release whose libc++ has all that C++20 code here uses.
-    macos-*) use_zig Darwin "${1#*-}-macos.13.3" ;;
+    macos-*) use_zig Darwin "${1#*-}-macos.13.0" ;;
   esac
   cmake -S . -B "$tree" -G Ninja --log-level=WARNING --no-warn-unused-cli "${toolchain[@]}" \
     -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
@@ -89,11 +88,21 @@ compile() {
   cmake --build "$tree" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@" -- --quiet -k0
 }
 
+# Prints the licence files of the sources and of Zig's runtimes.
+third_party_licenses() {
+  local file
+  for file in "$work"/sources/*/{LICENSE*,COPYING,PATENTS,README.ijg} \
+    "$work"/zig/ziglang/{LICENSE,lib/libcxx/LICENSE.TXT,lib/libc/{musl/COPYRIGHT,mingw/COPYING}}; do
+    [[ ! -f $file ]] || printf '==== %s\n\n%s\n\n' "${file#"$work"/*/}" "$(<"$file")"
+  done
+}
+
 # start_folder FOLDER: makes it anew, with the headers and licences.
 start_folder() {
   rm -rf "$1"
   mkdir -p "$1"
   cp -r runtime/include LICENSE NOTICE "$1"
+  third_party_licenses >"$1/THIRD_PARTY_LICENSES"
 }
 
 # linux_release ARCHITECTURE FOLDER

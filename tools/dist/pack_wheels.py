@@ -29,13 +29,13 @@ def unpacked_sources(project: Path, scratch: Path) -> Path:
     return unpacked
 
 
-def pack(unpacked: Path, files: dict[str, Path], tag: str, folder: Path) -> None:
+def pack(unpacked: Path, files: dict[str, Path], notices: list[Path], tag: str, folder: Path) -> None:
     for name, file in files.items():
         shutil.copy(file, unpacked / name)
     (metadata,) = unpacked.glob("*.dist-info")
     (metadata / "licenses").mkdir(exist_ok=True)
-    for notice in ("LICENSE", "NOTICE"):
-        shutil.copy(ROOT / notice, metadata / "licenses")
+    for notice in notices:
+        shutil.copy(notice, metadata / "licenses")
     (metadata / "WHEEL").write_text(
         f"Wheel-Version: 1.0\nGenerator: onnxrun\nRoot-Is-Purelib: false\nTag: {tag}\n"
     )
@@ -51,6 +51,7 @@ def pack_all(tree: Path, platform: str, folder: Path, scratch: Path) -> None:
         suffix, library = "", tree / "lib/libonnxrun.so"
         ort_name, ort_library = f"libonnxruntime.so.{release}", tree / "lib/libonnxruntime.so"
 
+    notices = [ROOT / "LICENSE", ROOT / "NOTICE", tree / "THIRD_PARTY_LICENSES"]
     package = unpacked_sources(ROOT, scratch / "onnxrun")
     for abi, tag in TAGS.items():
         (module,) = (tree / "python" / abi).glob("_core.*")
@@ -60,11 +61,11 @@ def pack_all(tree: Path, platform: str, folder: Path, scratch: Path) -> None:
             f"onnxrun/onnx-run{suffix}": tree / f"bin/onnx-run-shared{suffix}",
             "_onnx_run.py": ROOT / "tools/python/_onnx_run.py",
         }
-        pack(package, files, f"{tag}-{platform}", folder)
+        pack(package, files, notices, f"{tag}-{platform}", folder)
 
     # The library goes where ONNX Runtime's wheel has its own.
     package = unpacked_sources(STAND_IN, scratch / "onnxruntime")
-    pack(package, {f"onnxruntime/capi/{ort_name}": ort_library}, f"py3-none-{platform}", folder)
+    pack(package, {f"onnxruntime/capi/{ort_name}": ort_library}, notices, f"py3-none-{platform}", folder)
 
 
 if __name__ == "__main__":

@@ -20,5 +20,6 @@ for platform in ${WHEEL_PLATFORMS:-linux-x86_64 linux-aarch64 windows-x86_64}; d
   configure "$platform" -DONNXRUN_WHEEL_ABIS="cp311;abi3" \
     -DONNXRUN_WHEEL_PYTHONS="$pythons/3.11;$pythons/3.12" -DONNXRUN_WHEEL_PACKAGES="$pythons/packages"
   compile onnxrun_python_{cp311,abi3} onnx-run-shared onnxrun_ort_abi
+  third_party_licenses >"$tree/THIRD_PARTY_LICENSES"
   PYTHONPATH=$work/wheel "$python" tools/dist/pack_wheels.py "$tree" "${tags[$platform]}" dist/wheels
 done
