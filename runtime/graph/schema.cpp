@@ -1,5 +1,6 @@
 #include "runtime/graph/schema.hpp"
 
+#include <charconv>
 #include <cstdlib>
 #include <string>
 
@@ -15,9 +16,12 @@ std::string_view take(std::string_view& text, char separator) {
   return field;
 }
 
-template <class T, class... Base>
-T number(std::string_view text, Base... base) {
-  return parse_number<T>(text, base...).value_or(0);
+// The integer that the text starts with. Letters may follow, as in a deprecated version's "18D".
+template <class T>
+T number(std::string_view text, int base = 10) {
+  T value = 0;
+  std::from_chars(text.data(), text.data() + text.size(), value, base);
+  return value;
 }
 
 // Returns how many of the parameters a node must list.
@@ -50,7 +54,7 @@ Tensor parse_default(Attribute::Kind kind, std::string_view list) {
   for (size_t i = 0; i < value.size(); ++i) {
     const std::string_view item = take(list, ',');
     if (dtype == DType::int64) value.data<int64_t>()[i] = number<int64_t>(item);
-    if (dtype == DType::float32) value.data<float>()[i] = number<float>(item);
+    if (dtype == DType::float32) value.data<float>()[i] = parse_number<float>(item).value_or(0);
     if (dtype == DType::string) value.data<std::string>()[i] = item;
   }
   return value;
