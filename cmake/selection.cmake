@@ -48,8 +48,12 @@ file(CONFIGURE OUTPUT selected/runtime/graph/schema_table.inc CONTENT "${table}"
 set(selected_schemas ${PROJECT_BINARY_DIR}/selected)
 
 # Most of what is compiled goes unused here, and most of the rest has one caller.
-# For WebAssembly, Binaryen does that work after each link.
 if(EMSCRIPTEN)
+  # The linker does it unasked. Asking would have Emscripten build its C and C++ libraries again.
+  add_compile_options(-flto)
+  foreach(dependency onnxrun_fmt onnxrun_protobuf)
+    target_compile_options(${dependency} PRIVATE -flto)
+  endforeach()
   return()
 endif()
 include(CheckIPOSupported)

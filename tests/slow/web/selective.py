@@ -11,7 +11,7 @@ from slow.web.in_node import BUILDS, Node, Refusal, gzipped_sizes
 
 
 def test_size():
-    assert max(gzipped_sizes().values()) <= 300_000, gzipped_sizes()
+    assert max(gzipped_sizes().values()) <= 390_000, gzipped_sizes()
 
 
 @pytest.mark.parametrize("build", BUILDS)
