@@ -25,7 +25,11 @@ namespace {
 
 // Narrower tiles take more rows, to have enough independent sums. Eight use up the pointers.
 constexpr size_t kMaxRows = 8;
-constexpr size_t rows_for(size_t vectors) { return vectors == kPanelVectors ? 6 : kMaxRows; }
+// V8 keeps one of 16 registers, and a multiplication that is not fused takes another.
+constexpr size_t kPanelRows = HWY_ARCH_WASM && !kRelaxedSimd ? 4 : 6;
+constexpr size_t rows_for(size_t vectors) {
+  return vectors == kPanelVectors ? kPanelRows : kMaxRows;
+}
 // A single row spans several panels for the same reason.
 constexpr size_t kSingleRowVectors = 8;
 constexpr size_t kLineFloats = kAlignment / sizeof(float);
@@ -220,10 +224,10 @@ void sweep_panel(Sweep& sweep, size_t vectors, size_t row, size_t rows) {
 template <PanelFormat kFormat>
 void sweep_narrow_panel(Sweep& sweep, size_t vectors, const Block& block, float* scratch) {
   constexpr size_t kFewRows = 4 * rows_for(kPanelVectors);
-  static constexpr std::array<Tiles, rows_for(kPanelVectors)> kNarrowTiles{
-      multiply_tiles<1, kPanelVectors, kFormat>, multiply_tiles<2, kPanelVectors, kFormat>,
-      multiply_tiles<3, kPanelVectors, kFormat>, multiply_tiles<4, kPanelVectors, kFormat>,
-      multiply_tiles<5, kPanelVectors, kFormat>, multiply_tiles<6, kPanelVectors, kFormat>};
+  static constexpr auto kNarrowTiles = []<size_t... kRow>(std::index_sequence<kRow...>) {
+    return std::array{&multiply_tiles<kRow + 1, kPanelVectors, kFormat>...};
+  }
+  (std::make_index_sequence<kPanelRows>());
   if (vectors == kSingleRowVectors) {
     return multiply_tiles<1, kSingleRowVectors, kFormat>(sweep, block.row, block.row + 1);
   }

@@ -42,7 +42,8 @@ HWY_INLINE v128_t add_byte_products(v128_t sum, v128_t first, v128_t second) {
 #ifdef __wasm_relaxed_simd__
   return wasm_i32x4_relaxed_dot_i8x16_i7x16_add(second, first, sum);
 #else
-  const v128_t even = wasm_i32x4_dot_i16x8(wasm_v128_and(first, wasm_i16x8_const_splat(0xff)),
+  // Shifts, since V8 would build a mask anew for each use.
+  const v128_t even = wasm_i32x4_dot_i16x8(wasm_u16x8_shr(wasm_i16x8_shl(first, 8), 8),
                                            wasm_i16x8_shr(wasm_i16x8_shl(second, 8), 8));
   const v128_t odd = wasm_i32x4_dot_i16x8(wasm_u16x8_shr(first, 8), wasm_i16x8_shr(second, 8));
   return wasm_i32x4_add(sum, wasm_i32x4_add(even, odd));
