@@ -123,7 +123,8 @@ const steady = samples.slice(0.75 * samples.length).sort((a, b) => a - b);
 const report = JSON.stringify({
   first_result_us: 1000 * (first - start),
   run_us: 1000 * (steady[steady.length >> 1] ?? 0),
-  peak_bytes: 1024 * process.resourceUsage().maxRSS,
+  // getrusage would count the parent's memory too.
+  peak_bytes: 1024 * readFileSync("/proc/self/status", "utf8").match(/VmHWM:\s*(\d+)/)[1],
   outputs: outputs.map(encode),
 });
 // Ending at once saves waiting for the engine to finish optimising.
