@@ -8,7 +8,7 @@ loads_on_old_linux dist/linux-aarch64/*.so
 official_suite "default or unoptimised" qemu-aarch64 "$root/dist/linux-aarch64/onnx-run"
 
 WHEEL_PLATFORMS=linux-aarch64 tools/dev dist wheels
-at_most 4000000 dist/wheels/*.whl
+at_most 4000000 dist/wheels/*aarch64.whl
 prefix=$root/build-aarch64-python
 conda_environment "$prefix" --platform linux-aarch64 --no-pyc python=3.12 libstdcxx
 "$python" -m pip install -q --no-compile --target "$scratch/packages" --only-binary=:all: \

@@ -7,12 +7,13 @@ make_old_root
 cp -r dist/wheels "$onnx_folder/backend/test/data/simple/test_strnorm_model_monday_casesensintive_upper" "$old"
 mv "$old"/test_strnorm* "$old/case"
 for version in 3.11 3.14; do
-  # Without its links to other packages' libraries, Python has no newer libstdc++ to lend.
+  # Python must have no newer libstdc++ to lend.
   prefix=$root/build-old-linux-python$version
   conda_environment "$prefix" "python=$version" pip
   mkdir -p "$old$prefix"
   cp -a "$prefix/." "$old$prefix"
   rm -f "$old$prefix"/lib/lib{stdc++,gcc_s}.so*
+  cp -L "$prefix/lib/libz.so.1" "$old/lib64"  # NumPy takes it for granted.
   "$prefix/bin/python" -m pip download -q --only-binary=:all: --platform manylinux_2_28_x86_64 \
     --platform manylinux_2_27_x86_64 --dest "$old/wheels" numpy ml_dtypes
 
@@ -32,4 +33,4 @@ as_root chown -R "$EUID" "$old"
 
 # This onnx-run is on the release's libonnxrun.so.
 official_suite "" "$old$prefix/lib/python$version/site-packages/onnxrun/onnx-run"
-at_most 4000000 dist/wheels/*.whl
+at_most 4000000 dist/wheels/*x86_64.whl

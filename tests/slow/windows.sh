@@ -5,7 +5,6 @@ need_packages wine wine64 gcc-mingw-w64-x86-64-win32
 
 tools/dev dist windows
 WHEEL_PLATFORMS=windows-x86_64 tools/dev dist wheels
-at_most 4000000 dist/wheels/*.whl
 
 export WINEPREFIX=$root/build-wine/prefix WINEDEBUG=-all LC_ALL=C.UTF-8
 mkdir -p "$WINEPREFIX"
@@ -29,3 +28,4 @@ for version in 3.11 3.13; do
   WINEDLLOVERRIDES=ucrtbase=n,b WINEPATH=$prefix/Library/bin PYTHONPATH=$scratch/packages$version \
     wine "$prefix/python.exe" tests/slow/portability/check.py dist/windows "$scratch/models" </dev/null | cat
 done
+at_most 4000000 dist/wheels/*win_amd64.whl

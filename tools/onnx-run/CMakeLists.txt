@@ -10,7 +10,7 @@ add_library(onnx_run_parts STATIC ${sources})
 target_include_directories(onnx_run_parts PUBLIC . ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(onnx_run_parts
   PUBLIC onnxrun_extras onnxrun_fmt
-  PRIVATE onnxrun_json onnxrun_re2 onnxrun_spdlog onnxrun_utf8proc onnxrun_zlib)
+  PRIVATE Threads::Threads onnxrun_json onnxrun_re2 onnxrun_spdlog onnxrun_utf8proc onnxrun_zlib)
 
 add_library(onnx_run_main OBJECT main.cpp)
 target_link_libraries(onnx_run_main PUBLIC onnx_run_parts PRIVATE onnxrun_cli11)
@@ -25,11 +25,15 @@ endif()
 
 add_executable(onnx-run)
 target_link_libraries(onnx-run PRIVATE onnx_run_main onnx_run_parts onnxrun_extras onnxrun_static)
-if(ONNXRUN_TRIM)
-  target_sources(onnx-run PRIVATE system/no_demangler.cpp)
-endif()
 
 # For the wheel, which has the shared library already.
 add_executable(onnx-run-shared EXCLUDE_FROM_ALL)
 target_link_libraries(onnx-run-shared PRIVATE onnx_run_main onnx_run_parts onnxrun_extras onnxrun)
 set_property(TARGET onnx-run-shared PROPERTY INSTALL_RPATH $ORIGIN)
+
+# In a release by Zig, each of these has a C++ runtime of its own.
+if(ONNXRUN_TRIM AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  foreach(target onnx-run onnx-run-shared onnxrun)
+    target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/runtime/base/system/no_demangler.cpp)
+  endforeach()
+endif()

@@ -37,6 +37,8 @@ target_link_libraries(onnxrun_ort_abi PRIVATE
 
 if(WIN32)
   target_compile_definitions(onnxrun_ort_abi PRIVATE ONNXRUN_EXPORTING)
+  # ONNX Runtime's header declares the entry point without dllexport.
+  set_property(SOURCE table.cpp PROPERTY COMPILE_OPTIONS -Wno-dll-attribute-on-redeclaration)
   set_target_properties(onnxrun_ort_abi PROPERTIES PREFIX "")
 endif()
 if(WIN32 OR APPLE)

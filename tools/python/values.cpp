@@ -68,7 +68,7 @@ PyArray_Descr* numpy_type(DType dtype) {
 // NumPy's constructors steal a reference to the type.
 PyArray_Descr* new_numpy_type(DType dtype) {
   PyArray_Descr* type = numpy_type(dtype);
-  Py_INCREF(type);
+  Py_INCREF(reinterpret_cast<PyObject*>(type));
   return type;
 }
 

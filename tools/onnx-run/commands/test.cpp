@@ -87,7 +87,7 @@ void check_data_set(const Model& model, Session& session, const fs::path& folder
 // Why the case fails, or nothing.
 std::string failure_of(const fs::path& folder, const Options& options) try {
   const Tolerance tolerance = tolerance_of(folder, options);
-  const Model model = ModelFile(folder / "model.onnx", options.run).load();
+  const Model model = ModelFile((folder / "model.onnx").string(), options.run).load();
   Session session(model, session_options(options.run));
   const auto data_sets = numbered_entries(folder, "test_data_set_", "");
   for (const auto& data_set : data_sets) {
