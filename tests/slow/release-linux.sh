@@ -18,7 +18,7 @@ expect $'4\n-2' env LD_LIBRARY_PATH=dist/linux "$scratch/run_model" examples/neg
 
 make_old_root
 cp -a dist/linux/lib*.so* "$old/lib64"
-old_cc=(build-dist/gcc-x86_64/bin/x86_64-conda-linux-gnu-gcc -Ldist/linux)
+old_cc=(build-dist/gcc-x86_64/bin/x86_64-conda-linux-gnu-gcc -Ldist/linux -Wl,-rpath-link,"$old/lib64")
 "${old_cc[@]}" examples/run_model_c.c -Idist/linux/include -lonnxrun -o "$old/run_model"
 expect $'4\n-2' as_root chroot "$old" /run_model examples/neg.onnx
 "${old_cc[@]}" tests/slow/ort_abi/negate.c -I build-dist/sources/onnxruntime-* -lonnxruntime -o "$old/negate"

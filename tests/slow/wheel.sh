@@ -17,7 +17,9 @@ for version in 3.11 3.14; do
   "$prefix/bin/python" -m pip download -q --only-binary=:all: --platform manylinux_2_28_x86_64 \
     --platform manylinux_2_27_x86_64 --dest "$old/wheels" numpy ml_dtypes
 
-  inside=(as_root chroot "$old" "$prefix/bin/python" -I)
+  # Without /proc, the loader must be told where a program lies.
+  package=$prefix/lib/python$version/site-packages/onnxrun
+  inside=(as_root env LD_ORIGIN_PATH="$package" chroot "$old" "$prefix/bin/python" -I)
   "${inside[@]}" -m pip install -q --no-compile --root-user-action=ignore --no-index --find-links /wheels onnxruntime
   expect "[ 4. -2. -1.]" "${inside[@]}" examples/run_model.py examples/neg.onnx
   expect "1 passed" "${inside[@]}" "$prefix/bin/onnx-run" test /case
@@ -32,5 +34,5 @@ done
 as_root chown -R "$EUID" "$old"
 
 # This onnx-run is on the release's libonnxrun.so.
-official_suite "" "$old$prefix/lib/python$version/site-packages/onnxrun/onnx-run"
+official_suite "" "$old$package/onnx-run"
 at_most 4000000 dist/wheels/*x86_64.whl

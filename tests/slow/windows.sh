@@ -24,8 +24,8 @@ for version in 3.11 3.13; do
   conda_environment "$prefix" --platform win-64 --no-pyc "python=$version"
   "$python" -m pip install -q --no-compile --target "$scratch/packages$version" --only-binary=:all: \
     --python-version "$version" --platform win_amd64 --find-links dist/wheels onnxrun
-  # Wine's own C runtime lacks functions that NumPy calls.
+  # Wine's own C runtime lacks functions that NumPy calls, and its Python wants pipes as streams.
   WINEDLLOVERRIDES=ucrtbase=n,b WINEPATH=$prefix/Library/bin PYTHONPATH=$scratch/packages$version \
-    wine "$prefix/python.exe" tests/slow/portability/check.py dist/windows "$scratch/models" </dev/null | cat
+    wine "$prefix/python.exe" tests/slow/portability/check.py dist/windows "$scratch/models" </dev/null 2>&1 | cat
 done
 at_most 4000000 dist/wheels/*win_amd64.whl

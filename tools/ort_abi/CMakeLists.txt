@@ -58,3 +58,6 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "${versions}")
 set_property(TARGET onnxrun_ort_abi PROPERTY LINK_DEPENDS ${version_script})
 # A program may close the library while the threads of an unreleased session live on.
 target_link_options(onnxrun_ort_abi PRIVATE LINKER:--version-script=${version_script},-z,nodelete)
+if(ONNXRUN_TRIM)
+  target_link_options(onnxrun_ort_abi PRIVATE LINKER:--no-undefined)
+endif()

@@ -12,6 +12,7 @@
 #include "onnxrun/onnxrun.hpp"
 #include "onnxrun/random.hpp"
 #include "runner.hpp"
+#include "utf8.hpp"
 #include "values.hpp"
 
 namespace onnxrun::python {
@@ -83,7 +84,7 @@ Model load(nb::handle source, LoadOptions options) {
     const nb::gil_scoped_release release;
     return Model::load(view, options);
   }
-  const std::filesystem::path path = text_from_python(source);
+  const std::filesystem::path path = utf8_path(text_from_python(source));
   const nb::gil_scoped_release release;
   return Model::load(path, options);
 }
@@ -165,8 +166,8 @@ void bind_load_options(nb::module_& module) {
            })
       .def("set_folders",
            [](LoadOptions& options, nb::handle external_data, nb::handle cache) {
-             options.external_data_folder = text_from_python(external_data);
-             options.cache = text_from_python(cache);
+             options.external_data_folder = utf8_path(text_from_python(external_data));
+             options.cache = utf8_path(text_from_python(cache));
            })
       .def("log_to_stderr", [](LoadOptions& options,
                                uint8_t level) { options.log = log_to_stderr(LogLevel{level}); })
@@ -247,7 +248,8 @@ void bind_runner(nb::module_& module) {
   nb::class_<Trace>(module, "Trace")
       .def(nb::init<>())
       .def("start_time_ns", &Trace::start_time_ns)
-      .def("write", [](Trace& trace, nb::handle path) { trace.write(text_from_python(path)); });
+      .def("write",
+           [](Trace& trace, nb::handle path) { trace.write(utf8_path(text_from_python(path))); });
 
   nb::class_<ObjectRunner>(module, "Runner")
       .def(nb::init<const Model&, SessionOptions, std::shared_ptr<Trace>>(), "model"_a, "options"_a,

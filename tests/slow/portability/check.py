@@ -24,10 +24,12 @@ from pathlib import Path
 import numpy as np
 
 WINDOWS = os.name == "nt"
+# A shell has its background jobs ignore Ctrl-C, and their children would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 release = Path(sys.argv[1]).absolute()
 program = release / ("onnx-run.exe" if WINDOWS else "onnx-run")
 scratch = Path(tempfile.mkdtemp())
-models = shutil.copytree(sys.argv[2], scratch / "два слова 模型")
+models = shutil.copytree(sys.argv[2], scratch / "два слова 模型", copy_function=shutil.copyfile)
 x = np.random.default_rng(1).integers(-4, 4, (256, 512)).astype(np.float32)
 y = x @ np.load(models / "weights.npy")
 
@@ -65,7 +67,7 @@ def command_keeps_its_timeout():
 
 
 def command_ends_on_ctrl_c():
-    command = [program, models / "endless.onnx"]
+    command = [program, models / "endless.onnx", "--timeout", "60"]
     if not WINDOWS:
         running = subprocess.Popen(command, stderr=subprocess.PIPE)
         running.stderr.readline()
@@ -74,6 +76,7 @@ def command_ends_on_ctrl_c():
         return
     # Ctrl-C goes to all the processes of a console, so two get one of their own.
     sender = """import ctypes, subprocess, sys
+ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
 running = subprocess.Popen(sys.argv[1:], stderr=subprocess.PIPE)
 running.stderr.readline()
 ctypes.windll.kernel32.SetConsoleCtrlHandler(None, True)

@@ -26,6 +26,7 @@ BOOL WINAPI restore_before_ending(DWORD /*event*/) {
 
 void prepare_process() {
   for (std::FILE* stream : {stdin, stdout, stderr}) _setmode(_fileno(stream), _O_BINARY);
+  std::setvbuf(stderr, nullptr, _IONBF, 0);  // A pipe would otherwise hold notes back.
   earlier_code_page = GetConsoleOutputCP();
   if (earlier_code_page == 0 || SetConsoleOutputCP(CP_UTF8) == 0) return;
   std::atexit(restore_console);

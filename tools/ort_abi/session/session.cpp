@@ -11,6 +11,7 @@
 #include "session/environment.hpp"
 #include "session/options.hpp"
 #include "table.hpp"
+#include "utf8.hpp"
 #include "values/value.hpp"
 
 // onnxrun packs a model's weights as it loads them, and has no such container to share them by.
@@ -42,7 +43,7 @@ LoadOptions load_options(const OrtSessionOptions& options, const Logger& logger)
   LoadOptions load = options.load;
   load.custom_operators = extra_operators();
   if (const char* folder = find_entry(options.entries, kExternalDataKey)) {
-    load.external_data_folder = folder;
+    load.external_data_folder = utf8_path(folder);
   }
   for (auto& [name, value] : load.initializers) {
     // A view is copied, so the model does not come to depend on the caller's allocator.
@@ -102,10 +103,10 @@ void save_in_place_of_optimized(const Source& source, const Path& path, const Lo
   if (file) std::filesystem::rename(partial, path, error);
   if (!file || error) {
     std::filesystem::remove(partial, error);
-    fail(ORT_FAIL, "cannot write {}", path.string());
+    fail(ORT_FAIL, "cannot write {}", utf8_text(path));
   }
   logger.log(ORT_LOGGING_LEVEL_WARNING,
-             path.string() + " holds the model as it was, since onnxrun optimises at each load");
+             utf8_text(path) + " holds the model as it was, since onnxrun optimises at each load");
 }
 
 template <class Source>
@@ -193,7 +194,7 @@ void define_session(OrtApi& api) {
 
   define<&OrtApi::SessionEndProfiling>(
       api, [](OrtSession& session, OrtAllocator& allocator, char*& out) {
-        out = copy_text(session.profiler ? session.profiler->end().string() : "", allocator);
+        out = copy_text(session.profiler ? utf8_text(session.profiler->end()) : "", allocator);
       });
   define<&OrtApi::SessionGetProfilingStartTimeNs>(
       api, [](const OrtSession& session, uint64_t& out) {

@@ -3,6 +3,7 @@
 
 #include "session/options.hpp"
 #include "table.hpp"
+#include "utf8.hpp"
 #include "values/value.hpp"
 
 namespace onnxrun::ort_abi {
@@ -46,7 +47,7 @@ void define_model_changes(OrtApi& api) {
           const Path name = non_null(array_of(names, count)[i], "a file's name");
           const std::span bytes =
               array_of(array_of(contents, count)[i], array_of(lengths, count)[i]);
-          options.load.external_files.push_back({name.string(), std::as_bytes(bytes)});
+          options.load.external_files.push_back({utf8_text(name), std::as_bytes(bytes)});
         }
       });
 }
