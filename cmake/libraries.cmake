@@ -41,6 +41,11 @@ elseif(NOT APPLE)
   set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
   target_link_options(onnxrun PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
   set_property(TARGET onnxrun APPEND PROPERTY LINK_DEPENDS ${exports})
+  if(ONNXRUN_TRIM AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # Notes that the C library's start-up files bring, and that -s leaves.
+    add_custom_command(TARGET onnxrun POST_BUILD
+      COMMAND ${CMAKE_STRIP} --remove-section=.gnu.build.attributes $<TARGET_FILE:onnxrun>)
+  endif()
 endif()
 
 # A wheel cannot hold the links that versions need, and a release is one file.

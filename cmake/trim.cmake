@@ -11,7 +11,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(options -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-reorder-blocks-and-partition)
   add_compile_options(${options} -fno-semantic-interposition)
   add_link_options(${options} -flto -flto-partition=one -ffunction-sections -fdata-sections
-    -fuse-ld=mold LINKER:--icf=all)
+    -fuse-ld=mold LINKER:--icf=all,--hash-style=gnu)
   add_compile_definitions(ONNXRUN_SMALL_BASELINE)
 else()
   # Clang's -Os gives up little speed, and its -Oz is what GCC's -Os is.

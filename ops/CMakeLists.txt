@@ -18,3 +18,8 @@ onnxrun_compile_for_size(
 file(GLOB sources families/ml/*.cpp families/random/*.cpp families/vision/*.cpp)
 set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)
 include(families/quantization/gguf_codebooks.cmake)
+# These are much of a selective release, and run only when a node is prepared.
+if(ONNXRUN_OPS AND ONNXRUN_TRIM)
+  onnxrun_compile_for_size(common/arguments common/axes families/elementwise/chain
+    families/elementwise/emitter kernels/program/plan)
+endif()

@@ -29,3 +29,8 @@ set_property(SOURCE api/version.cpp PROPERTY COMPILE_DEFINITIONS
 onnxrun_compile_for_size(
   api base/cgroups c_api executor/frame graph passes values/value values/file_view
   weights/disk_cache values/weight_pages weights/weight_store)
+# These are much of a selective release, and a steady run calls few of them.
+if(ONNXRUN_OPS AND ONNXRUN_TRIM)
+  onnxrun_compile_for_size(base/system executor/arena executor/context executor/environment
+    executor/feedback executor/placement values/dtype values/shape weights/digest)
+endif()

@@ -95,7 +95,7 @@ Compute tokenizer(const AttributeLookup& attribute) {
     std::vector<Tokens> rows;
     int64_t longest = 0;
     for (const std::string& text : inputs[0].data<std::string>()) {
-      longest = std::max(longest, std::ssize(rows.emplace_back(split(text))));
+      longest = std::max<int64_t>(longest, std::ssize(rows.emplace_back(split(text))));
     }
     // Without any texts there is no axis of tokens, and without any tokens there are no marks.
     if (rows.empty()) return {Tensor(DType::string, shape)};
