@@ -23,7 +23,7 @@ for runtime in onnxruntime onnxrun; do
   cp -r "$work"/packages/{sherpa_onnx,sherpa_onnx.libs,onnxruntime_genai} "$scratch/$runtime"
   cp "$peer"/capi/libonnxruntime.so.* "$scratch/$runtime/onnxruntime/capi/libonnxruntime.so.1"
 done
-c++ -std=c++17 -isystem build/tools/ort_abi/onnxruntime-* tests/slow/ort_abi/program.cpp \
+c++ -std=c++17 -isystem build/sources/onnxruntime-* tests/slow/ort_abi/program.cpp \
   "$scratch/onnxruntime/onnxruntime/capi/libonnxruntime.so.1" -o "$work/program"
 cp "$ours" "$scratch/onnxrun/onnxruntime/capi/libonnxruntime.so.1"
 cp "$ours" "$scratch/onnxrun/sherpa_onnx/lib/libonnxruntime.so"

@@ -12,7 +12,7 @@ for sanitizer in address,undefined thread; do
   # The tests pass numbers that are in no enumeration, as a C program may.
   flags="-O1 -g1 -fsanitize=$sanitizer -fno-sanitize=enum -fno-sanitize-recover=all"
   cmake -S . -B "$folder" -DONNXRUN_ONNX_DIR="$onnx_folder" -DONNXRUN_OPS="$operators" \
-    -DONNXRUN_ORT_INCLUDE_DIR="$(echo "$root"/build/tools/ort_abi/onnxruntime-*)" \
+    -DONNXRUN_ORT_INCLUDE_DIR="$(echo "$root"/build/sources/onnxruntime-*)" \
     -DONNXRUN_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$flags" --log-level=WARNING
   cmake --build "$folder" --target onnxrun_ort_abi ort_abi_tests
   cp -r "$scratch/models" "$scratch/$sanitizer"

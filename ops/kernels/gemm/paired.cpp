@@ -119,8 +119,9 @@ HWY_INLINE void each_column_vector(const PackedMatrix& b, const Stretch& stretch
 
 // Returns whether the stretch is finite, and each live column has both signs and a weight that is
 // no multiple of 1/256, as learned ones have.
-bool balance_rows(const PackedMatrix& b, const Stretch& stretch, const Balance<float>& balance,
-                  float* staged, float* magnitudes) {
+[[maybe_unused]] bool balance_rows(const PackedMatrix& b, const Stretch& stretch,
+                                   const Balance<float>& balance, float* staged,
+                                   float* magnitudes) {
   const Floats d;
   std::fill(balance.row_factors, balance.corrections, 1.0F);
   std::fill_n(magnitudes, stretch.length * kFloatLanes, 0.0F);
@@ -153,8 +154,8 @@ bool balance_rows(const PackedMatrix& b, const Stretch& stretch, const Balance<f
 }
 
 // Returns the most weights that any live column all but ignores.
-float balance_columns(const PackedMatrix& b, const Stretch& stretch, const Balance<float>& balance,
-                      float* staged) {
+[[maybe_unused]] float balance_columns(const PackedMatrix& b, const Stretch& stretch,
+                                       const Balance<float>& balance, float* staged) {
   const Floats d;
   const FloatVector one = hn::Set(d, 1);
   FloatVector most_ignored = hn::Zero(d);

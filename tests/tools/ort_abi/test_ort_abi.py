@@ -84,13 +84,13 @@ def test_headers_are_downloaded_and_checked(root, build, source, tmp_path):
     """Without conda. Unless the right files come, the library is left out and CMake goes on."""
     published = tmp_path / "release" / "include/onnxruntime/core/session"
     if source != "absent":
-        shutil.copytree(next(build.glob("tools/ort_abi/onnxruntime-*")), published)
+        shutil.copytree(next(build.glob("sources/onnxruntime-*")), published)
     if source == "altered":
         (published / "onnxruntime_ep_c_api.h").write_text("")
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.25)
         project(user CXX)
-        add_library(fmt::fmt INTERFACE IMPORTED)
+        set(ONNXRUN_SOURCES_DIR {tmp_path}/sources)
         add_subdirectory({root}/tools/ort_abi abi)
         if(TARGET onnxrun_ort_abi)
           message("included")
