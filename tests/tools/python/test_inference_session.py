@@ -213,6 +213,8 @@ def test_profiling(ort, tmp_path):
     assert abs(loaded.get_profiling_start_time_ns() / 1e9 - time.time()) < 3600
     assert loaded.end_profiling() == ""
 
+    # ONNX Runtime's names would be the same within a millisecond.
+    options.profile_file_prefix = f"{tmp_path}/p2"
     ort.InferenceSession(case.model.SerializeToString(), options).run(None, case.feeds)
     assert len(list(tmp_path.glob("p*.json"))) == 2, "a session writes its profile as it ends"
 
