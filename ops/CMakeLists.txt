@@ -9,11 +9,11 @@ set(small_families
   attention contrib control/body_shapes control/scan control/sequence convolution elementwise/cast elementwise/cast_text
   elementwise/special legacy linear ml/categories ml/maps ml/svm ml/trees movement/move movement/pad
   movement/rearrange movement/reshape normalization pooling/global pooling/lrn pooling/unpool
-  quantization reduction/reduce sorting/unique training vision/interpolation vision/resize_geometry)
+  quantization reduction/reduce training vision/interpolation vision/resize_geometry)
 list(TRANSFORM small_families PREPEND families/)
 onnxrun_compile_for_size(
   common/channels_last common/composite common/lowering common/shape_rules common/widened fusions
-  kernels/attention/hidden_keys kernels/conv/direct ${small_families})
+  kernels/attention/hidden_keys kernels/conv/non_finite ${small_families})
 # Lets `#pragma omp simd` vectorise a loop; it needs no library.
 file(GLOB sources families/ml/*.cpp families/random/*.cpp families/vision/*.cpp)
 set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/kernels/gemm/paired.hpp"
+#include "ops/kernels/gemm/balance.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/values/weight_pages.hpp"
 

@@ -10,6 +10,7 @@
 #include "ops/families/families.hpp"
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/quantized.hpp"
+#include "ops/kernels/quantized/integer_depthwise.hpp"
 #include "ops/kernels/quantized/integer_winograd.hpp"
 #include "ops/kernels/quantized/patches.hpp"
 #include "runtime/values/element_count.hpp"

@@ -22,13 +22,14 @@ using attention::QueryBlock;
 using attention::QueryRow;
 using attention::RoundedHead;
 
-/// Up to this many rows have their keys cut up. That depends on shapes alone, as results must.
+/// So few rows would leave threads idle, so their keys are cut into pieces. That is done for any
+/// number of threads, or the results would depend on it.
 constexpr int64_t kMostCutRows = 16;
 constexpr int64_t kMostPieces = 8;
 constexpr int64_t kLeastPiece = 256;
 
-/// Rounding a head's keys and values costs as much as some 40 queries save. Its blocks must start
-/// at the first key.
+/// Rounding a head's keys and values costs as much as some 40 queries save. They are rounded in
+/// blocks from the first key on, which a sliding window would not keep to.
 bool rounds(const AttentionPlan& plan) {
   return plan.may_round && plan.queries * (plan.heads / plan.key_heads) >= 64 &&
          plan.queries >= 16 && plan.keys >= 32 && plan.depth >= 16 &&

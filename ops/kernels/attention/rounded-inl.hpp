@@ -9,7 +9,7 @@
 
 #include "ops/kernels/attention/scores-inl.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
-#include "ops/kernels/gemm/narrow-inl.hpp"
+#include "ops/kernels/gemm/int16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE::attention {
@@ -66,10 +66,10 @@ template <int kVectors>
     const float* left = a.words + first;
     for (const float* right = b.words; right < b.words + ceil_div(depth, 2) * kWidth;
          right += kWidth, left += a.stride) {
-      tile.each([&](IntVector& sum, int row, int64_t column) {
-        sum = add_pair_products<HWY_TARGET <= HWY_AVX3>(
-            sum, broadcast_word(left + row), hn::BitCast(Ints(), hn::Load(d, right + column)));
-      });
+      tile.add_step(
+          [&](int row) { return word_at(left + row); },
+          [&](int v) { return hn::BitCast(Ints(), hn::Load(d, right + v * kFloatLanes)); },
+          AddPairProducts<HWY_TARGET <= HWY_AVX3>());
     }
     tile.each([&](IntVector& sum, int row, int64_t column) {
       float* target = out + row * kWidth + column;

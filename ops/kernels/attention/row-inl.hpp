@@ -50,7 +50,7 @@ class QueryRow {
     } else {
       score_transposed();
     }
-    for (int64_t row = 0; row < heads_; ++row) soften(row);
+    for (int64_t row = 0; row < heads_; ++row) exponentiate(row);
     std::fill_n(results_, kMostHeadsAtOnce * plan_.value_depth, T{0});
     weigh();
   }
@@ -180,7 +180,7 @@ class QueryRow {
   }
 
   /// Turns a row of scores into powers, and notes their top and their total.
-  [[gnu::flatten]] HWY_NOINLINE void soften(int64_t row) const {
+  [[gnu::flatten]] HWY_NOINLINE void exponentiate(int64_t row) const {
     const int64_t head = first_head_ + row;
     T* all = scores_ + row * plan_.keys;
     const auto report = [&](Stage stage, const T* outside = nullptr) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/kernels/conv/direct.hpp"
 #include "ops/kernels/conv/im2col.hpp"
+#include "ops/kernels/conv/non_finite.hpp"
 #include "ops/kernels/copy/strided_copy.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/values/element_count.hpp"

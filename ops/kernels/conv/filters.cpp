@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/kernels/conv/winograd.hpp"
-#include "ops/kernels/gemm/gemm.hpp"
+#include "ops/kernels/gemm/panels.hpp"
 
 namespace onnxrun {
 namespace {
@@ -56,10 +56,9 @@ void pack_filters(const Filters& filters, const void* source, const float* scale
 
 void copy_taps(const Filters& filters, const Shape& kernel, const Shape& first, const Shape& kept,
                const float* packed, float* target) {
-  const size_t columns = round_up(filters.outputs, float_lanes());
   for (size_t group = 0; group < filters.groups; ++group) {
-    for (size_t column = 0; column < columns; column += panel_width()) {
-      const size_t tap_size = filters.inputs * std::min(panel_width(), columns - column);
+    for (size_t column = 0; column < filters.outputs; column += panel_width()) {
+      const size_t tap_size = filters.inputs * width_of_panel(filters.outputs, column);
       for (int64_t tap = 0; tap < kept.elements(); ++tap) {
         int64_t source = 0;
         for (size_t axis = 0; axis < kept.size(); ++axis)
@@ -113,10 +112,9 @@ void derive_weights(const ConvPlan& plan, const Window& window, const float* pac
   const FilterPoints points(plan, window);
   const Filters& filters = plan.filters;
   const size_t point_stride = filters.groups * plan.matrix_size();
-  const size_t columns = round_up(filters.outputs, float_lanes());
   for (size_t group = 0; group < filters.groups; ++group) {
-    for (size_t column = 0; column < columns; column += panel_width()) {
-      const size_t tap_size = filters.inputs * std::min(panel_width(), columns - column);
+    for (size_t column = 0; column < filters.outputs; column += panel_width()) {
+      const size_t tap_size = filters.inputs * width_of_panel(filters.outputs, column);
       const size_t line_size = plan.inner_taps * tap_size;
       const size_t line_stride =
           plan.method.outer_points > 1 ? plan.method.inner_points * point_stride : line_size;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/kernels/conv/direct.hpp"
+#include "ops/kernels/conv/im2col.hpp"
 #include "ops/kernels/conv/leaks.hpp"
 #include "ops/kernels/conv/winograd.hpp"
 #include "runtime/base/fail.hpp"
@@ -164,7 +164,7 @@ void ConvPipeline::lay_out_scratch() {
       checked_product(floats, sizeof(float)) + offsets_bytes_ + round_up(rows, kAlignment);
   if (!method.is_direct())
     spare_size_ =
-        odd_lines(std::max(peaks_size(plan_, segment_tiles_), im2col_size(plan_.filters)));
+        odd_lines(std::max(peaks_size(plan_, segment_tiles_), im2col_size(plan_.filters, window_)));
   thread_bytes_ = (temporary_size_ + spare_size_) * sizeof(float) +
                   round_up(plan_.staged_lines * sizeof(SourceLine), kAlignment);
   checked_product(shared_ ? 1 : threads_, block_bytes_);
@@ -403,8 +403,8 @@ void ConvPipeline::emit(const Job& job, size_t index, size_t thread) const {
     const size_t count = std::min(end * plan_.tile_outputs, pixels) - skipped;
     const size_t pixel = line * width + x + skipped;
     for (size_t i = 0; leaks[tile] && i < segment.lines; ++i) {
-      convolve_by_im2col(plan_.filters, window_, operands, pixel + i * line_step, count,
-                         lines + temporary_size_);
+      convolve_pixels(plan_.filters, window_, operands, pixel + i * line_step, count,
+                      lines + temporary_size_);
     }
     if (leaks[tile]) continue;
     transform_output(method.outer_points,

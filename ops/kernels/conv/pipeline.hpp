@@ -60,7 +60,7 @@ class ConvPipeline {
   size_t line_size_ = 0;
   size_t staged_stride_ = 0;
   size_t product_stride_ = 0;
-  // Each thread has a temporary, then peaks or patches for leaking tiles, then a list of lines.
+  // Each thread has a temporary, then peaks or im2col rows for leaking tiles, then a list of lines.
   size_t temporary_size_ = 0;
   size_t spare_size_ = 0;
   size_t offsets_bytes_ = 0;

@@ -21,6 +21,7 @@
 #include "ops/kernels/gemm/bands.hpp"
 #include "ops/kernels/gemm/narrow-inl.hpp"
 #include "ops/kernels/gemm/output-inl.hpp"
+#include "ops/kernels/simd/register_tile-inl.hpp"
 #include "runtime/base/interruption.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,6 +29,7 @@ namespace onnxrun::HWY_NAMESPACE {
 
 /// A pair of steps holds two rows of B, two elements of A and their sums in registers as well.
 inline constexpr size_t kPairedVectors = 2;
+inline constexpr size_t kPairedWidth = kPairedVectors * kFloatLanes;
 inline constexpr size_t kPairedRows = kHas32Registers ? 8 : 4;
 
 /// A stretch of a band's rows, in words of one float or two int16. Those that are to be paired fill
@@ -86,10 +88,10 @@ HWY_INLINE WordVector<Numbers> broadcast(const float* word) {
   return hn::BitCast(typename Numbers::Words(), broadcast_word(word));
 }
 
-/// A few vectors of one row of B.
+/// A few vectors of it, in registers.
 template <class Numbers, size_t kVectors>
-struct Step {
-  HWY_INLINE explicit Step(const float* b) {
+struct RowOfB {
+  HWY_INLINE explicit RowOfB(const float* b) {
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kVectors; ++v)
       at[v] = as_words<Numbers>(AllLanes().load(b + v * kFloatLanes));
@@ -108,14 +110,14 @@ struct Step {
 template <class Numbers, size_t kRows, size_t kVectors>
 HWY_INLINE void add_three_steps(const float* a, const float* b, size_t stride,
                                 WordVector<Numbers> (&sums)[kRows][kVectors]) {
-  const Step<Numbers, kVectors> third(b + 2 * stride);
+  const RowOfB<Numbers, kVectors> third(b + 2 * stride);
   // With registers to spare, the plain steps go between the others and keep all units busy. They
   // come first in each row, so that its rounding does not depend on its slot.
   constexpr size_t kLead = kHas32Registers ? std::min<size_t>(kRows, 2) : kRows;
   ONNXRUN_UNROLLED
   for (size_t r = 0; r < kLead; ++r) third.add_product(a + r * kStagedStride + 2, sums[r]);
-  const Step<Numbers, kVectors> first(b);
-  const Step<Numbers, kVectors> second(b + stride);
+  const RowOfB<Numbers, kVectors> first(b);
+  const RowOfB<Numbers, kVectors> second(b + stride);
   ONNXRUN_UNROLLED
   for (size_t r = 0; r < kRows; ++r) {
     if (const size_t later = r + kLead; later < kRows)
@@ -130,7 +132,7 @@ HWY_INLINE void add_three_steps(const float* a, const float* b, size_t stride,
   }
 }
 
-/// All ones for the first of each three steps.
+/// Masks that keep the first of each three steps.
 inline constexpr auto kIsFirst = [] {
   std::array<uint32_t, kFloatLanes + 2> masks{};
   for (size_t k = 0; k < masks.size(); k += 3) masks[k] = ~0U;
@@ -159,40 +161,32 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
   const size_t stride = sweep.b.stride;
   const size_t fetch_step = sweep.fetch_step;
   for (size_t slot = first; slot < last; slot += kRows) {
-    WordVector<Numbers> sums[kRows][kVectors];
-    const auto each = [&](const auto& visit) HWY_ATTR {
-      ONNXRUN_UNROLLED
-      for (size_t r = 0; r < kRows; ++r) {
-        ONNXRUN_UNROLLED
-        for (size_t v = 0; v < kVectors; ++v) visit(sums[r][v], r, v);
-      }
-    };
+    RegisterTile<hn::TFromD<typename Numbers::Words>, kRows, kVectors> tile;
     const uint16_t* rows = &sweep.a.rows[slot];
     // C's rows lie too far apart for the CPU to fetch them by itself.
-    each([&](auto&, size_t r, size_t v) HWY_ATTR {
-      if (v * kFloatLanes * sizeof(float) % kAlignment == 0)
-        sweep.output.prefetch(rows[r], v * kFloatLanes);
+    tile.each([&](auto&, int r, int64_t column) HWY_ATTR {
+      if (column * sizeof(float) % kAlignment == 0) sweep.output.prefetch(rows[r], column);
     });
     const float* const row = sweep.a.at(slot);
     const float* a = row;
     const float* b = sweep.b.words;
     const float* ahead = sweep.ahead;
-    each([&](auto& sum, size_t, size_t) HWY_ATTR { sum = as_words<Numbers>(hn::Zero(d)); });
+    tile.each([&](auto& sum, int, int64_t) HWY_ATTR { sum = as_words<Numbers>(hn::Zero(d)); });
     if (paired_depth > 0) {
-      each([&](auto& sum, size_t r, size_t v) HWY_ATTR {
+      tile.each([&](auto& sum, int r, int64_t column) HWY_ATTR {
         sum = hn::Add(broadcast<Numbers>(&sweep.a.corrections[slot + r]),
-                      as_words<Numbers>(hn::LoadU(d, sweep.b.corrections + v * kFloatLanes)));
+                      as_words<Numbers>(hn::LoadU(d, sweep.b.corrections + column)));
       });
       for (; a != row + paired_depth; a += 3, b += 3 * stride, ahead += 3 * fetch_step) {
         fetch_share<kVectors>(ahead, 3 * fetch_step);
-        add_three_steps<Numbers>(a, b, stride, sums);
+        add_three_steps<Numbers>(a, b, stride, tile.sums);
       }
     }
     for (; a != row + depth; ++a, b += stride, ahead += fetch_step) {
       if constexpr (kRows > 1) fetch_share<kVectors>(ahead, fetch_step);
-      const Step<Numbers, kVectors> right(b);
+      const RowOfB<Numbers, kVectors> right(b);
       ONNXRUN_UNROLLED
-      for (size_t r = 0; r < kRows; ++r) right.add_product(a + r * kStagedStride, sums[r]);
+      for (size_t r = 0; r < kRows; ++r) right.add_product(a + r * kStagedStride, tile.sums[r]);
     }
     sweep.ahead = ahead;
 
@@ -200,8 +194,9 @@ HWY_FLATTEN HWY_NOINLINE void multiply_slots(BandSweep& sweep, size_t first, siz
     FloatVector biases[kVectors];
     ONNXRUN_UNROLLED
     for (size_t v = 0; v < kVectors; ++v) biases[v] = sweep.output.load_bias<kVectors>(v);
-    each([&](auto& sum, size_t r, size_t v) HWY_ATTR {
-      const FloatVector column_scale = hn::LoadU(d, sweep.b.scales + v * kFloatLanes);
+    tile.each([&](auto& sum, int r, int64_t column) HWY_ATTR {
+      const size_t v = column / kFloatLanes;
+      const FloatVector column_scale = hn::LoadU(d, sweep.b.scales + column);
       results[r][v] = hn::MulAdd(hn::Mul(Numbers::to_floats(sum), column_scale),
                                  hn::Set(d, sweep.a.scales[slot + r]), biases[v]);
     });

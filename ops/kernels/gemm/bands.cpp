@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/kernels/gemm/block_grid.hpp"
 #include "ops/kernels/gemm/panels.hpp"
 #include "ops/kernels/simd/adders.hpp"
 #include "ops/kernels/simd/targets.hpp"
@@ -50,32 +51,20 @@ void multiply_in_bands(const Product& product, ThreadPool& pool) {
   const PackedMatrix& b = product.b;
   const uint64_t work = std::max<uint64_t>(product.rows, 8) * b.depth * b.columns;
   const size_t threads = work < 2 * kTask ? 1 : pool.threads();
-  const uint64_t groups = ceil_div(product.rows, kRowGroup);
-  const size_t panel = panel_width();
-  const uint64_t panels = ceil_div(b.columns, panel);
+  BlockGrid grid{{product.rows, kRowGroup}, {b.columns, panel_width()}};
   // Each part of a band copies its rows again, so there are only as many as keep the threads busy.
   const size_t wanted = threads == 1 ? 1 : threads * (product.rows > kRowGroup ? 1 : 4);
-  size_t down = ceil_div(product.rows, most_band_rows(b));
-  if (product.rows > b.columns) down = std::min<size_t>(round_up(down, threads), groups);
-  const size_t across =
-      down % wanted == 0 || down > 4 * wanted ? 1 : std::min<size_t>(panels, wanted);
+  size_t& down = grid.rows.parts;
+  down = ceil_div(product.rows, most_band_rows(b));
+  if (product.rows > b.columns) down = std::min(round_up(down, threads), grid.rows.units());
+  if (down % wanted != 0 && down <= 4 * wanted)
+    grid.columns.parts = std::min(grid.columns.units(), wanted);
   const size_t share = band_scratch_floats(b, product.rows);
   const auto multiply_band =
       b.format == PanelFormat::int16 ? multiply_int16_band : multiply_paired_band;
-  const auto multiply_part = [&](size_t index, size_t thread) {
-    const auto row = [&](size_t part) {
-      return std::min<size_t>(product.rows, ceil_div(groups * part, down) * kRowGroup);
-    };
-    const auto column = [&](size_t part) {
-      return std::min<size_t>(b.columns, panels * part / across * panel);
-    };
-    const size_t i = index / across;
-    const size_t j = index % across;
-    const Block band{row(i), row(i + 1) - row(i), column(j), column(j + 1) - column(j)};
+  grid.for_each(threads > 1 ? &pool : nullptr, [&](const Block& band, size_t thread) {
     multiply_band(product, band, thread, product.scratch + thread * share);
-  };
-  if (threads > 1) return pool.for_each(down * across, multiply_part);
-  for (size_t index = 0; index < down; ++index) multiply_part(index, 0);
+  });
 }
 
 }  // namespace onnxrun

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "ops/kernels/gemm/bands.hpp"
-#include "runtime/base/interruption.hpp"
+#include "ops/kernels/gemm/block_grid.hpp"
 #include "runtime/base/system.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -68,9 +68,9 @@ HWY_INLINE void multiply_tile(Sweep& sweep, size_t row) {
   ONNXRUN_UNROLLED
   for (size_t r = 0; r < kRows; ++r) a[r] = row_of(sweep, row + r);
 
-  // Each step also fetches a line of what comes next, so that memory works during the arithmetic.
   const float* b = sweep.b;
   const float* ahead = sweep.upcoming.empty() ? b : sweep.upcoming.data();
+  // A short or 16-bit tile may be the only one to sweep its panel, and then must fetch it all.
   constexpr bool kMayBeAlone =
       kVectors == kPanelVectors && (kSteps == 2 || kRows < rows_for(kVectors));
   const size_t ahead_step = sweep.upcoming.empty() ? 0
@@ -327,57 +327,43 @@ namespace onnxrun {
 
 namespace {
 
-// Cuts C into blocks, in row-major order.
-class Blocks {
- public:
-  Blocks(const Product& product, size_t at_least)
-      : rows_(product.rows), columns_(product.b.columns), panel_(panel_width()) {
-    // In floats: what may be read again and again from the second-level cache, and a block of C.
-    // The rest of that cache holds two panels, and what streams through.
-    const size_t resident = level2_cache_bytes() / sizeof(float) * 3 / 8;
-    constexpr size_t kBlock = 16 << 10;
-    // So many rows take six cycles for each weight, which hides its coming from memory.
-    constexpr size_t kLeastRows = 192;
-    const size_t depth = std::max<size_t>(product.b.depth, 1);
-    const size_t panels = ceil_div(columns_, panel_);
-    const size_t groups = ceil_div(rows_, kRowGroup);
-    // A small B stays in cache while the rows stream by. A large one streams by many rows.
-    const bool small = depth * columns_ <= resident;
-    const size_t height =
-        small ? kBlock / columns_ : std::max<size_t>(resident / depth, kLeastRows);
-    down_ = std::min(groups, ceil_div(rows_, std::max(height, kRowGroup)));
-    // A callback is called for each row of a block, so it gets longer ones.
-    const size_t area = product.finish ? 4 * kBlock : kBlock;
-    across_ = small ? 1 : std::min(panels, ceil_div(rows_ / down_ * columns_, area));
-    if (count() >= at_least) return;
-    if (small) down_ = std::min(groups, at_least);
-    across_ = std::min(panels, std::max(across_, ceil_div(at_least, down_)));
-    down_ = std::min(groups, std::max(down_, ceil_div(at_least / 2, across_)));
-  }
-
-  size_t count() const { return down_ * across_; }
-  Block operator[](size_t index) const {
-    const size_t row = bound(index / across_, down_, rows_, kRowGroup);
-    const size_t column = bound(index % across_, across_, columns_, panel_);
-    return {row, bound(index / across_ + 1, down_, rows_, kRowGroup) - row, column,
-            bound(index % across_ + 1, across_, columns_, panel_) - column};
-  }
-
- private:
+BlockGrid cache_sized_blocks(const Product& product, size_t at_least) {
   // A multiple of both tile heights.
-  static constexpr size_t kRowGroup = 24;
+  constexpr size_t kRowGroup = 24;
+  // In floats: what may be read again and again from the second-level cache, and a block of C.
+  // The rest of that cache holds two panels, and what streams through.
+  const size_t resident = level2_cache_bytes() / sizeof(float) * 3 / 8;
+  constexpr size_t kBlock = 16 << 10;
+  // So many rows take six cycles for each weight, which hides its coming from memory.
+  constexpr size_t kLeastRows = 192;
 
-  static size_t bound(size_t part, size_t parts, size_t length, size_t unit) {
-    return std::min<size_t>(length,
-                            ceil_div(uint64_t{ceil_div(length, unit)} * part, parts) * unit);
-  }
+  const size_t rows = product.rows;
+  const size_t columns = product.b.columns;
+  const size_t depth = std::max<size_t>(product.b.depth, 1);
+  BlockGrid grid{{rows, kRowGroup}, {columns, panel_width()}};
+  const size_t groups = grid.rows.units();
+  const size_t panels = grid.columns.units();
+  size_t& down = grid.rows.parts;
+  size_t& across = grid.columns.parts;
+  // A small B stays in cache while the rows stream by. A large one streams by many rows.
+  const bool small = depth * columns <= resident;
+  const size_t height = small ? kBlock / columns : std::max(resident / depth, kLeastRows);
+  down = std::min(groups, ceil_div(rows, std::max(height, kRowGroup)));
+  // A callback is called for each row of a block, so it gets longer ones.
+  const size_t area = product.finish ? 4 * kBlock : kBlock;
+  across = small ? 1 : std::min(panels, ceil_div(rows / down * columns, area));
+  if (grid.count() >= at_least) return grid;
+  if (small) down = std::min(groups, at_least);
+  across = std::min(panels, std::max(across, ceil_div(at_least, down)));
+  down = std::min(groups, std::max(down, ceil_div(at_least / 2, across)));
+  return grid;
+}
 
-  size_t rows_;
-  size_t columns_;
-  size_t panel_;
-  size_t down_;
-  size_t across_;
-};
+void multiply_blocks(const Product& product, size_t at_least, ThreadPool* pool) {
+  cache_sized_blocks(product, at_least).for_each(pool, [&](const Block& block, size_t thread) {
+    ONNXRUN_DISPATCH(multiply_block)(product, block, thread);
+  });
+}
 
 }  // namespace
 
@@ -390,14 +376,8 @@ void multiply(const Product& product) {
   constexpr size_t kOneBlock = 8 << 10;
   const size_t results = product.rows * product.b.columns;
   if (results == 0) return;
-  const auto multiply_block = ONNXRUN_DISPATCH(multiply_block);
-  if (results <= kOneBlock)
-    return multiply_block(product, {0, product.rows, 0, product.b.columns}, 0);
-  const Blocks blocks(product, 1);
-  for (size_t index = 0; index < blocks.count(); ++index) {
-    if (index > 0) check_interruption();
-    multiply_block(product, blocks[index], 0);
-  }
+  if (results > kOneBlock) return multiply_blocks(product, 1, nullptr);
+  ONNXRUN_DISPATCH(multiply_block)(product, {0, product.rows, 0, product.b.columns}, 0);
 }
 
 void multiply(const Product& product, ThreadPool& pool) {
@@ -408,10 +388,7 @@ void multiply(const Product& product, ThreadPool& pool) {
   const uint64_t work = std::max<uint64_t>(product.rows, 4) * product.b.depth * product.b.columns;
   if (pool.threads() == 1 || work < 2 * kTask || product.rows == 0) return multiply(product);
   const size_t each = std::clamp<size_t>(work / kTask / pool.threads(), 1, kTasksPerThread);
-  const Blocks blocks(product, each * pool.threads());
-  pool.for_each(blocks.count(), [&](size_t index, size_t thread) {
-    ONNXRUN_DISPATCH(multiply_block)(product, blocks[index], thread);
-  });
+  multiply_blocks(product, each * pool.threads(), &pool);
 }
 
 }  // namespace onnxrun

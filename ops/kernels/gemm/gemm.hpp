@@ -41,7 +41,7 @@ struct PackedMatrix {
   size_t stride = 0;
   /// The others need panels, an even depth, dense rows of A and Product::scratch.
   PanelFormat format = PanelFormat::float32;
-  /// If set, products are paired (paired.hpp), which needs all that too but for the even depth.
+  /// If set, products are paired (balance.hpp), which needs all that too but for the even depth.
   const float* balance = nullptr;
 
   /// Whether A is copied on the way in (bands.hpp).

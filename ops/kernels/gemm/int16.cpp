@@ -14,6 +14,7 @@
 #include <hwy/highway.h>
 
 #include "ops/kernels/gemm/bands-inl.hpp"
+#include "ops/kernels/gemm/int16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
@@ -27,7 +28,7 @@ struct Int16Pairs {
     return hn::BitCast(Ints(), hn::Add(hn::BitCast(shorts, a), hn::BitCast(shorts, b)));
   }
   static HWY_INLINE IntVector multiply_add(IntVector a, IntVector b, IntVector sum) {
-    return add_pair_products<kNative>(sum, a, b);
+    return AddPairProducts<kNative>()(a, b, sum);
   }
   static HWY_INLINE FloatVector to_floats(IntVector sum) { return hn::ConvertTo(Floats(), sum); }
 };
@@ -127,14 +128,13 @@ void multiply_rounded_band(const Product& product, const Block& band, size_t thr
     columns.scales = b.scales(stretch.index) + column;
     columns.corrections = b.corrections(stretch.index) + column;
     // Half of each row of a panel would use only half of the first-level cache.
-    constexpr size_t kWidth = kPairedVectors * kFloatLanes;
-    if (may_pair && band.rows >= 8 * kPairedRows && columns.stride > kWidth &&
+    if (may_pair && band.rows >= 8 * kPairedRows && columns.stride > kPairedWidth &&
         vectors == kPairedVectors) {
       for (size_t k = 0; k < stretch.length / 2; ++k)
-        std::memcpy(scratch + k * kWidth, columns.words + k * columns.stride,
-                    kWidth * sizeof(float));
+        std::memcpy(scratch + k * kPairedWidth, columns.words + k * columns.stride,
+                    kPairedWidth * sizeof(float));
       columns.words = scratch;
-      columns.stride = kWidth;
+      columns.stride = kPairedWidth;
     }
     return columns;
   };

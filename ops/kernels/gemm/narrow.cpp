@@ -3,6 +3,7 @@
 #include "ops/kernels/gemm/narrow.hpp"
 
 #include <array>
+#include <limits>
 
 #include "ops/kernels/gemm/panels.hpp"
 
@@ -11,7 +12,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "ops/kernels/gemm/narrow-inl.hpp"
+#include "ops/kernels/gemm/int16-inl.hpp"
+#include "ops/kernels/gemm/magnitudes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {

@@ -13,11 +13,6 @@ namespace {
 
 constexpr size_t kPieceFloats = 1 << 20;
 
-// The floats in a row of the panel that starts at `first_column`.
-size_t width_of_panel(size_t columns, size_t first_column) {
-  return std::min(panel_width(), round_up(columns - first_column, float_lanes()));
-}
-
 MatrixSource part_of(const MatrixSource& whole, const Block& block,
                      size_t element_bytes = sizeof(float)) {
   MatrixSource part = whole;

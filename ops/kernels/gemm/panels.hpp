@@ -2,10 +2,17 @@
 
 // Reads and writes parts of a PackedMatrix, for callers that do not know its layout.
 
+#include <algorithm>
+
 #include "onnxrun/dtype.hpp"
 #include "ops/kernels/gemm/gemm.hpp"
 
 namespace onnxrun {
+
+/// The floats in a row of the panel that starts at `first_column`.
+inline size_t width_of_panel(size_t columns, size_t first_column) {
+  return std::min(panel_width(), round_up(columns - first_column, float_lanes()));
+}
 
 /// Told of every few megabytes of a source that will not be read again.
 using DoneWith = FunctionRef<void(std::span<const std::byte>)>;

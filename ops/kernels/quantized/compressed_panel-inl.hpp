@@ -14,6 +14,9 @@ namespace onnxrun::HWY_NAMESPACE {
 
 using Element = CompressedFormat::Element;
 
+/// Sums that are scaled only afterwards need elements of A under this, so as not to overflow.
+inline constexpr float kLargestUnscaled = 1e30f;
+
 /// How far ahead of the weights in use to fetch, in bytes.
 inline constexpr size_t kFetchDistance = 4 << 10;
 /// Translating the address of a small page takes several trips to memory, the more in a virtual
@@ -144,6 +147,16 @@ HWY_INLINE FloatVector decode(const std::byte* octet, size_t row, size_t vector,
           ? nibbles_of(octet, row, vector)
           : byte_of(words_of(octet + row / 4 * 4 * kPanelWidth, vector), row % 4);
   return hn::ConvertTo(Floats(), hn::Sub(quants, zero));
+}
+
+/// Zeroes a tile's totals. The compiler would do so with a string instruction, which is slow to
+/// start.
+template <size_t kRows>
+HWY_INLINE void clear(float (*totals)[kPanelWidth]) {
+  ONNXRUN_UNROLLED
+  for (size_t i = 0; i < kRows * kPanelWidth; i += kFloatLanes) {
+    hn::Store(hn::Zero(Floats()), Floats(), totals[i / kPanelWidth] + i % kPanelWidth);
+  }
 }
 
 }  // namespace onnxrun::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// The loops of a product of quantised values, and of a depthwise convolution.
+// The loops of a product of quantised values.
 
 #include "ops/kernels/quantized/integer_gemm.hpp"
 
@@ -6,8 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "ops/kernels/gemm/gemm.hpp"
-#include "runtime/base/interruption.hpp"
+#include "ops/kernels/gemm/block_grid.hpp"
 #include "runtime/values/element_count.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -27,7 +26,7 @@ constexpr size_t kByteLanes = hn::MaxLanes(Bytes());
 /// Multiplies the first few of the `rows` that are left, and returns how many.
 template <bool kNative, size_t kVectors>
 size_t multiply_some(IntegerSweep& sweep, size_t rows, TileSums& sums) {
-  // The emulated dot product needs two more registers.
+  // The emulated dot product needs two more registers. Eight rows go faster as 4 + 4 than as 6 + 2.
   if constexpr (kNative || kHas32Registers) {
     if (rows >= kIntegerTileRows && rows != 8)
       return multiply_integer_tile<kNative, kIntegerTileRows, kVectors>(sweep, sums);
@@ -174,52 +173,6 @@ void multiply_quantized_block(const IntegerProduct& product, const Block& block,
   }
 }
 
-void convolve_channels(const IntegerDepthwise& filter, const uint8_t* const* sources, size_t pixels,
-                       std::byte* results) {
-  const Ints d;
-  const Requantization& how = filter.how;
-  const size_t channels = filter.channels;
-  const size_t taps = filter.taps;
-  constexpr size_t kPixelsAtOnce = 24;
-  // Values are made unsigned, so that their products with weights need only 16-bit factors.
-  const IntVector flip = hn::Set(d, -how.a.lowest());
-  const IntVector zero = hn::Set(d, how.a.zero - how.a.lowest());
-  for (size_t column = 0; column < channels; column += kPanelWidth) {
-    const size_t width = std::min(kPanelWidth, channels - column);
-    const SumWriter finish(how, column, width, results, channels);
-    for (size_t pixel = 0; pixel < pixels; pixel += kPixelsAtOnce) {
-      const size_t rows = std::min(kPixelsAtOnce, pixels - pixel);
-      HWY_ALIGN int32_t sums[kPixelsAtOnce][kPanelWidth];
-      for_vectors(width, [&](size_t first, size_t n) HWY_ATTR {
-        const size_t channel = column + first;
-        const auto weight = [&](size_t tap) HWY_ATTR {
-          return hn::LoadU(d, filter.weights + tap * channels + channel);
-        };
-        const auto add = [&](IntVector sum, const uint8_t* source, IntVector factor) HWY_ATTR {
-          const IntVector x = hn::PromoteTo(d, load_up_to(QuantizedBytes(), source + channel, n));
-          return hn::Add(sum, multiply_small(hn::Xor(x, flip), factor));
-        };
-        IntVector start = load_columns(d, how.bias, channel, n);
-        for (size_t t = 0; t < taps; ++t) start = hn::Sub(start, multiply_small(zero, weight(t)));
-        // Two pixels share each weight. An odd last one is computed twice.
-        for (size_t row = 0; row < rows; row += 2) {
-          const uint8_t* const* even = sources + (pixel + row) * taps;
-          const uint8_t* const* odd = row + 1 < rows ? even + taps : even;
-          IntVector even_sum = start;
-          IntVector odd_sum = start;
-          for (size_t tap = 0; tap < taps; ++tap) {
-            even_sum = add(even_sum, even[tap], weight(tap));
-            odd_sum = add(odd_sum, odd[tap], weight(tap));
-          }
-          hn::Store(even_sum, d, sums[row] + first);
-          hn::Store(odd_sum, d, sums[row + 1] + first);
-        }
-      });
-      finish(sums, pixel, rows);
-    }
-  }
-}
-
 }  // namespace
 }  // namespace onnxrun::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -241,7 +194,8 @@ size_t block_height(size_t depth) {
 
 }  // namespace
 
-// A line that names the rows which the thread copied last, their sums, and their quantised values.
+// A thread has a cache line with the first row of the block that it copied last, then a sum for
+// each row of that block, and then the copy.
 size_t integer_product_scratch(size_t depth) {
   return round_up(2 * kAlignment + checked_product(block_height(depth), depth + 8), kAlignment);
 }
@@ -251,48 +205,28 @@ void multiply(const IntegerProduct& product, ThreadPool& pool, std::byte* scratc
   constexpr size_t kTask = 1'500'000;
   constexpr size_t kTasksPerThread = 4;
   if (product.rows == 0 || product.columns == 0) return;
-  const size_t width = panel_width();
-  const size_t panels = ceil_div(product.columns, width);
-  const size_t groups = ceil_div(product.rows, kRowGroup);
   const uint64_t work =
       std::max<uint64_t>(product.rows, 8) * (product.depth + 16) * product.columns;
   const size_t threads = work < 2 * kTask ? 1 : pool.threads();
   const size_t wanted =
       threads == 1 ? 1 : threads * std::clamp<size_t>(work / kTask / threads, 1, kTasksPerThread);
   // The threads split the larger of A and B, and all read the smaller.
-  size_t down = ceil_div(product.rows, block_height(product.depth));
-  if (product.rows >= product.columns) down = std::min(groups, std::max(down, wanted));
-  const size_t across = std::min(panels, ceil_div(wanted, down));
+  BlockGrid grid{{product.rows, kRowGroup}, {product.columns, panel_width()}};
+  size_t& down = grid.rows.parts;
+  down = ceil_div(product.rows, block_height(product.depth));
+  if (product.rows >= product.columns) down = std::min(grid.rows.units(), std::max(down, wanted));
+  grid.columns.parts = std::min(grid.columns.units(), ceil_div(wanted, down));
 
   const size_t share = integer_product_scratch(product.depth);
-  const auto last_copied = [&](size_t thread) -> size_t& {
+  const auto copied_row = [&](size_t thread) -> size_t& {
     return *reinterpret_cast<size_t*>(scratch + thread * share);
   };
-  const auto task = [&](size_t index, size_t thread) {
-    const auto row = [&](uint64_t i) {
-      return std::min<size_t>(product.rows, groups * i / down * kRowGroup);
-    };
-    const auto column = [&](uint64_t i) {
-      return std::min<size_t>(product.columns, panels * i / across * width);
-    };
-    const size_t i = index / across;
-    const size_t j = index % across;
-    const Block block{row(i), row(i + 1) - row(i), column(j), column(j + 1) - column(j)};
-    const bool copied = std::exchange(last_copied(thread), i) == i;
+  for (size_t thread = 0; thread < threads; ++thread) copied_row(thread) = product.rows;
+  grid.for_each(threads > 1 ? &pool : nullptr, [&](const Block& block, size_t thread) {
+    const bool copied = std::exchange(copied_row(thread), block.row) == block.row;
     ONNXRUN_DISPATCH(multiply_quantized_block)
     (product, block, scratch + thread * share + kAlignment, copied);
-  };
-  for (size_t thread = 0; thread < threads; ++thread) last_copied(thread) = down;
-  if (threads > 1) return pool.for_each(down * across, task);
-  for (size_t index = 0; index < down * across; ++index) {
-    if (index > 0) check_interruption();
-    task(index, 0);
-  }
-}
-
-void convolve(const IntegerDepthwise& filter, const uint8_t* const* sources, size_t pixels,
-              std::byte* results) {
-  ONNXRUN_DISPATCH(convolve_channels)(filter, sources, pixels, results);
+  });
 }
 
 }  // namespace onnxrun

@@ -12,6 +12,7 @@
 
 #include "ops/kernels/quantized/integer_gemm.hpp"
 #include "ops/kernels/quantized/integer_panel-inl.hpp"
+#include "ops/kernels/simd/register_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
@@ -105,29 +106,21 @@ struct IntegerSweep {
 
 /// Each word of A and of the steps holds four bytes, or two int16. Returns kRows.
 template <bool kNative, size_t kRows, size_t kVectors, class Factor = int8_t>
-HWY_NOINLINE size_t multiply_integer_tile(IntegerSweep& sweep, TileSums& results) {
+HWY_FLATTEN HWY_NOINLINE size_t multiply_integer_tile(IntegerSweep& sweep, TileSums& results) {
   const Ints d;
-  IntVector sums[kRows][kVectors];
+  RegisterTile<int32_t, kRows, kVectors> tile;
+  tile.each([&](IntVector& sum, int, int64_t column)
+                HWY_ATTR { sum = hn::Load(d, sweep.start + column); });
   const uint8_t* a[kRows];
   ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
-    a[r] = sweep.a + r * sweep.a_stride;
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) sums[r][v] = hn::Load(d, sweep.start + v * kFloatLanes);
-  }
+  for (size_t r = 0; r < kRows; ++r) a[r] = sweep.a + r * sweep.a_stride;
   const auto add = [&](const Step& step, size_t depth) HWY_ATTR __attribute__((always_inline)) {
-    IntVector weights[kVectors];
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(d, step.words + v * kFloatLanes);
-    ONNXRUN_UNROLLED
-    for (size_t r = 0; r < kRows; ++r) {
-      const IntVector x = broadcast_word(a[r] + depth);
-      ONNXRUN_UNROLLED
-      for (size_t v = 0; v < kVectors; ++v) {
-        sums[r][v] = sizeof(Factor) == 1 ? dot<kNative>(sums[r][v], x, weights[v])
-                                         : pair_dot<kNative>(sums[r][v], x, weights[v]);
-      }
-    }
+    tile.add_step([&](int r) { return word_at(a[r] + depth); },
+                  [&](int v) HWY_ATTR { return hn::LoadU(d, step.words + v * kFloatLanes); },
+                  [](IntVector x, IntVector weights, IntVector sum) HWY_ATTR {
+                    return sizeof(Factor) == 1 ? dot<kNative>(sum, x, weights)
+                                               : pair_dot<kNative>(sum, x, weights);
+                  });
   };
   // Each step also fetches a line of the next panel, so that memory works during the arithmetic.
   const size_t lines = std::min(sweep.steps.size(), sweep.upcoming.size() / kAlignment);
@@ -143,11 +136,8 @@ HWY_NOINLINE size_t multiply_integer_tile(IntegerSweep& sweep, TileSums& results
   if constexpr (kDotMaySaturate && !kNative && sizeof(Factor) == 1) {
     for (const Spill& spill : sweep.spills) add(spill.step, spill.depth);
   }
-  ONNXRUN_UNROLLED
-  for (size_t r = 0; r < kRows; ++r) {
-    ONNXRUN_UNROLLED
-    for (size_t v = 0; v < kVectors; ++v) hn::Store(sums[r][v], d, results[r] + v * kFloatLanes);
-  }
+  tile.each([&](IntVector& sum, int row, int64_t column)
+                HWY_ATTR { hn::Store(sum, d, results[row] + column); });
   sweep.a += kRows * sweep.a_stride;
   sweep.upcoming = sweep.upcoming.subspan(lines * kAlignment);
   return kRows;

@@ -30,11 +30,13 @@ inline bool has_native_dot() {
   return HWY_TARGET == HWY_AVX2 ? dot_instructions().avx_vnni : dot_instructions().widest;
 }
 
-HWY_INLINE IntVector broadcast_word(const void* bytes) {
+HWY_INLINE int32_t word_at(const void* bytes) {
   int32_t word = 0;
   std::memcpy(&word, bytes, sizeof word);
-  return hn::Set(Ints(), word);
+  return word;
 }
+
+HWY_INLINE IntVector broadcast_word(const void* bytes) { return hn::Set(Ints(), word_at(bytes)); }
 
 #if HWY_ARCH_X86
 

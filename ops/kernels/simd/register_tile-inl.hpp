@@ -12,13 +12,26 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
 
-template <class V>
-HWY_INLINE V multiply_add(V a, V b, V sum) {
-  if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
-    return hn::MulAdd(a, b, sum);
-  } else {
-    return hn::Add(hn::Mul(a, b), sum);
+struct MultiplyAdd {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V sum) const {
+    if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
+      return hn::MulAdd(a, b, sum);
+    } else {
+      return hn::Add(hn::Mul(a, b), sum);
+    }
   }
+};
+inline constexpr MultiplyAdd multiply_add;
+
+/// Fetches `count` words, at most a row of kVectors, into the second-level cache. Each step of a
+/// tile does so for the next panel, so that memory works during the arithmetic.
+template <size_t kVectors>
+HWY_INLINE void fetch_share(const float* words, size_t count) {
+  constexpr size_t kLines = ceil_div(kVectors * kFloatLanes * sizeof(float), kAlignment);
+  ONNXRUN_UNROLLED
+  for (size_t line = 0; line < kLines; ++line)
+    __builtin_prefetch(words + line * (count / kLines), 0, 2);
 }
 
 /// A small matrix product held in registers: the core of every product, convolution, attention and
@@ -37,9 +50,9 @@ struct RegisterTile {
     }
   }
 
-  /// One step of the depth: adds a(row) * b(vector) to each sum.
-  template <class Left, class Right>
-  HWY_INLINE void add_step(const Left& a, const Right& b) {
+  /// One step of the depth: each sum becomes add(a(row), b(vector), sum).
+  template <class Left, class Right, class Add = MultiplyAdd>
+  HWY_INLINE void add_step(const Left& a, const Right& b, const Add& add = {}) {
     VectorOf<T> right[kVectors];
     ONNXRUN_UNROLLED
     for (int v = 0; v < kVectors; ++v) right[v] = b(v);
@@ -47,7 +60,7 @@ struct RegisterTile {
     for (int row = 0; row < kRows; ++row) {
       const VectorOf<T> left = splat<T>(a(row));
       ONNXRUN_UNROLLED
-      for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = add(left, right[v], sums[row][v]);
     }
   }
 

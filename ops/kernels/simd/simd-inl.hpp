@@ -90,8 +90,14 @@ HWY_AFTER_NAMESPACE();
 // A release has the kernels for SSSE3 compiled for size, as few processors since 2013 run them.
 #if defined(ONNXRUN_SMALL_BASELINE) && HWY_TARGET == HWY_SSSE3
 #undef HWY_BEFORE_NAMESPACE
+#if HWY_COMPILER_CLANG
+#define ONNXRUN_FOR_SIZE clang attribute(__attribute__((minsize)), apply_to = function)
+#else
+#define ONNXRUN_FOR_SIZE GCC optimize("Os")
+#endif
+#define ONNXRUN_PRAGMA(text) HWY_PRAGMA(text)
 #define HWY_BEFORE_NAMESPACE() \
-  HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR) HWY_PRAGMA(GCC optimize("Os")) static_assert(true)
+  HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR) ONNXRUN_PRAGMA(ONNXRUN_FOR_SIZE) static_assert(true)
 #endif
 
 #endif

@@ -1,41 +1,11 @@
-#include "ops/kernels/conv/direct.hpp"
+#include "ops/kernels/conv/non_finite.hpp"
 
 #include <algorithm>
 
 #include "ops/kernels/conv/lines.hpp"
-#include "ops/kernels/conv/winograd.hpp"
+#include "ops/kernels/gemm/panels.hpp"
 
 namespace onnxrun {
-namespace {
-
-// Two register tiles: enough to hide the fetching of the weights from cache.
-constexpr size_t kPatches = 12;
-
-}  // namespace
-
-size_t im2col_size(const Filters& filters) { return kPatches * filters.taps * filters.inputs; }
-
-void convolve_by_im2col(const Filters& filters, const Window& window, const ConvOperands& operands,
-                        size_t first, size_t count, float* patches) {
-  const size_t inputs = filters.inputs;
-  const size_t depth = filters.taps * inputs;
-  for (size_t pixel = first; pixel < first + count; pixel += kPatches) {
-    const size_t rows = std::min(kPatches, first + count - pixel);
-    for (size_t group = 0; group < filters.groups; ++group) {
-      for (size_t row = 0; row < rows; ++row) {
-        for_each_tap(window, pixel + row, [&](size_t tap, int64_t source) {
-          float* target = patches + row * depth + tap * inputs;
-          if (source == kPadding) return std::fill(target, target + inputs, 0.0F);
-          transform_input(1, {.sources = {operands.x + (source * filters.groups + group) * inputs},
-                              .target = target,
-                              .length = inputs,
-                              .slope = operands.slope});
-        });
-      }
-      multiply(group_product(filters, operands, group, pixel, rows, patches, depth));
-    }
-  }
-}
 
 void convolve_non_finite(const Filters& filters, const Window& window, const ConvOperands& operands,
                          size_t pixels, ThreadPool& pool) {
@@ -45,7 +15,7 @@ void convolve_non_finite(const Filters& filters, const Window& window, const Con
   const auto compute = [&](size_t pixel, size_t result) {
     const size_t column = result % columns;
     const size_t panel = column - column % panel_width();
-    const size_t width = std::min(panel_width(), packed_size(1, columns) - panel);
+    const size_t width = width_of_panel(columns, panel);
     const float* filter = operands.filters + result / columns * packed_size(depth, columns) +
                           panel * depth + (column - panel);
     float sum = operands.bias ? operands.bias[result] : 0;

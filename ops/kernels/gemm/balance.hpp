@@ -1,8 +1,8 @@
 #pragma once
 
-// Products of floats by Winograd's inner product (bands-inl.hpp), which adds elements of A to those
-// of B. That rounds like a plain sum only between numbers of like size, so both are first scaled by
-// powers of two. The scales that B needs are its "balance".
+// Winograd's inner product (bands-inl.hpp) adds elements of A to those of B. That rounds like a
+// plain sum only between numbers of like size, so both are first scaled by powers of two. The
+// scales that B needs are its "balance".
 
 #include "ops/kernels/gemm/gemm.hpp"
 
