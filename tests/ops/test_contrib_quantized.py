@@ -58,7 +58,9 @@ def test_n_bits_with_reordered_blocks(rng, floats):
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 def test_lstm(rng, floats, direction, per_channel, dtype):
     count = 2 if direction == "bidirectional" else 1
-    weights = [draw(rng, dtype, [count, depth, 20], -60, 100) for depth in (7, 5)]
+    # Without VNNI, ONNX Runtime's pairs of products saturate if signed weights take all 8 bits.
+    largest = 100 if dtype == "uint8" else 63
+    weights = [draw(rng, dtype, [count, depth, 20], -60, largest) for depth in (7, 5)]
     shape = [count, 20] if per_channel else [count]
     # ONNX Runtime wants one zero point for all of a matrix.
     zero = np.full(shape, 50 if dtype == "uint8" else 0, dtype)
@@ -125,9 +127,11 @@ def test_convolution_and_pooling_in_nhwc(rng, codes, channels_last):
     inputs = [codes(2, 4, 4, 4), f32(2**-4), u8(50), codes(6, 2, 3, 3), f32(2**-5), u8(50)]
     inputs += [f32(0.25), u8(128), draw(rng, "int32", [6], -900, 900)]
     like_ort(contrib("QLinearConv", *inputs, channels_last=channels_last, group=2, pads=[1] * 4))
-    like_ort(
-        contrib("NhwcMaxPool", codes(2, 5, 6, 3), kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1)
+    pool = contrib(
+        "NhwcMaxPool", codes(2, 5, 6, 3), kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1
     )
+    like_ort(pool)
+    assert operators_run(pool) == ["onnxrun:QuantizedMaxPool"]
 
 
 def test_product_of_16_bits(rng):

@@ -7,6 +7,7 @@ import pytest
 
 from harness import (
     FLOATS,
+    Graph,
     allowed_types,
     assert_same,
     check,
@@ -15,6 +16,7 @@ from harness import (
     draw,
     draw_shape,
     node,
+    operators_run,
     ort,
     run,
 )
@@ -70,6 +72,27 @@ def test_drawn_attributes(rng, op, dtype):
     for _ in range(40 if dtype == "float32" else 8):
         x, attributes = draw_pool(rng, op, dtype)
         check(node(op, x, **attributes), naive(op, x, **attributes))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "fused"),
+    [
+        ("MaxPool", "float32", "onnxrun:MaxPool"),
+        ("MaxPool", "uint8", "onnxrun:QuantizedMaxPool"),
+        ("MaxPool", "int8", "onnxrun:QuantizedMaxPool"),
+        ("AveragePool", "float32", "onnxrun:AveragePool"),
+    ],
+)
+def test_drawn_attributes_with_channels_last(rng, op, dtype, fused):
+    for _ in range(40):
+        x, attributes = draw_pool(rng, op, dtype)
+        g = Graph()
+        image = g.input(np.moveaxis(x, 1, -1).copy())
+        planes = g.op("Transpose", image, perm=[0, x.ndim - 1, *range(1, x.ndim - 1)])
+        pooled = g.op(op, planes, **attributes)
+        case = g.case(g.op("Transpose", pooled, perm=[0, *range(2, x.ndim), 1]))
+        check(case, np.moveaxis(naive(op, x, **attributes), 1, -1))
+        assert fused in operators_run(case)
 
 
 def test_vector_kernels_on_each_simd_target(rng):

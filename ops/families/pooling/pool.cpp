@@ -108,12 +108,6 @@ Shape planar_shape(const Infer& op) {
   return nchw(x[0], x[1], pooling_window(op.attributes(), x.slice(2)).output);
 }
 
-Shape nhwc_shape(const Infer& op) {
-  const Shape x = image_of(op);
-  const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
-  return image_shape(x[0], window.output, x.back());
-}
-
 void infer_pool(const Infer& op) {
   const Shape shape = planar_shape(op);
   op.output(0, op.dtype(0), shape);
@@ -182,7 +176,8 @@ Kernel lp_pool(Prepare& op) {
 Kernel pool_channels_last(Prepare& op, Stencil::Kind kind) {
   const Shape& x = op.shape(0);
   const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
-  return pool_by_stencil(op, Stencil(kind, x[0], x.back(), squeezed(window)), nhwc_shape(op));
+  return pool_by_stencil(op, Stencil(kind, x[0], x.back(), squeezed(window)),
+                         pooled_nhwc_shape(op));
 }
 
 Kernel fused_max_pool(Prepare& op) { return pool_channels_last(op, Stencil::Kind::maximum); }
@@ -204,11 +199,20 @@ constexpr OpRow kRows[] = {
      pool_rules(infer_pool, Role::computes),
      "Transpose onnxrun:AveragePool"},
     {"LpPool", {1, 2, 11, 18, 22}, widened<lp_pool>, pool_rules(infer_pool, Role::computes)},
-    {kFusedMaxPool, {1}, fused_max_pool, pool_rules(shaped<nhwc_shape>, Role::ranks)},
-    {kFusedAveragePool, {1}, fused_average_pool, pool_rules(shaped<nhwc_shape>, Role::computes)},
+    {kFusedMaxPool, {1}, fused_max_pool, pool_rules(shaped<pooled_nhwc_shape>, Role::ranks)},
+    {kFusedAveragePool,
+     {1},
+     fused_average_pool,
+     pool_rules(shaped<pooled_nhwc_shape>, Role::computes)},
 };
 
 }  // namespace
+
+Shape pooled_nhwc_shape(const Infer& op) {
+  const Shape x = image_of(op);
+  const Window window = pooling_window(op.attributes(), x.slice(1, x.size() - 1));
+  return image_shape(x[0], window.output, x.back());
+}
 
 std::span<const OpRow> pool_ops() { return selected<kRows>(); }
 

@@ -8,6 +8,8 @@
 #include "ops/common/widened.hpp"
 #include "ops/families/linear/fused.hpp"
 #include "ops/families/pooling/fused.hpp"
+#include "ops/families/quantization/fused.hpp"
+#include "ops/families/quantization/quantized.hpp"
 #include "ops/fusions/linear/channel_affine.hpp"
 #include "ops/fusions/linear/passes.hpp"
 #include "ops/fusions/movement/axis_rules.hpp"
@@ -16,9 +18,21 @@
 namespace onnxrun {
 namespace {
 
+void pool_bytes_in_nhwc(Editor& editor, const Node& node) {
+  constexpr int64_t kWidestKernel = 16;
+  const auto kernel = node.attributes.integers("kernel_shape");
+  if (kernel.empty() || kernel.size() > 3 || std::ranges::max(kernel) > kWidestKernel ||
+      !editor.registry().has(kQuantizedMaxPool)) {
+    return;
+  }
+  const auto pool = [&](ValueId x) { return editor.add(kQuantizedMaxPool, {x}, node.attributes); };
+  editor.redirect(node.outputs[0], add_in_nhwc(editor, node.inputs[0], kernel.size() + 2, pool));
+}
+
 void pool_in_nhwc(Editor& editor, Node& node) {
   const bool is_maximum = node.op == "MaxPool";
   if ((!is_maximum && node.op != "AveragePool") || node.output(1) != kNoValue) return;
+  if (is_maximum && is_8_bit(editor.dtype(node.inputs[0]))) return pool_bytes_in_nhwc(editor, node);
   const size_t rank = node.attributes.integers("kernel_shape").size() + 2;
   if (rank == 2 || rank > kMaxRank || !computes_in_float(editor, node)) return;
   editor.redirect(node.outputs[0],

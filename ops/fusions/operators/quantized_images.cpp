@@ -8,6 +8,7 @@
 #include "ops/common/shape_rules.hpp"
 #include "ops/common/window.hpp"
 #include "ops/families/families.hpp"
+#include "ops/families/pooling/fused.hpp"
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/quantized.hpp"
 #include "ops/kernels/quantized/integer_depthwise.hpp"
@@ -42,10 +43,7 @@ void infer_integer_conv(const Infer& op) {
   op.output(0, image_shape(shape_or(op, 0, weights->size())[0], window.output, (*weights)[0]));
 }
 
-void infer_max_pool(const Infer& op) {
-  const Window window = window_over(op, Shape(op.attributes().integers("kernel_shape")));
-  op.output(0, op.dtype(0), image_shape(op.shape(0)[0], window.output, op.shape(0).back()));
-}
+void infer_max_pool(const Infer& op) { op.output(0, op.dtype(0), pooled_nhwc_shape(op)); }
 
 void infer_mean(const Infer& op) {
   require(op.rank(0) >= 2, "the input {} needs a batch and a channel axis", op.shape(0));

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "ops/common/channels_last.hpp"
 #include "ops/families/quantization/fused.hpp"
 #include "ops/families/quantization/quantized.hpp"
 #include "ops/fusions/operands.hpp"
@@ -121,18 +120,6 @@ void pack_integer_weights(Editor& editor, Node& node) {
   editor.set_input(node, kQuantizedWeights, editor.constant(std::move(packed)));
 }
 
-void pool_quantized(Editor& editor, Node& node) {
-  constexpr int64_t kWidestKernel = 16;
-  if (node.op != "MaxPool" || node.schema == nullptr || node.output(1) != kNoValue ||
-      !is_8_bit(editor.dtype(node.inputs[0])) || !editor.registry().has(kQuantizedMaxPool)) {
-    return;
-  }
-  const auto kernel = node.attributes.integers("kernel_shape");
-  if (kernel.empty() || kernel.size() > 3 || std::ranges::max(kernel) > kWidestKernel) return;
-  const auto pool = [&](ValueId x) { return editor.add(kQuantizedMaxPool, {x}, node.attributes); };
-  editor.redirect(node.outputs[0], add_in_nhwc(editor, node.inputs[0], kernel.size() + 2, pool));
-}
-
 }  // namespace
 
 std::optional<PlainProduct> as_plain_product(Editor& editor, const Node& node,
@@ -166,10 +153,7 @@ void fuse_quantized(Graph& graph, const Registry& registry) {
     fuse_qdq_group(editor, node);
     if (!node.op.empty()) compress_weights(editor, node);
   });
-  Editor::sweep(graph, registry, [](Editor& editor, Node& node) {
-    pack_integer_weights(editor, node);
-    pool_quantized(editor, node);
-  });
+  Editor::sweep(graph, registry, &pack_integer_weights);
 }
 
 }  // namespace onnxrun
