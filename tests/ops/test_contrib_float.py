@@ -134,6 +134,7 @@ def test_distances_and_inverses(rng, dtype):
     for size in (1, 3, 20):
         matrices = draw(rng, dtype, [2, size, size]) + 9 * np.eye(size, dtype=dtype)[::-1]
         like_ort(contrib("Inverse", matrices))
+        like_ort(contrib("Inverse", rng.permutation(matrices, axis=1)))
 
 
 def test_precursors_of_standard_operators(rng, floats):

@@ -173,6 +173,15 @@ def test_linear_attention(floats, rule, heads):
         like_ort(contrib("LinearAttention", q, k, v, state, *gates, **how))
 
 
+@pytest.mark.parametrize("depth", [64, 83])
+def test_linear_attention_with_wide_heads(floats, depth):
+    qkv, gates = 0.2 * floats(3, 1, 4, 2 * depth), (-abs(floats(1, 4, 2)), abs(floats(1, 4, 2)))
+    heads = {"q_num_heads": 2, "kv_num_heads": 2}
+    like_ort(
+        contrib("LinearAttention", *qkv, floats(1, 2, depth, depth), *gates, outputs=2, **heads)
+    )
+
+
 @pytest.mark.parametrize("layout", ["batch", "tokens", "ragged", "packed"])
 @pytest.mark.parametrize(
     "how",

@@ -117,24 +117,21 @@ class LinearAttention {
         const float* decay = run.in<float>(kDecay) + token * decay_width_ + head * rows;
         std::transform(decay, decay + rows, keep, [](float x) { return std::exp(x); });
       }
-      std::copy_n(run.in<float>(kValue) + v_.strides.at(b, head, t), columns, update);
+      const float* value = run.in<float>(kValue) + v_.strides.at(b, head, t);
       if (beta_width_ > 0) {
         // The decay goes into the key here, which saves a pass over the state.
         for (int64_t i = 0; i < rows; ++i) weights[i] = -key[i] * keep[i];
-        add_weighted_rows(weights, state, rows, columns, update);
         const float beta = run.in<float>(kBeta)[token * beta_width_ + head % beta_width_];
-        for (int64_t j = 0; j < columns; ++j) update[j] *= beta;
+        sum_weighted_rows(weights, state, rows, columns, value, beta, update);
       }
-      decay_and_add_outer(state, rows, columns, keep, key, update);
+      decay_and_add_outer(state, rows, columns, keep, key, beta_width_ > 0 ? update : value);
 
       const int64_t readers = y_.heads / v_.heads;
       for (int64_t out = head * readers; out < (head + 1) * readers; ++out) {
         const float* query =
             run.in<float>(kQuery) + q_.strides.at(b, out / (y_.heads / q_.heads), t);
         float* y = run.out<float>(kOutput) + y_.strides.at(b, out, t);
-        std::fill_n(y, columns, 0.0F);
-        add_weighted_rows(query, state, rows, columns, y);
-        for (int64_t j = 0; j < columns; ++j) y[j] *= scale_;
+        sum_weighted_rows(query, state, rows, columns, nullptr, scale_, y);
       }
       if (float* states = run.out<float>(kStates)) {
         std::copy_n(state, size, states + (token * v_.heads + head) * size);

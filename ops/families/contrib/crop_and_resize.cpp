@@ -34,17 +34,21 @@ void place(float start, float end, int64_t size, int64_t count, bool nearest, Sa
   }
 }
 
-void sample_plane(const float* image, int64_t width, std::span<const Sample> rows,
-                  std::span<const Sample> columns, float outside, float* y) {
-  for (const Sample& row : rows) {
-    for (const Sample& column : columns) {
-      const auto across = [&](int64_t i) {
-        const float left = image[i * width + column.low];
-        return left + (image[i * width + column.high] - left) * column.fraction;
-      };
-      const bool inside = row.low >= 0 && column.low >= 0;
-      const float top = inside ? across(row.low) : outside;
-      *y++ = inside ? top + (across(row.high) - top) * row.fraction : outside;
+float between(float from, float to, float fraction) { return from + (to - from) * fraction; }
+
+[[gnu::flatten]] void sample_plane(const float* image, int64_t width, std::span<const Sample> rows,
+                                   std::span<const Sample> columns, float outside, float* y) {
+  for (const Sample row : rows) {
+    if (row.low < 0) {
+      for (size_t i = 0; i < columns.size(); ++i) *y++ = outside;
+      continue;
+    }
+    const float* above = image + row.low * width;
+    const float* below = image + row.high * width;
+    for (const auto [low, high, fraction] : columns) {
+      *y++ = low < 0 ? outside
+                     : between(between(above[low], above[high], fraction),
+                               between(below[low], below[high], fraction), row.fraction);
     }
   }
 }

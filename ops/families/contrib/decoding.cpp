@@ -10,23 +10,35 @@ namespace onnxrun {
 namespace {
 
 /// A token that would complete an n-gram for the second time gets a score of -infinity.
-void block_repeats(Run& run) {
-  const Shape& ids = run.shape(0);
-  const Shape& shape = run.shape(1);
-  const int64_t size = run.attributes().integer("ngram_size");
+void ban_repeats(std::span<const int64_t> tokens, size_t size, std::span<float> scores) {
+  for (size_t first = 0; first + size <= tokens.size(); ++first) {
+    if (!std::ranges::equal(tokens.subspan(first, size - 1), tokens.last(size - 1))) continue;
+    const int64_t token = tokens[first + size - 1];
+    require(token >= 0 && token < std::ssize(scores), "token {} is not among {}", token,
+            scores.size());
+    scores[token] = -INFINITY;
+  }
+}
+
+Kernel block_repeats(Prepare& op) {
+  const Shape& ids = op.shape(0);
+  const Shape& shape = op.shape(1);
+  const int64_t size = op.attributes().integer("ngram_size");
   require(ids.size() == 2 && shape.size() == 2 && ids[0] == shape[0] && size > 0,
           "cannot block {}-grams of tokens {} in scores {}", size, ids, shape);
-  const std::span<float> scores = run.allocate(0, DType::float32, shape).data<float>();
-  std::ranges::copy(run.input(1).data<float>(), scores.begin());
-  for (int64_t b = 0; b < ids[0] && size <= ids[1]; ++b) {
-    const int64_t* end = run.in<int64_t>(0) + (b + 1) * ids[1];
-    for (const int64_t* gram = end - ids[1]; gram + size <= end; ++gram) {
-      if (!std::equal(end - (size - 1), end, gram)) continue;
-      const int64_t token = gram[size - 1];
-      require(token >= 0 && token < shape[1], "token {} is not among {}", token, shape[1]);
-      scores[b * shape[1] + token] = -INFINITY;
+  op.output(0, DType::float32, shape);
+  op.allow_in_place(0, 1);
+  // No longer n-gram occurs either, and this one fits a size_t.
+  return [size = static_cast<size_t>(std::min(size, ids[1] + 1))](Run& run) {
+    const size_t length = run.shape(0)[1];
+    const size_t vocabulary = run.shape(1)[1];
+    auto* scores = run.out<float>(0);
+    if (scores != run.in<float>(1)) std::copy_n(run.in<float>(1), run.size(1), scores);
+    for (int64_t b = 0; b < run.shape(0)[0]; ++b) {
+      ban_repeats({run.in<int64_t>(0) + b * length, length}, size,
+                  {scores + b * vocabulary, vocabulary});
     }
-  }
+  };
 }
 
 /// The cheapest path through a matrix of costs from corner to corner, as its rows and its columns.
@@ -49,9 +61,11 @@ void dynamic_time_warping(Run& run) {
     if (diagonal < above && diagonal < left) return cell - width - 1;
     return above < diagonal && above < left ? cell - width : cell - 1;
   };
-  for (int64_t i = 0; i < rows * columns; ++i) {
-    const int64_t cell = (i / columns + 1) * width + i % columns + 1;
-    totals[cell] = totals[previous(cell)] + run.in<float>(0)[i];
+  const auto* cost = run.in<float>(0);
+  for (int64_t row = 1; row <= rows; ++row) {
+    for (int64_t cell = row * width + 1; cell < (row + 1) * width; ++cell) {
+      totals[cell] = totals[previous(cell)] + *cost++;
+    }
   }
   std::vector<int64_t> path;
   for (int64_t cell = rows * width + columns; cell > width && cell % width > 0;) {

@@ -1,6 +1,7 @@
 // CDist, which skl2onnx writes for nearest neighbours and Gaussian processes, and Inverse.
 
 #include <cmath>
+#include <utility>
 
 #include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
@@ -24,26 +25,29 @@ Lowering::Outputs distances(Lowering& op) {
   return {root ? op.apply("Sqrt", y) : y};
 }
 
-/// Gauss-Jordan elimination with partial pivoting, which turns the n rows [A | I] into [I | A^-1].
-/// A singular matrix gives infinities and NaNs.
-void eliminate(double* rows, size_t n) {
-  const size_t width = 2 * n;
+/// Gauss-Jordan elimination with partial pivoting. Each column of the inverse takes the place of
+/// the one that was just eliminated. A singular matrix gives infinities and NaNs.
+void invert(double* matrix, size_t n, size_t* pivots) {
   for (size_t k = 0; k < n; ++k) {
     check_interruption();
-    double* pivot = rows + k * width;
-    double* best = pivot;
-    for (double* row = pivot; row < rows + n * width; row += width) {
-      if (std::abs(row[k]) > std::abs(best[k])) best = row;
+    size_t& best = pivots[k] = k;
+    for (size_t i = k; i < n; ++i) {
+      if (std::abs(matrix[i * n + k]) > std::abs(matrix[best * n + k])) best = i;
     }
-    if (best != pivot) std::swap_ranges(pivot, pivot + width, best);
-    const double divisor = pivot[k];
-    for (size_t j = k; j < width; ++j) pivot[j] /= divisor;
+    double* pivot = matrix + k * n;
+    if (best != k) std::swap_ranges(pivot, pivot + n, matrix + best * n);
+    const double divisor = std::exchange(pivot[k], 1);
+    for (size_t j = 0; j < n; ++j) pivot[j] /= divisor;
     for (size_t i = 0; i < n; ++i) {
-      double* row = rows + i * width;
+      if (i == k) continue;
       const int32_t sources[] = {static_cast<int32_t>(i), static_cast<int32_t>(k)};
-      const double weights[] = {1, -row[k]};
-      if (i != k) blend_rows(rows + k, {2, 1, sources, weights, width - k, width}, 1, row + k);
+      const double weights[] = {1, -std::exchange(matrix[i * n + k], 0)};
+      blend_rows(matrix, {2, 1, sources, weights, n, n}, 1, matrix + i * n);
     }
+  }
+  // Swapped rows of the matrix are swapped columns of its inverse.
+  for (double* row = matrix; row < matrix + n * n; row += n) {
+    for (size_t k = n; k-- > 0;) std::swap(row[k], row[pivots[k]]);
   }
 }
 
@@ -54,17 +58,10 @@ Kernel inverse(Prepare& op) {
           "the input must be square matrices, not {}", shape);
   op.output(0, DType::float64, shape);
   return [n = static_cast<size_t>(shape.back())](Run& run) {
-    auto* rows = run.scratch<double>(2 * n * n);
+    auto* pivots = run.scratch<size_t>(n);
     for (size_t first = 0; first < run.size(0); first += n * n) {
-      for (size_t i = 0; i < n; ++i) {
-        double* unit = std::copy_n(run.in<double>(0) + first + i * n, n, rows + 2 * i * n);
-        std::fill_n(unit, n, 0);
-        unit[i] = 1;
-      }
-      eliminate(rows, n);
-      for (size_t i = 0; i < n; ++i) {
-        std::copy_n(rows + (2 * i + 1) * n, n, run.out<double>(0) + first + i * n);
-      }
+      std::copy_n(run.in<double>(0) + first, n * n, run.out<double>(0) + first);
+      invert(run.out<double>(0) + first, n, pivots);
     }
   };
 }

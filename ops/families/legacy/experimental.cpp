@@ -3,6 +3,7 @@
 
 #include "ops/common/arguments.hpp"
 #include "ops/common/composite.hpp"
+#include "ops/common/lowering.hpp"
 #include "ops/common/operator.hpp"
 #include "ops/common/shape_rules.hpp"
 #include "ops/families/families.hpp"
@@ -10,49 +11,44 @@
 namespace onnxrun {
 namespace {
 
-ValueId times(Composite& graph, const Prepare& op, ValueId x, std::string_view attribute) {
-  return graph.add("Mul", {x, graph.scalar(op.attributes().real(attribute), op.dtype(0))});
+using Outputs = Lowering::Outputs;
+
+ValueId times(Lowering& op, ValueId x, std::string_view attribute) {
+  return op.apply("Mul", x, op.graph.scalar(op.attributes.real(attribute), op.dtype(0)));
 }
 
-Kernel scale(Prepare& op) {
-  Composite graph(op);
-  return graph.finish({times(graph, op, graph.input(0), "scale")});
-}
+Outputs scale(Lowering& op) { return {times(op, op.input(0), "scale")}; }
 
-Kernel affine(Prepare& op) {
-  Composite graph(op);
-  const ValueId beta = graph.scalar(op.attributes().real("beta"), op.dtype(0));
-  return graph.finish({graph.add("Add", {times(graph, op, graph.input(0), "alpha"), beta})});
+Outputs affine(Lowering& op) {
+  const ValueId beta = op.graph.scalar(op.attributes.real("beta"), op.dtype(0));
+  return {op.plus(times(op, op.input(0), "alpha"), beta)};
 }
 
 // alpha * f(beta * x)
-Kernel scaled_activation(Prepare& op) {
-  Composite graph(op);
-  const std::string_view f = op.node().op == "ScaledTanh" ? "Tanh" : "Softplus";
-  const ValueId y = graph.add(f, {times(graph, op, graph.input(0), "beta")});
-  return graph.finish({times(graph, op, y, "alpha")});
+Outputs scaled_activation(Lowering& op) {
+  const std::string_view f = op.node.op == "ScaledTanh" ? "Tanh" : "Softplus";
+  return {times(op, op.apply(f, times(op, op.input(0), "beta")), "alpha")};
 }
 
-const Shape& image_shape(const Infer& op) {
-  require(op.rank(0) == 4, "the input must be [N,C,H,W], not {}", op.shape(0));
-  return op.shape(0);
+const Shape& as_image(const Shape& shape) {
+  require(shape.size() == 4, "the input must be [N,C,H,W], not {}", shape);
+  return shape;
 }
 
-Kernel image_scaler(Prepare& op) {
-  const int64_t channels = image_shape(op)[1];
-  const std::span<const float> bias = op.attributes().reals("bias");
+Outputs image_scaler(Lowering& op) {
+  if (!op.has_rank(0) || !is_known(as_image(op.shape(0))[1])) return {};
+  const int64_t channels = op.shape(0)[1];
+  const std::span<const float> bias = op.attributes.reals("bias");
   require(bias.empty() || bias.size() == channels, "bias has {} values for {} channels",
           bias.size(), channels);
-  Composite graph(op);
-  const ValueId y = times(graph, op, graph.input(0), "scale");
-  if (bias.empty()) return graph.finish({y});
-  const ValueId offsets = graph.constant(Tensor::of(bias, {channels, 1, 1}).cast(op.dtype(0)));
-  return graph.finish({graph.add("Add", {y, offsets})});
+  const ValueId y = times(op, op.input(0), "scale");
+  if (bias.empty()) return {y};
+  return {op.plus(y, op.graph.constant(Tensor::of(bias, {channels, 1, 1}).cast(op.dtype(0))))};
 }
 
 // `border` is (left, top, right, bottom). `scale`, if given, is the result's (height, width).
 Shape cropped_shape(const Infer& op) {
-  const Shape& x = image_shape(op);
+  const Shape& x = as_image(op.shape(0));
   const std::span<const int64_t> border = op.attributes().integers("border");
   const std::span<const int64_t> size = op.attributes().integers("scale");
   require(border.size() == 4 && (size.empty() || size.size() == 2),
@@ -78,8 +74,9 @@ Kernel crop(Prepare& op) {
   const Shape shape = cropped_shape(op);
   const std::span<const int64_t> border = op.attributes().integers("border");
   Composite graph(op);
-  const ValueId rows = graph.slice(graph.input(0), 2, border[1], border[1] + shape[2]);
-  return graph.finish({graph.slice(rows, 3, border[0], border[0] + shape[3])});
+  const ValueId starts = graph.integers({border[1], border[0]});
+  const ValueId ends = graph.integers({border[1] + shape[2], border[0] + shape[3]});
+  return graph.finish({graph.add("Slice", {graph.input(0), starts, ends, graph.integers({2, 3})})});
 }
 
 Shape sliced_shape(const Infer& op) { return of_rank(op.rank(0)); }
@@ -111,16 +108,16 @@ Kernel copy_between_devices(Prepare& op) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Affine", {1}, affine, kComputesLikeInput, "Mul Add"},
+    lowered<affine>("Affine", "Mul Add", kComputesLikeInput),
     {"Crop", {1}, crop, {shaped<cropped_shape>}, "Slice"},
     {"DynamicSlice", {1}, dynamic_slice, {shaped<sliced_shape>}, "Slice"},
     {"GivenTensorFill", {1}, given_tensor_fill, {shaped<filled_shape, 0>}, "Reshape"},
-    {"ImageScaler", {1}, image_scaler, kComputesLikeInput, "Mul Add"},
+    lowered<image_scaler>("ImageScaler", "Mul Add", kComputesLikeInput),
     {"MemcpyFromHost", {1}, copy_between_devices, kLikeInput},
     {"MemcpyToHost", {1}, copy_between_devices, kLikeInput},
-    {"ParametricSoftplus", {1}, scaled_activation, kComputesLikeInput, "Mul Softplus"},
-    {"Scale", {1}, scale, kComputesLikeInput, "Mul"},
-    {"ScaledTanh", {1}, scaled_activation, kComputesLikeInput, "Mul Tanh"},
+    lowered<scaled_activation>("ParametricSoftplus", "Mul Softplus", kComputesLikeInput),
+    lowered<scale>("Scale", "Mul", kComputesLikeInput),
+    lowered<scaled_activation>("ScaledTanh", "Mul Tanh", kComputesLikeInput),
 };
 
 }  // namespace

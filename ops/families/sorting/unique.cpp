@@ -48,8 +48,13 @@ Groups find_groups(std::span<const Key> keys, int64_t slices, bool sorted) {
     }
     for (hash = hash * 0x9e3779b97f4a7c15 >> std::countl_zero(table.size() - 1);; ++hash) {
       int64_t& slot = table[hash & (table.size() - 1)];
-      if (slot == kFree || std::ranges::equal(slice(groups.firsts[slot]), slice(position)))
+      if (slot == kFree) return slot;
+      // Most slices are one number, and comparing ranges is a call of memcmp.
+      const int64_t first = groups.firsts[slot];
+      if (length == 1 ? keys[first] == keys[position]
+                      : std::ranges::equal(slice(first), slice(position))) {
         return slot;
+      }
     }
   };
   for (int64_t position = 0; position < slices; ++position) {

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "ops/common/operator.hpp"
 #include "ops/families/families.hpp"
@@ -29,16 +30,22 @@ void infer_hashes(const Infer& op) {
             op.shape(0));
 }
 
+/// With a constant width, the loop over a number's bytes falls away.
+template <size_t kWidth>
+[[gnu::flatten]] void hash_numbers(const char* x, uint32_t seed, std::span<uint32_t> hashes) {
+  for (uint32_t& hash : hashes) hash = murmur_hash({std::exchange(x, x + kWidth), kWidth}, seed);
+}
+
 Kernel hash_elements(Prepare& op) {
   infer_hashes(op);
   return [seed = static_cast<uint32_t>(op.attributes().integer("seed"))](Run& run) {
-    const size_t width = size_of(run.dtype(0));
-    for (size_t i = 0, count = run.size(0); i < count; ++i) {
-      const std::string_view bytes = run.dtype(0) == DType::string
-                                         ? std::string_view(run.in<std::string>(0)[i])
-                                         : std::string_view(run.in<char>(0) + i * width, width);
-      run.out<uint32_t>(0)[i] = murmur_hash(bytes, seed);
+    const std::span hashes(run.out<uint32_t>(0), run.size(0));
+    if (run.dtype(0) != DType::string) {
+      const auto hash = size_of(run.dtype(0)) == 4 ? hash_numbers<4> : hash_numbers<8>;
+      return hash(run.in<char>(0), seed, hashes);
     }
+    const auto* text = run.in<std::string>(0);
+    for (uint32_t& hash : hashes) hash = murmur_hash(*text++, seed);
   };
 }
 

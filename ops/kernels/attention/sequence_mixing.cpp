@@ -5,7 +5,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "ops/kernels/simd/line-inl.hpp"
+#include "ops/kernels/simd/register_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxrun::HWY_NAMESPACE {
@@ -86,26 +86,40 @@ void rotate(Rotation rotation, int64_t heads, const T* x, int64_t x_stride, cons
   }
 }
 
-void weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
-                   float* out) {
-  Line<float>::row(columns).each([=](auto at) {
-    FloatVector sum = at.load(out);
+HWY_FLATTEN void weighted_rows(const float* vector, const float* matrix, int64_t rows,
+                               int64_t columns, const float* start, float scale, float* out) {
+  // Four sums side by side hide the latency of each.
+  constexpr int kVectors = 4;
+  const Floats d;
+  int64_t done = 0;
+  for (; done + kVectors * kFloatLanes <= columns; done += kVectors * kFloatLanes) {
+    RegisterTile<float, 1, kVectors> tile;
+    tile.each([&](FloatVector& sum, int, int64_t column) {
+      sum = start ? hn::LoadU(d, start + done + column) : hn::Zero(d);
+    });
+    tile.add_product(vector, 1, 0, 1, matrix + done, columns, rows);
+    tile.each([&](FloatVector& sum, int, int64_t column) {
+      hn::StoreU(hn::Mul(sum, splat(scale)), d, out + done + column);
+    });
+  }
+  Line<float>::row(columns - done).each([=](auto at) {
+    FloatVector sum = start ? at.load(start + done) : hn::Zero(d);
     for (int64_t i = 0; i < rows; ++i) {
-      sum = hn::MulAdd(splat(vector[i]), at.load(matrix + i * columns), sum);
+      sum = hn::MulAdd(splat(vector[i]), at.load(matrix + i * columns + done), sum);
     }
-    at.store(sum, out);
+    at.store(hn::Mul(sum, splat(scale)), out + done);
   });
 }
 
-void outer_update(float* matrix, int64_t rows, int64_t columns, const float* keep,
-                  const float* left, const float* right) {
-  for (int64_t i = 0; i < rows; ++i, matrix += columns) {
-    const FloatVector kept = splat(keep[i]);
-    const FloatVector factor = splat(left[i]);
-    Line<float>::row(columns).each([=](auto at) {
-      at.store(hn::MulAdd(factor, at.load(right), hn::Mul(at.load(matrix), kept)), matrix);
-    });
-  }
+HWY_FLATTEN void outer_update(float* matrix, int64_t rows, int64_t columns, const float* keep,
+                              const float* left, const float* right) {
+  Line<float>::row(columns).each([=](auto at) {
+    const FloatVector factors = at.load(right);
+    for (int64_t i = 0; i < rows; ++i) {
+      float* row = matrix + i * columns;
+      at.store(hn::MulAdd(splat(left[i]), factors, hn::Mul(at.load(row), splat(keep[i]))), row);
+    }
+  });
 }
 
 }  // namespace
@@ -129,9 +143,9 @@ bool Rotation::takes_float16(bool interleaved) {
   return !interleaved && simd_level() != SimdLevel::baseline;
 }
 
-void add_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
-                       float* out) {
-  ONNXRUN_DISPATCH(weighted_rows)(vector, matrix, rows, columns, out);
+void sum_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
+                       const float* start, float scale, float* out) {
+  ONNXRUN_DISPATCH(weighted_rows)(vector, matrix, rows, columns, start, scale, out);
 }
 
 void decay_and_add_outer(float* matrix, int64_t rows, int64_t columns, const float* keep,

@@ -21,9 +21,10 @@ struct Rotation {
   bool interleaved;
 };
 
-/// out += vector^T * matrix, for a dense [rows, columns] matrix.
-void add_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
-                       float* out);
+/// out = (start + vector^T * matrix) * scale, for a dense [rows, columns] matrix. A null `start` is
+/// zeros.
+void sum_weighted_rows(const float* vector, const float* matrix, int64_t rows, int64_t columns,
+                       const float* start, float scale, float* out);
 
 /// matrix[i][j] = matrix[i][j] * keep[i] + left[i] * right[j]
 void decay_and_add_outer(float* matrix, int64_t rows, int64_t columns, const float* keep,

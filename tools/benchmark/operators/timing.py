@@ -120,6 +120,6 @@ def report(build: Path, pattern: str, seconds: float) -> str:
         kinds = ", ".join(dict.fromkeys(label.split("[")[0] for label in differing))
         lines.append(f"\nNot timed, since the two give different results: {kinds}.")
     if not pattern:
-        lacking = ", ".join(sorted(op.split(":")[-1] for op in operators_of(build) - names))
-        lines.append(f"\nNot timed, since the peer cannot run them: {lacking}.")
+        lacking = ", ".join(sorted(operators_of(build) - names))
+        lines.append(f"\nNot timed, since the peer cannot run them alone: {lacking}.")
     return "\n".join(lines)
