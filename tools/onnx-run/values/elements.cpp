@@ -1,7 +1,8 @@
 #include "values/elements.hpp"
 
+#include <fmt/compile.h>
+
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "formats/json.hpp"
@@ -14,7 +15,8 @@ namespace {
 template <class T>
 void append_number(T number, std::string& text) {
   std::array<char, 32> digits{};
-  const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+  // std::to_chars would bring 100 KB of tables into a static program.
+  const char* end = fmt::format_to(digits.data(), FMT_COMPILE("{}"), number);
   const std::string_view written(digits.data(), end);
   text += written;
   if (std::is_floating_point_v<T> && written.find_first_of(".en") == written.npos) text += ".0";
