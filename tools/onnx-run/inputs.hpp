@@ -23,6 +23,8 @@ class Inputs {
   /// The outputs of the model, or of the same file loaded in another way, but those that are state.
   /// If a recording is streamed, each has a new first axis for the frames.
   std::vector<NamedValue> run(const Model& model) const;
+  /// Nothing can be run afterwards.
+  void free_values() { values_.clear(); }
 
   bool is_streamed() const;
   /// The first one, or null.

@@ -95,10 +95,12 @@ bool run_command(const Options& options) {
   const std::vector<std::string> labels =
       options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
   const Model model = file.load(wanted_values(options));
-  const Inputs inputs(model, options);
+  Inputs inputs(model, options);
   const std::string kind = extension_of(options.save);
   const int64_t rate = kind == ".wav" ? rate_to_save(model, inputs, options) : 0;
   const std::vector<NamedValue> outputs = inputs.run(model);
+  // Saving may take as much memory again.
+  inputs.free_values();
 
   if (kind == ".png") {
     save_png(options.save, first_of(outputs), options.inputs.image, inputs.image_channels());
