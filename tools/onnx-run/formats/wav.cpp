@@ -1,5 +1,8 @@
 // After 12 bytes, a file is a list of chunks, each with a name and a size. "fmt " says how the
 // samples in "data" are stored, and the others do not matter here.
+//
+// libsndfile is under the LGPL, and dr_wav 0.13 never returns from some damaged headers and reads
+// 8-bit silence as 0.004.
 
 #include "formats/wav.hpp"
 
