@@ -28,7 +28,7 @@ async function peer({ script, outputs }, wasmBinary) {
   };
   const words = (values) => copy(Uint32Array.from(values));
   const names = (texts) => words(texts.map((text) => copy(Buffer.from(`${text}\0`))));
-  const TYPES = { float32: 1, int64: 7 };
+  const TYPES = { float32: 1, int32: 6, int64: 7 };
   const [ALL_OPTIMIZATIONS, ERRORS_ONLY, ON_CPU] = [99, 3, 1];
   check(ort._OrtInit(1, ERRORS_ONLY));
 
