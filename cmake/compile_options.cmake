@@ -19,6 +19,8 @@ add_compile_options(
 add_compile_options(-falign-functions=4 $<$<CXX_COMPILER_ID:GNU>:-falign-jumps=1>)
 if(APPLE)
   add_link_options(LINKER:-dead_strip)
+  # In a cross build, CMake assumes that there is no @rpath and names a library by its build folder.
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
 elseif(EMSCRIPTEN)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
   # Objects that are fit for threads also link without them.
@@ -27,6 +29,9 @@ elseif(EMSCRIPTEN)
 else()
   add_link_options(LINKER:--gc-sections $<$<PLATFORM_ID:Linux>:-Wl,--as-needed>)
 endif()
+
+# In a run path, the folder of the file that is being loaded.
+set(onnxrun_origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
 
 set(onnxrun_size_options -Os)
 if(EMSCRIPTEN)

@@ -29,7 +29,7 @@ target_link_libraries(onnx-run PRIVATE onnx_run_main onnx_run_parts onnxrun_extr
 # For the wheel, which has the shared library already.
 add_executable(onnx-run-shared EXCLUDE_FROM_ALL)
 target_link_libraries(onnx-run-shared PRIVATE onnx_run_main onnx_run_parts onnxrun_extras onnxrun)
-set_property(TARGET onnx-run-shared PROPERTY INSTALL_RPATH $ORIGIN)
+set_property(TARGET onnx-run-shared PROPERTY INSTALL_RPATH ${onnxrun_origin})
 
 # In a release by Zig, each of these has a C++ runtime of its own.
 if(ONNXRUN_TRIM AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -13,7 +13,7 @@ foreach(abi python IN ZIP_LISTS ONNXRUN_WHEEL_ABIS ONNXRUN_WHEEL_PYTHONS)
   target_compile_definitions(${module} PRIVATE NB_COMPACT_ASSERTIONS)
   target_link_libraries(${module} PRIVATE onnxrun::extras onnxrun::onnxrun)
   set_target_properties(${module} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME _core
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/${abi} INSTALL_RPATH $ORIGIN)
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/${abi} INSTALL_RPATH ${onnxrun_origin})
 
   string(REPLACE cp python library ${abi})
   if(abi STREQUAL abi3)
