@@ -1,6 +1,7 @@
 """Models that ask for too much, as onnx-run meets them."""
 
 import resource
+import struct
 
 import numpy as np
 import onnx
@@ -109,3 +110,25 @@ def test_declared_size_is_not_trusted(cli):
     model = cli.parse("g () => (y) { y = Neg(w) }")
     model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=[2**40], raw_data=b"1")
     assert "1 are stored" in cli.error(cli.save(model))
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        (
+            "long.wav",
+            b"RIFF\0\0\0\0WAVEfmt " + struct.pack("<I2H2I2H", 16, 1, 1, 8, 8, 1, 8) + b"data",
+        ),
+        ("wide.ppm", b"P6 20000 20000 255\n"),
+    ],
+    ids=["sound", "image"],
+)
+def test_media_past_a_limit_are_refused_unread(cli, name, header):
+    def leave_no_room_for_the_file():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
+
+    with open(name, "wb") as file:
+        file.write(header)
+        file.truncate(1_500_000_000)
+    message = cli.error(cli.identity(np.float32), "-i", name, preexec_fn=leave_no_room_for_the_file)
+    assert "the limit is 268" in message

@@ -9,6 +9,7 @@
 #include "formats/npz.hpp"
 #include "media/image_input.hpp"
 #include "media/recording.hpp"
+#include "onnxrun/map_file.hpp"
 #include "text.hpp"
 #include "values/declared.hpp"
 
@@ -102,15 +103,16 @@ const ValueInfo& media_input(const Argument& argument, std::span<const ValueInfo
   return *possible[0];
 }
 
-// Reading a file takes long if it is huge, so one that must be past the readers' limits is not
-// read.
-void check_media_size(std::string_view path) {
-  constexpr uintmax_t kLargestFile = 2'000'000'000;
+// Media are mapped, so that one past a limit is refused from its header, unread.
+Tensor open_input(std::string_view path) {
+  constexpr uintmax_t kLargestMedia = 2'000'000'000;
   std::error_code sizeless;
   const uintmax_t size = std::filesystem::file_size(path, sizeless);
-  if (!sizeless && size > kLargestFile && (is_image(path, "") || extension_of(path) == ".wav")) {
-    refuse("{}: it takes {}, and the limit is {}", path, size_text(size), size_text(kLargestFile));
+  if (sizeless || !(is_image(path, "") || extension_of(path) == ".wav")) return read_file(path);
+  if (size > kLargestMedia) {
+    refuse("{}: it takes {}, and the limit is {}", path, size_text(size), size_text(kLargestMedia));
   }
+  return map_file(path);
 }
 
 void read_argument(std::string_view text, std::span<const ValueInfo> inputs, const Options& options,
@@ -124,8 +126,7 @@ void read_argument(std::string_view text, std::span<const ValueInfo> inputs, con
     return concerning(argument.input ? input_label(*argument.input) : "-i",
                       [&] { add(from_json(source, argument.input, inputs)); });
   }
-  check_media_size(source);
-  const Tensor file = read_file(source);
+  const Tensor file = open_input(source);
   concerning(source, [&] {
     if (is_image(source, chars_of(file))) {
       const ValueInfo& input = media_input(argument, inputs, options);
